@@ -1,6 +1,7 @@
 """The units, as systemd reads them. Nothing is installed or started."""
 
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -47,6 +48,14 @@ def test_the_service_is_hardened_but_for_what_the_exporter_reads():
         assert not is_on[blinding]
     for guard in ("UserOrDynamicUser", "NoNewPrivileges", "ProtectSystem"):
         assert is_on[guard]
+
+
+def test_the_command_before_the_start_may_make_the_gpus_device_files():
+    """The device list binds every process of the unit, also one that runs with full privileges."""
+    service = settings("gpuvitals.service")
+    assert re.fullmatch(r"-\+.* nvidia-smi .*", *service["ExecStartPre"])
+    allowed = dict(entry.split() for entry in service["DeviceAllow"])
+    assert allowed == {"char-195": "rwm", "char-nvidia*": "rwm", "/dev/kmsg": "r"}
 
 
 def test_the_segment_folder_is_limited_shared_and_the_exporters():
