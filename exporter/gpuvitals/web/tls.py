@@ -1,6 +1,7 @@
 """Turns `tls_server_config` into an SSL context."""
 
 import codecs
+import ctypes
 import os
 import ssl
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _KEYS = (
     "prefer_server_cipher_suites",
     "curve_preferences",
 )
+_MFD_CLOEXEC = 1
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
 _AUTH_TYPES = ("NoClientCert", "VerifyClientCertIfGiven", "RequireAndVerifyClientCert")
 # Go's names for the TLS 1.2 suites with forward secrecy and authenticated encryption.
@@ -113,12 +115,20 @@ def _pem(section: Section, name: str, folder: Path, files_read: FilesRead) -> st
     return text
 
 
+def _file_in_memory() -> int:
+    """A descriptor. conda-forge builds Python without `os.memfd_create`, so this asks libc."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"tls", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def _load_key_pair(context: ssl.SSLContext, section: Section, pem: str) -> None:
     def refuse_passphrase() -> str:
         raise section.error("key_file", "is protected by a passphrase")
 
     # The ssl module loads keys from files only, and this one never touches a disk.
-    with open(os.memfd_create("tls"), "w", encoding="utf-8") as file:
+    with open(_file_in_memory(), "w", encoding="utf-8") as file:
         file.write(pem)
         file.flush()
         try:
