@@ -70,6 +70,8 @@ groups:
             No GPU on {{ $labels.instance }} can be read
             {{- range printf "gpuvitals_nvml_error{cluster=%q, job=%q, instance=%q}"
             $labels.cluster $labels.job $labels.instance | query }} ({{ .Labels.reason }}){{ end }}.
+            {{- range printf "gpuvitals_nvml_stalled_first{cluster=%q, job=%q, instance=%q}"
+            $labels.cluster $labels.job $labels.instance | query }} GPU {{ .Labels.gpu }} stalled first.{{ end }}
             {{- if printf "gpuvitals_host_nouveau_loaded{cluster=%q, job=%q, instance=%q} == 1"
             $labels.cluster $labels.job $labels.instance | query }} nouveau is loaded.{{ end }}
             Run gpuvitals doctor there.

@@ -49,6 +49,23 @@ groups:
             }}/GpuDriverMismatch.md
           dashboard_url: *exporter_dashboard
 
+      # The limit is where the calls of one refresh no longer fit in the default interval.
+      - alert: GpuDriverSlow
+        expr: avg_over_time(gpuvitals_nvml_call_duration_seconds[2m]) > 0.1 and gpuvitals_nvml_up == 1
+        for: 10m
+        labels:
+          severity: warning
+          simulated: *simulated
+        annotations:
+          summary: The NVIDIA driver is slow to answer.
+          description: >-
+            A driver call on {{ $labels.instance }} takes {{ $value | humanizeDuration }}, so its
+            GPU readings are late. Look for other programs that poll the driver.
+          runbook_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
+            }}/GpuDriverSlow.md
+          dashboard_url: *exporter_dashboard
+
       # Fewer than the bus has, or than the node had: a dead card may be off the bus after a reboot.
       # A GPU that is lost under a running exporter keeps gpu_up, and is GpuDown's.
       - alert: GpuMissing

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.rig import tools
+from tests.rig import pythons, tools
 from tests.rig.exporter import start_serve
 from tests.rig.prometheus import Prometheus
 from tests.rig.standin import StandIn
@@ -90,6 +90,18 @@ def prometheus(tmp_path, stack):
 def photographs():
     """A shared folder of seven real photographs: copy them before changing any."""
     return tools.photographs()
+
+
+@pytest.fixture(
+    params=[
+        pythons.USUAL,
+        pytest.param(pythons.OLDEST, marks=pytest.mark.heavy),
+        pytest.param(pythons.NEWEST, marks=pytest.mark.heavy),
+    ]
+)
+def conda_python(request):
+    """Each of conda-forge's Pythons. Give it `pythons.ENV`."""
+    return pythons.conda_python(request.param)
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,11 @@ STATES = {
         "{instance} has released its GPUs", f"{NODES(driver.NVML_RELEASED)} == 1", Color.WARNING
     ),
     "GPU down": Case("{instance}: GPU {gpu} does not answer", f"{NODES(gpu.UP)} == 0", Color.FAULT),
+    "Slow driver": Case(
+        "{instance}: the driver is slow, so readings are late",
+        f"{NODES(exporter.NVML_CALL_DURATION)} > {exporter.SLOW_CALL_SECONDS}",
+        Color.WARNING,
+    ),
     "Collector fails": Case(
         "{instance}: the {collector} collector fails",
         f"{NODES(exporter.COLLECTOR_SUCCESS)} == 0",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig import pythons
 from tests.rig.processes import Process
 
 JOB = Path(__file__).with_name("reference_job.py")
@@ -15,19 +16,36 @@ ITEMS, CAPACITY = 210, 3
 BUCKET_WIDTH = 2**0.25
 
 
-def test_prometheus_has_the_gpus_the_queues_and_the_resize_tail(
-    serve, standin, prometheus, photographs, stack, tmp_path
-):
-    exporter = serve("--collect.interval=250ms", standin=standin("h100x8"))
-    server = prometheus([exporter], interval="500ms")
-    job = stack.enter_context(
-        Process(
-            [sys.executable, JOB, photographs, ITEMS, CAPACITY],
+@pytest.fixture
+def start(serve, standin, prometheus, photographs, stack, tmp_path):
+    """Starts the exporter and the job on that Python, and a Prometheus."""
+
+    def start_all(python, *lines):
+        options = {"standin": standin("h100x8", *lines), "program": [python, "-m", "gpuvitals"]}
+        exporter = serve("--collect.interval=250ms", env=pythons.ENV, **options)
+        job = Process(
+            [python, JOB, photographs, ITEMS, CAPACITY],
             tmp_path / "job.log",
-            {"GPUVITALS_DIR": exporter.pipeline_dir},
+            pythons.ENV | {"GPUVITALS_DIR": exporter.pipeline_dir},
             stdin=subprocess.PIPE,
         )
-    )
+        return stack.enter_context(job), prometheus([exporter], interval="500ms")
+
+    return start_all
+
+
+def test_prometheus_has_the_gpus_the_queues_and_the_resize_tail(start):
+    check_the_main_job(*start(sys.executable))
+
+
+def test_so_it_has_on_condas_python_with_a_slow_and_locked_driver(start, conda_python):
+    job, server = start(conda_python, "latency_us = 20000", "lock = exclusive")
+    check_the_main_job(job, server)
+    assert server.value("min(min_over_time(gpuvitals_gpu_up[1h]))") == 1
+    assert server.value("sum(gpuvitals_nvml_worker_restarts_total)") == 0
+
+
+def check_the_main_job(job, server):
     times = sorted(json.loads(job.wait_for_log(r"resize times: (.*)\n", timeout=120)[1]))
 
     server.query_until("count(gpuvitals_gpu_temperature_celsius) == 8")

@@ -33,15 +33,8 @@ def from_conda_forge(name, package):
     """For what Debian does not have."""
     if found := shutil.which(name):
         return Path(found)
-    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-
-    def install(folder):
-        if not installer:
-            raise RuntimeError(f"put {name} on PATH, or micromamba or conda to fetch {package}")
-        channel = ["--override-channels", "--channel=conda-forge"]
-        run(installer, "create", "--yes", *channel, "--prefix", folder / "env", package)
-
-    return tools.cached(package, install) / "env/bin" / name
+    folder = tools.cached(package, lambda folder: tools.conda_create(folder / "env", package))
+    return folder / "env/bin" / name
 
 
 if __name__ == "__main__":

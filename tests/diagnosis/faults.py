@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuvitals.catalog import allocators, driver, gpu, health, host, pipelines, xid
+from gpuvitals.catalog import allocators, driver, exporter, gpu, health, host, pipelines, xid
 from tests.diagnosis.scenes import EPOCH, GIB, GPU0, PIPE, POOL, PROGRAM
 
 SECONDS = 40
@@ -119,6 +119,7 @@ FAULTS = [Fault(*row) for row in [
     ("GpuMissing", "warning", gauge(host.EXPECTED_GPUS), 3, 2),
     ("GpuDriverUnavailable", "critical", no_driver, 1, 0),
     ("GpuDriverMismatch", "warning", gauge(host.DRIVER_MISMATCH), 1, 0),
+    ("GpuDriverSlow", "warning", gauge(exporter.NVML_CALL_DURATION), 0.11, 0.09),
     ("GpuThermalThrottling", "critical", throttle("hw_thermal"), 0.11, 0.09),
     ("GpuThermalThrottling", "warning", throttle("sw_thermal"), 0.11, 0.09),
     ("GpuThermalMarginLow", "warning", gauge(gpu.THERMAL_MARGIN, *GPU0), 4, 5),

@@ -4,6 +4,7 @@ import promql_parser
 import pytest
 
 from gpuvitals import folders
+from gpuvitals.catalog.exporter import SLOW_CALL_SECONDS
 from gpuvitals.diagnosis import thresholds as limit
 from gpuvitals.diagnosis.findings.alerts import ALERTS
 from tests.alerts import shipped
@@ -16,6 +17,7 @@ LEFT_TO_THE_RULES = {
 }
 _TRAFFIC = {limit.FEWEST_LATE_ITEMS, limit.FEWEST_TIMED_ITEMS}
 LIMITS = {
+    "GpuDriverSlow": {SLOW_CALL_SECONDS},
     "GpuThermalThrottling": {limit.THROTTLED_SHARE},
     "GpuPowerBrake": {limit.THROTTLED_SHARE},
     "GpuHardwareSlowdown": {limit.THROTTLED_SHARE},

@@ -1,6 +1,7 @@
 """The status page, in Chromium, on the real exporter."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -148,3 +149,13 @@ def test_it_works_with_a_password_in_its_address(browser, serve, tmp_path):
     with browser.new_page() as page:
         page.goto(f"http://ann:secret@{exporter.address}/")
         expect(page.locator("#pulse")).to_have_text("Live")
+
+
+def test_a_slow_driver_is_named_and_old_readings_say_their_age(visit, serve, standin):
+    gpus = standin("h100x8", "gpus = 2")
+    page = visit(serve(standin=gpus))
+    expect(page.locator(".gpu")).to_have_count(2)
+    expect(page.locator(".gpu .age")).to_have_count(0)
+    gpus.append("latency_us = 400000")
+    expect(page.locator(".finding")).to_contain_text("The driver is slow")
+    expect(page.locator(".gpu .age").first).to_have_text(re.compile(r"Read \d+ s ago"))

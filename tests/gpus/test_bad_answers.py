@@ -188,3 +188,22 @@ def test_system_ram_never_passes_for_gpu_memory(serve, standin, sign):
     scrape = started(serve, node).scrape()
     assert [name for name in scrape.names if "gpu_memory_" in name and "bytes" in name] == []
     assert scrape.value("gpu_temperature_celsius") == 52
+
+
+def test_fields_that_come_without_their_type_have_the_same_values(serve, standin):
+    lines = "gpus = 2", "gpu.*.temperature_memory = 70", "gpu.*.ecc_corrected_volatile_dram = 3"
+    node = standin(
+        "h100x8", *lines, f"gpu.*.sw_power_cap_ns = {10**16}", "gpu.1.fields_untyped = 1"
+    )
+    scrape = started(serve, node).scrape()
+    for name, labels, expected in [
+        ("gpu_memory_temperature_celsius", {}, 70),
+        ("gpu_ecc_errors_total", {"kind": "corrected"}, 3),
+        ("gpu_ecc_errors_total", {"kind": "uncorrected"}, 0),
+        ("gpu_thermal_margin_threshold_celsius", {"threshold": "shutdown"}, -8),
+        ("gpu_throttled_seconds_total", {"reason": "sw_power_cap"}, 10**7),
+        ("gpu_power_watts", {}, 629.45),
+        ("gpu_nvlink_state", {"link": 17}, 1),
+    ]:
+        assert scrape.by("gpu", name, **labels) == {"0": expected, "1": expected}, name
+    assert (fallbacks(scrape), dropped(scrape)) == ({}, set())

@@ -1,18 +1,13 @@
-"""The arithmetic and the C layouts, with no process."""
+"""The arithmetic, with no process."""
 
-import ctypes
-import struct
 from itertools import pairwise
 
-import pynvml
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuvitals.catalog import gpu
-from gpuvitals.nvml import binding, messages, plan
-from gpuvitals.nvml.getters import PreparedCall
-from gpuvitals.nvml.library import Code
+from gpuvitals.nvml import messages, plan
 from gpuvitals.nvml.messages import Report
 from gpuvitals.nvml.readings import Tier
 from gpuvitals.sources.gpus.record import Record
@@ -70,47 +65,6 @@ def test_messages_arrive_whole_however_the_stream_is_cut(sent, size):
         buffer += stream[start : start + size]
         received += messages.unframe(buffer)
     assert (received, buffer) == (sent, b"")
-
-
-@pytest.mark.parametrize(
-    ("call", "structure", "version", "members"),
-    [
-        ("TemperatureV", "c_nvmlTemperature_v1_t", "nvmlTemperature_v1", "temperature"),
-        ("MemoryInfo_v2", "c_nvmlMemory_v2_t", "nvmlMemory_v2", "total reserved free used"),
-        ("GpuFabricInfoV", "c_nvmlGpuFabricInfo_v2_t", "nvmlGpuFabricInfo_v2", "status state"),
-        ("GpuFabricInfo", "c_nvmlGpuFabricInfo_t", None, "status state"),
-        ("BAR1MemoryInfo", "c_nvmlBAR1Memory_t", None, "bar1Total bar1Free bar1Used"),
-    ],
-)
-def test_our_layouts_are_pynvmls(call, structure, version, members):
-    prepared = PreparedCall(call, None, ())
-    buffer = prepared.arguments[-1]._obj
-    theirs = getattr(pynvml, structure).from_buffer(buffer)
-    assert ctypes.sizeof(theirs) == ctypes.sizeof(buffer)
-    if version:
-        assert theirs.version == getattr(pynvml, version)
-    for value, member in enumerate(members.split(), 11):
-        setattr(theirs, member, value)
-    assert prepared.take_outputs() == tuple(range(11, 11 + len(members.split())))
-
-
-class FillsFields:
-    """Writes what the stand-in never does: every value type, stale high bits, and nothing."""
-
-    def call(self, _symbol, _handle, count, start):
-        fields = (pynvml.c_nvmlFieldValue_t * count).from_address(ctypes.addressof(start._obj))
-        values = ("d", 1.5), ("I", 7), ("L", 2**40), ("Q", 2**63), ("q", -9), ("i", -8), ("H", 6)
-        for kind, (layout, value) in enumerate(values):
-            fields[kind].valueType, fields[kind].timestamp = kind, 1
-            bits = struct.pack(layout, value).ljust(8, b"\xaa")
-            fields[kind].value.ullVal = struct.unpack("Q", bits)[0]
-
-
-def test_fields_are_decoded_by_their_type_and_an_untouched_one_is_absent():
-    device = binding.DriverDevice(FillsFields(), ctypes.c_void_p(), 0)
-    *values, untouched = device.fields(tuple((number, 0) for number in range(1, 9)))
-    assert values == [1.5, 7, 2**40, 2**63, -9, -8, 6]
-    assert untouched.code == Code.NOT_SUPPORTED
 
 
 @pytest.mark.parametrize(("began", "expected"), [(9.9, 200), (10.1, 150)])

@@ -1,9 +1,15 @@
 """Signals follow the driver, at a known cost in calls."""
 
+import ctypes
+import itertools
+
 import pytest
 
+from gpuvitals.nvml.events import Events
+from gpuvitals.nvml.library import Code, NvmlError
 from tests.gpus.watching import QUICK, started, up
 from tests.rig.standin import uuid
+from tests.rig.waiting import wait_for
 
 MIB = 2**20
 
@@ -130,6 +136,47 @@ def test_each_xid_event_arrives_also_after_the_event_set_is_spoilt(node, exporte
     until(exporter, [("gpu_xid_errors_total", {"xid": 79}, 1)])
 
 
+def test_a_gpu_that_cannot_register_leaks_no_event_set_and_costs_the_others_no_xid(serve, standin):
+    node = standin("h100x8", "gpus = 2", "gpu.0.fail.nvmlDeviceRegisterEvents = 999")
+    exporter = started(serve, node, QUICK)
+    for count in range(1, 4):
+        node.append("gpu.1.xid = 48")
+        until(exporter, [("gpu_xid_errors_total", {"xid": 48}, count)])
+    assert exporter.scrape().value("nvml_call_errors_total", call="RegisterEvents") > 1
+
+    node.append("gpu.0.fail.nvmlDeviceRegisterEvents = 0")
+    wait_for(lambda: (n := node.calls())["nvmlEventSetCreate"] - n["nvmlEventSetFree"] == 1)
+    exporter.next_scrape(5)
+    node.append("gpu.0.xid = 63")
+    exporter.scrape_until(lambda scrape: scrape.value("gpu_xid_errors_total", gpu=0, xid=63))
+
+
+def test_the_shared_event_set_is_freed_after_an_unknown_but_not_during_a_wait():
+    made, freed, refuse = itertools.count(), [], set()
+
+    def call(name, *arguments):
+        if name == "nvmlEventSetCreate":
+            return next(made)
+        if name == "nvmlEventSetFree":
+            return freed.append(arguments[0])
+        if name == "nvmlDeviceRegisterEvents" and arguments[2] in refuse:
+            raise NvmlError(Code.UNKNOWN)
+        if name == "nvmlEventSetWait_v2":
+            raise NvmlError(Code.TIMEOUT)
+        return None
+
+    events, first, second = Events(call), ctypes.c_void_p(1), ctypes.c_void_p(2)
+    joined = events.watch(first, 0, None)
+    refuse.add(shared := joined.pointer)
+    with pytest.raises(NvmlError):
+        events.watch(second, 1, None)
+    assert shared not in freed
+    assert events.watch(first, 0, joined).pointer != shared
+    with pytest.raises(NvmlError):
+        events.wait(1)
+    assert freed.count(shared) == 1
+
+
 def test_a_mig_layout_shows_without_a_restart_and_memory_counts_once(serve, standin):
     node = standin("h100-mig")
     exporter = started(serve, node, QUICK)
@@ -173,6 +220,30 @@ def test_blackwell_has_its_own_link_errors_and_older_gpus_retire_pages(serve, st
     assert scrape.by("kind", "gpu_pcie_errors_total", gpu=0) == {"fatal": 2}
     assert scrape.by("kind", "gpu_retired_pages_total") == {"corrected": 3, "uncorrected": 1}
     assert scrape.value("gpu_retired_pages_pending", uuid=uuid(1)) == 1
+
+
+def test_nvlink_5_has_its_bytes_and_shares_no_batch_with_ecc(serve, standin):
+    lines = """
+        architecture = 10, fields_refuse_mix = 1, nvlink.*.version = 7, field.138 = error:3
+        field.139 = 0, nvlink.*.tx_bytes_per_s = 0, nvlink.*.rx_bytes_per_s = 0
+        nvlink.*.errors_symbol = 0, temperature_memory = 61
+    """
+    keys = [f"gpu.*.{line.strip()}" for line in lines.strip().replace("\n", ",").split(",")]
+    node = standin("h100x8", "gpus = 2", *keys)
+    exporter = started(serve, node, QUICK)
+    node.append("gpu.1.nvlink.4.tx_bytes = 1001", "gpu.1.nvlink.4.rx_bytes = 2003")
+    node.append("gpu.1.nvlink.4.errors_symbol = 9", "gpu.1.ecc_corrected_volatile_dram = 5")
+    scrape = until(
+        exporter,
+        [
+            ("gpu_nvlink_transmit_bytes_total", {"link": 4}, 1001),
+            ("gpu_nvlink_receive_bytes_total", {"link": 4}, 2003),
+            ("gpu_nvlink_errors_total", {"link": 4, "kind": "symbol"}, 9),
+            ("gpu_ecc_errors_total", {"kind": "corrected"}, 5),
+            ("gpu_memory_temperature_celsius", {}, 61),
+        ],
+    )
+    assert scrape.samples("nvml_fallback") == scrape.samples("nvml_call_errors_total") == []
 
 
 def test_a_collector_that_is_off_makes_no_call(serve, standin):

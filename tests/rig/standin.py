@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -29,14 +30,22 @@ def library_folder(old=False):
     return tools.cached(f"standin-{digest}{'-r470' if old else ''}", build)
 
 
+def header():
+    """The nvml.h against which the stand-in was built."""
+    given = Path(os.environ.get("NVML_INCLUDE") or library_folder())
+    return given if given.is_file() else next(given.rglob("nvml.h"))
+
+
 class StandIn:
     """A process that is given `env` loads it as libnvidia-ml.so.1."""
 
     def __init__(self, folder, profile="h100x8", *lines, old=False):
+        """`profile` is the name of one, or the path of any state file."""
+        source = profile if isinstance(profile, Path) else SOURCE / "profiles" / f"{profile}.state"
         Path(folder).mkdir(parents=True, exist_ok=True)
         self.state_path = Path(folder, "nvml.state")
         self.calls_path = Path(folder, "nvml.calls")
-        self.state_path.write_bytes((SOURCE / "profiles" / f"{profile}.state").read_bytes())
+        self.state_path.write_bytes(source.read_bytes())
         self.append(*lines)
         self.env = {
             "LD_LIBRARY_PATH": str(library_folder(old)),

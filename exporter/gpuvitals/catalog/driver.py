@@ -10,6 +10,10 @@ NVML_ERROR = _nvml.gauge(
     "1, with the reason, while NVML is down: driver_not_loaded, library_not_found, version_mismatch and others.",
     "reason",
 )
+NVML_STALLED_FIRST = Group(None, GPU).gauge(
+    "nvml_stalled_first",
+    "1, while the whole driver hangs, for the GPU that stopped before the others.",
+)
 NVML_INFO = _nvml.gauge(
     "nvml_info",
     "1, with the versions of the driver, of its library and of the CUDA that it supports.",

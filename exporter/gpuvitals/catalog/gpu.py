@@ -27,7 +27,10 @@ INFO = _identity.gauge(
     "architecture",
     "simulated",
 )
-LAST_REFRESH = _identity.gauge("gpu_last_refresh_timestamp_seconds", "When the GPU last answered.")
+LAST_REFRESH = _identity.gauge(
+    "gpu_last_refresh_timestamp_seconds",
+    "When the refresh that gave the GPU's latest readings began.",
+)
 PERSISTENCE_MODE = _identity.gauge(
     "gpu_persistence_mode", "1 if persistence mode is on (PersistenceMode).", valid=FLAG
 )

@@ -102,10 +102,11 @@ NVLINK_ERRORS = _link.counter(
     "kind",
 )
 NVLINK_TRANSMIT = _link.counter(
-    "gpu_nvlink_transmit_bytes_total", "Data sent over the link (field 138)."
+    "gpu_nvlink_transmit_bytes_total", "Data sent over the link (field 138; 202 from NVLink 5 on)."
 )
 NVLINK_RECEIVE = _link.counter(
-    "gpu_nvlink_receive_bytes_total", "Data received over the link (field 139)."
+    "gpu_nvlink_receive_bytes_total",
+    "Data received over the link (field 139; 204 from NVLink 5 on).",
 )
 _fabric = Group("nvlink", GPU)
 FABRIC_STATE = _fabric.gauge(

@@ -1,70 +1,57 @@
-"""`Library` on the driver's libnvidia-ml. The only module that imports pynvml.
+"""`Library` on the driver's libnvidia-ml.
 
-pynvml loads the library and gives the structures. Its wrappers are passed over, because they call
-twice for each list, decode strictly, and take twenty times as long to unpack a batch of fields.
+Calls go through pynvml's wrappers, but for the structures in `layouts` and for texts: drivers have
+returned garbled names, which pynvml refuses to decode.
 """
 
 import ctypes
 import struct
-import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import pynvml
 
-from gpuvitals.nvml.getters import PreparedCall
+from gpuvitals.nvml import layouts
+from gpuvitals.nvml.calls import Calls
+from gpuvitals.nvml.events import Events, address_of
+from gpuvitals.nvml.getters import getter
 from gpuvitals.nvml.library import NO_INSTANCE, Answer, Code, FieldId, NvmlError, RunningProcess
 
 _TEXT_BYTES = 256
-# Id, scope, timestamp, latency, value type, return code, value.
-_FIELD = struct.Struct("IIqqIIQ")
-_UNSIGNED_MASKS = {1: 2**32 - 1, 2: 2**64 - 1, 3: 2**64 - 1, 6: 2**16 - 1}
-_OTHER_TYPES = {0: struct.Struct("d"), 4: struct.Struct("q"), 5: struct.Struct("i4x")}
-_PROCESS = struct.Struct("I4xQI4x")
-_PROCESS_SAMPLE = struct.Struct("I12xI12x")
 _MOST_LIST_ENTRIES = 1 << 20
 _GPM_SAMPLE_GAP_SECONDS = 0.11
 
 
 class DriverLibrary:
-    def __init__(self) -> None:
-        self.calls = 1
-        self._functions: dict[str, Any] = {}
-        self._events_lock = threading.Lock()
-        self._events: ctypes.c_void_p | None = None
-        self._watched: dict[int | None, DriverDevice] = {}
+    def __init__(self, calls: Calls | None = None) -> None:
+        self.calls = 0
+        self._make = (calls or Calls()).make
+        self.events = Events(self.wrapped)
+        self.wrapped("nvmlInit")
+
+    def run(self, name: str, function: Callable[..., Any], *arguments: object) -> Any:
+        """`function` makes one NVML call, and raises as pynvml does."""
         try:
-            pynvml.nvmlInit()
+            answer = self._make(name, function, *arguments)
         except pynvml.NVMLError as error:
+            self.calls += error.value != Code.FUNCTION_NOT_FOUND
             raise NvmlError(error.value) from None
+        self.calls += 1
+        return answer
+
+    def wrapped(self, name: str, *arguments: object) -> Any:
+        return self.run(name, getattr(pynvml, name), *arguments)
 
     def call(self, symbol: str, *arguments: object) -> None:
-        function = self._functions.get(symbol)
-        if function is None:
-            function = self._functions[symbol] = getattr(pynvml.nvmlLib, symbol, None)
-            if function is None:
-                raise NvmlError(Code.FUNCTION_NOT_FOUND)
-        self.calls += 1
-        if code := function(*arguments):
-            raise NvmlError(code)
+        """The C function itself."""
+        self.run(symbol, _call_directly, symbol, *arguments)
 
     def text(self, symbol: str, *arguments: object) -> bytes:
         buffer = ctypes.create_string_buffer(_TEXT_BYTES)
         self.call(symbol, *arguments, buffer, _TEXT_BYTES)
         return buffer.value
-
-    def pointer(self, symbol: str, *arguments: object) -> ctypes.c_void_p:
-        pointer = ctypes.c_void_p()
-        self.call(symbol, *arguments, ctypes.byref(pointer))
-        return pointer
-
-    def _number(self, symbol: str) -> int:
-        number = ctypes.c_uint()
-        self.call(symbol, ctypes.byref(number))
-        return number.value
 
     def driver_version(self) -> bytes:
         return self.text("nvmlSystemGetDriverVersion")
@@ -74,96 +61,53 @@ class DriverLibrary:
 
     def cuda_version(self) -> int:
         # The _v2 call would load libcuda.
-        return self._number("nvmlSystemGetCudaDriverVersion")
+        return int(self.wrapped("nvmlSystemGetCudaDriverVersion"))
 
     def count(self) -> int:
-        return self._number("nvmlDeviceGetCount_v2")
+        return int(self.wrapped("nvmlDeviceGetCount"))
 
     def device(self, index: int) -> "DriverDevice":
-        return DriverDevice(self, self.pointer("nvmlDeviceGetHandleByIndex_v2", index), index)
-
-    def watch_xids(self, device: "DriverDevice") -> None:
-        if self._watched.get(device.handle.value) is device:
-            return
-        with self._events_lock:
-            events = self._events = self._events or self.pointer("nvmlEventSetCreate")
-            watched = self._watched
-        # Before the call, since an event may follow it at once.
-        watched[device.handle.value] = device
-        kinds = ctypes.c_ulonglong(pynvml.nvmlEventTypeXidCriticalError)
-        try:
-            self.call("nvmlDeviceRegisterEvents", device.handle, kinds, events)
-        except NvmlError:
-            del watched[device.handle.value]
-            raise
+        return DriverDevice(self, self.wrapped("nvmlDeviceGetHandleByIndex", index), index)
 
     def wait_for_xid(self, seconds: float) -> tuple[int, int]:
-        if (events := self._events) is None:
-            raise NvmlError(Code.NOT_READY)
-        event = pynvml.c_nvmlEventData_t()
-        try:
-            self.call("nvmlEventSetWait_v2", events, ctypes.byref(event), round(1000 * seconds))
-        except NvmlError as error:
-            if error.code == Code.UNKNOWN:
-                # The set is spoilt. Each GPU's thread joins the next one at its next refresh.
-                with self._events_lock:
-                    self._events, self._watched = None, {}
-                with suppress(NvmlError):
-                    self.call("nvmlEventSetFree", events)
-            raise
-        device = self._watched.get(ctypes.cast(event.device, ctypes.c_void_p).value)
-        if device is None:
-            raise NvmlError(Code.TIMEOUT)
-        return device.index, event.eventData
+        return self.events.wait(seconds)
 
 
 class DriverDevice:
-    def __init__(self, library: DriverLibrary, handle: ctypes.c_void_p, index: int) -> None:
+    def __init__(self, library: DriverLibrary, handle: Any, index: int) -> None:
         self.handle, self.index = handle, index
         self._library = library
-        self._prepared: dict[tuple[str, tuple[int, ...]], PreparedCall] = {}
         self._list_room = 64
+        self._event_set: object = None
 
     def text(self, call: str) -> bytes:
         if call != "PciInfo":
             return self._library.text(f"nvmlDeviceGet{call}", self.handle)
-        pci = pynvml.nvmlPciInfo_t()
-        self._library.call("nvmlDeviceGetPciInfo_v3", self.handle, ctypes.byref(pci))
+        pci = self._library.wrapped("nvmlDeviceGetPciInfo_v3", self.handle)
         return bytes(pci)[pynvml.nvmlPciInfo_t.busId.offset :].partition(b"\0")[0]
 
     def numbers(self, call: str, *arguments: int) -> Sequence[int]:
-        prepared = self._prepared.get((call, arguments))
-        if prepared is None:
-            prepared = self._prepared[call, arguments] = PreparedCall(call, self.handle, arguments)
-        self._library.call(prepared.symbol, *prepared.arguments)
-        return prepared.take_outputs()
+        outputs: Sequence[int] = self._library.run(
+            f"nvmlDeviceGet{call}", getter(call), self.handle, *arguments
+        )
+        return outputs
 
     def fields(self, ids: tuple[FieldId, ...]) -> Sequence[Answer]:
-        batch = bytearray().join(map(_field_request, ids))
+        batch = bytearray().join(map(layouts.field_request, ids))
         start = ctypes.byref(ctypes.c_char.from_buffer(batch))
         self._library.call("nvmlDeviceGetFieldValues", self.handle, len(ids), start)
-        answers: list[Answer] = []
-        for _, _, timestamp, _, kind, code, bits in _FIELD.iter_unpack(batch):
-            # With ECC off, drivers have left ECC fields untouched, which looks like a good 0.
-            if code or not (timestamp or kind or bits):
-                answers.append(NvmlError(code or Code.NOT_SUPPORTED))
-            elif kind in _UNSIGNED_MASKS:
-                answers.append(bits & _UNSIGNED_MASKS[kind])
-            elif kind in _OTHER_TYPES:
-                answers.append(_OTHER_TYPES[kind].unpack(struct.pack("Q", bits))[0])
-            else:
-                answers.append(NvmlError(Code.NOT_SUPPORTED))
-        return answers
+        return layouts.field_answers(batch)
 
     def processes(self, call: str) -> Sequence[RunningProcess]:
-        entries = self._list(f"nvmlDeviceGet{call}", _PROCESS, lambda count, array: (count, array))
+        symbol = f"nvmlDeviceGet{call}"
+        entries = self._list(symbol, layouts.PROCESS, lambda count, array: (count, array))
         return [RunningProcess(*entry) for entry in entries]
 
     def process_utilization(self, since_microseconds: int) -> Sequence[tuple[int, int]]:
         since = ctypes.c_ulonglong(since_microseconds)
         return self._list(
             "nvmlDeviceGetProcessUtilization",
-            _PROCESS_SAMPLE,
+            layouts.PROCESS_SAMPLE,
             lambda count, array: (array, count, since),
         )
 
@@ -184,15 +128,15 @@ class DriverDevice:
                 return list(entry.iter_unpack(array.raw[: entry.size * count.value]))
 
     def gpm(self, ids: tuple[int, ...], gpu_instance: int = NO_INSTANCE) -> Sequence[Answer]:
-        sampler = _gpm_sampler(self._library, self.handle.value, gpu_instance)
+        sampler = _gpm_sampler(self._library, address_of(self.handle), gpu_instance)
         return sampler.measure(ids)
 
     def mig_device(self, index: int) -> "DriverDevice":
-        handle = self._library.pointer("nvmlDeviceGetMigDeviceHandleByIndex", self.handle, index)
+        handle = self._library.wrapped("nvmlDeviceGetMigDeviceHandleByIndex", self.handle, index)
         return DriverDevice(self._library, handle, self.index)
 
     def watch_xids(self) -> None:
-        self._library.watch_xids(self)
+        self._event_set = self._library.events.watch(self.handle, self.index, self._event_set)
 
 
 class _GpmSampler:
@@ -200,9 +144,7 @@ class _GpmSampler:
 
     def __init__(self, library: DriverLibrary, address: int | None, gpu_instance: int) -> None:
         handle = ctypes.c_void_p(address)
-        support = pynvml.c_nvmlGpmSupport_t(version=pynvml.NVML_GPM_SUPPORT_VERSION)
-        library.call("nvmlGpmQueryDeviceSupport", handle, ctypes.byref(support))
-        if not support.isSupportedDevice:
+        if not library.wrapped("nvmlGpmQueryDeviceSupport", handle).isSupportedDevice:
             raise NvmlError(Code.NOT_SUPPORTED)
         self._library = library
         self._take: tuple[Any, ...] = (
@@ -210,28 +152,27 @@ class _GpmSampler:
             if gpu_instance == NO_INSTANCE
             else ("nvmlGpmMigSampleGet", handle, gpu_instance)
         )
-        self._samples = [library.pointer("nvmlGpmSampleAlloc") for _ in range(2)]
+        self._samples = [library.wrapped("nvmlGpmSampleAlloc") for _ in range(2)]
         self._taken: float | None = None
         self._request = pynvml.c_nvmlGpmMetricsGet_t(version=pynvml.NVML_GPM_METRICS_GET_VERSION)
 
     def measure(self, ids: tuple[int, ...]) -> list[Answer]:
-        last, self._taken = self._taken, None
+        last = self._taken
         if last is not None and (rest := last + _GPM_SAMPLE_GAP_SECONDS - time.monotonic()) > 0:
             time.sleep(rest)
-        self._library.call(*self._take, self._samples[0])
+        # A failure can spoil only the older sample, which the next attempt overwrites.
+        self._library.wrapped(*self._take, self._samples[0])
         self._taken = time.monotonic()
         self._samples.reverse()
         if last is None:
             raise NvmlError(Code.NO_DATA)
         request = self._request
         request.numMetrics = len(ids)
-        request.sample1, request.sample2 = (
-            ctypes.cast(sample, pynvml.c_nvmlGpmSample_t) for sample in self._samples
-        )
+        request.sample1, request.sample2 = self._samples
         metrics = request.metrics[: len(ids)]
         for metric, number in zip(metrics, ids, strict=True):
             metric.metricId = number
-        self._library.call("nvmlGpmMetricsGet", ctypes.byref(request))
+        self._library.wrapped("nvmlGpmMetricsGet", request)
         return [NvmlError(each.nvmlReturn) if each.nvmlReturn else each.value for each in metrics]
 
 
@@ -239,6 +180,7 @@ class _GpmSampler:
 _gpm_sampler = cache(_GpmSampler)
 
 
-@cache
-def _field_request(field: FieldId) -> bytes:
-    return _FIELD.pack(*field, 0, 0, 0, 0, 0)
+def _call_directly(symbol: str, *arguments: object) -> None:
+    function = getattr(pynvml.nvmlLib, symbol, None)
+    if code := function(*arguments) if function else Code.FUNCTION_NOT_FOUND:
+        raise pynvml.NVMLError(code)

@@ -1,73 +1,60 @@
-"""The C signatures of NVML's numeric getters."""
+"""NVML's numeric getters, through pynvml's wrappers, which know each one's C signature."""
 
 import ctypes
-import struct
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any
 
+import pynvml
 
-class Getter(NamedTuple):
-    """`nvmlDeviceGetX(device, arguments..., outputs...)`, with its outputs in `struct` notation."""
+from gpuvitals.nvml.library import Code, NvmlError
 
-    layout: str
-    separate: bool = False
-    """Each output has its own pointer, where the default is one pointer to a structure."""
-    version: int = 0
-    """The structure starts with its version, and then the call's arguments."""
-
-
-_ONE_UNSIGNED = Getter("I")
-_TWO_UNSIGNED = Getter("II", separate=True)
-_ONE_LONG = Getter("Q")
-
-_GETTERS = {
-    "BAR1MemoryInfo": Getter("QQQ"),
-    "CurrentClocksEventReasons": _ONE_LONG,
-    "CurrentClocksThrottleReasons": _ONE_LONG,
-    "DecoderUtilization": _TWO_UNSIGNED,
-    "EccMode": _TWO_UNSIGNED,
-    "EncoderUtilization": _TWO_UNSIGNED,
-    "GpuFabricInfo": Getter("16xI4xB3x"),
-    "GpuFabricInfoV": Getter("20xI4xB7x", version=2),
-    "JpgUtilization": _TWO_UNSIGNED,
-    "MarginTemperature": Getter("4xi", version=1),
-    "MemoryErrorCounter": _ONE_LONG,
-    "MemoryInfo": Getter("QQQ"),
-    "MemoryInfo_v2": Getter("8xQQQQ", version=2),
-    "MigMode": _TWO_UNSIGNED,
-    "NvLinkErrorCounter": _ONE_LONG,
-    "OfaUtilization": _TWO_UNSIGNED,
-    "PowerManagementLimitConstraints": _TWO_UNSIGNED,
-    "RemappedRows": Getter("IIII", separate=True),
-    "SramEccErrorStatus": Getter("96xI4x", version=1),
-    "SupportedClocksEventReasons": _ONE_LONG,
-    "SupportedClocksThrottleReasons": _ONE_LONG,
-    "TemperatureV": Getter("8xi", version=1),
-    "TotalEccErrors": _ONE_LONG,
-    "TotalEnergyConsumption": _ONE_LONG,
-    "UtilizationRates": Getter("II"),
+# The members that we take from the getters that answer with a structure.
+_MEMBERS = {
+    "BAR1MemoryInfo": ("bar1Total", "bar1Free", "bar1Used"),
+    "GpuFabricInfo": ("status", "state"),
+    "GpuFabricInfoV": ("status", "state"),
+    "MemoryInfo": ("total", "free", "used"),
+    "MemoryInfo_v2": ("total", "reserved", "free", "used"),
+    "SramEccErrorStatus": ("bThresholdExceeded",),
+    "UtilizationRates": ("gpu", "memory"),
+}
+# These wrappers fill a structure that their caller makes.
+_FILLED = {
+    "GpuFabricInfo": pynvml.c_nvmlGpuFabricInfo_t,
+    "GpuFabricInfoV": pynvml.c_nvmlGpuFabricInfo_v2_t,
+    "SramEccErrorStatus": pynvml.c_nvmlEccSramErrorStatus_v1_t,
 }
 
 
-class PreparedCall:
-    """A getter's buffer and C arguments, built once: pynvml's wrappers rebuild them every time."""
+@cache
+def getter(call: str) -> Callable[..., Sequence[int]]:
+    """A function from a handle and the call's arguments to its outputs."""
+    wrapper = _wrapper(call)
+    pick = attrgetter(*_MEMBERS[call]) if call in _MEMBERS else None
 
-    __slots__ = ("_blank", "_buffer", "_layout", "arguments", "symbol")
+    def read(*arguments: object) -> Sequence[int]:
+        answer = wrapper(*arguments)
+        if pick:
+            answer = pick(answer)
+        return (answer,) if isinstance(answer, int) else tuple(answer)
 
-    def __init__(self, call: str, handle: object, inputs: Sequence[int]) -> None:
-        getter = _GETTERS.get(call, _ONE_UNSIGNED)
-        self.symbol = f"nvmlDeviceGet{call}"
-        self._layout = struct.Struct(getter.layout)
-        size = self._layout.size
-        header: Sequence[int] = ()
-        if getter.version:
-            header, inputs = (getter.version << 24 | size, *inputs), ()
-        self._blank = struct.pack(f"{len(header)}I", *header).ljust(size, b"\0")
-        self._buffer = ctypes.create_string_buffer(self._blank, size)
-        offsets = range(0, size, 4) if getter.separate else [0]
-        self.arguments = (handle, *inputs, *(ctypes.byref(self._buffer, at) for at in offsets))
+    return read
 
-    def take_outputs(self) -> tuple[int, ...]:
-        outputs = self._layout.unpack(self._buffer)
-        self._buffer.raw = self._blank
-        return outputs
+
+def _wrapper(call: str) -> Callable[..., Any]:
+    if call == "MemoryInfo_v2":
+        return lambda handle: pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
+    wrapper: Callable[..., Any] | None = getattr(pynvml, f"nvmlDeviceGet{call}", None)
+    if wrapper is None:  # a later pynvml may drop a deprecated call
+        raise NvmlError(Code.FUNCTION_NOT_FOUND)
+    if call not in _FILLED:
+        return wrapper
+
+    def fill(handle: object) -> object:
+        structure = _FILLED[call]()
+        wrapper(handle, ctypes.byref(structure))
+        return structure
+
+    return fill

@@ -10,11 +10,15 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 NO_INSTANCE = 0xFFFFFFFF
+NOT_THREAD_SAFE = frozenset({"nvmlDeviceGetFieldValues", "nvmlGpmSampleGet", "nvmlGpmMigSampleGet"})
+"""nvml.h says otherwise, but two threads inside these have crashed or had wrong answers."""
 
 
 class Code(IntEnum):
     """The return codes that we tell apart. A driver may give others."""
 
+    POSTPONED = -1
+    """Our own: the call was not made, because a stalled call stands in its way."""
     UNINITIALIZED = 1
     INVALID_ARGUMENT = 2
     NOT_SUPPORTED = 3

@@ -8,6 +8,8 @@ SYSTEM = -1
 """Stands where a GPU's index would, for the driver as a whole."""
 NO_UUID = "unknown-"
 """With a bus id after it, stands for the UUID of a GPU that refuses to give one."""
+HUNG_SECONDS = 2.8
+"""Just short of three default intervals, so that the third refresh sees it whatever the jitter."""
 
 Key = tuple[str, tuple[str, ...]]
 """A series of one GPU: its metric's name, and the labels that follow `gpu` and `uuid`."""
@@ -18,13 +20,22 @@ _LENGTH = struct.Struct("I")
 
 
 class Setup(NamedTuple):
-    """The exporter's first message. Each later one is a list of indexes to refresh."""
+    """The exporter's first message. Each later one is an `Ask`."""
 
     interval: float
     collectors: frozenset[str]
     simulation: tuple[str, str] | None
     shares_stderr: bool = True
     """A worker that is stuck in the driver outlives us, and would hold our caller's pipe open."""
+    records: bool = False
+    """Whether to send a `Timed` and an `Answered` for each call."""
+
+
+class Ask(NamedTuple):
+    indexes: list[int]
+    whole: list[int]
+    """Those to read and report in full, because another worker has read them since."""
+    stalled_elsewhere: bool
 
 
 class Census(NamedTuple):
@@ -83,13 +94,52 @@ class Bug(NamedTuple):
     traceback: str
 
 
-Message = Census | Identity | Report | Down | CallFailed | Xid | Bug
+class Timed(NamedTuple):
+    call: str
+    seconds: float
+
+
+class Answered(NamedTuple):
+    """What a method of `Device` returned, or the `NvmlError` that it raised."""
+
+    gpu: int
+    mig_slot: int | None
+    method: str
+    arguments: tuple[Any, ...]
+    answer: Any
+
+
+Message = Census | Identity | Report | Down | CallFailed | Xid | Bug | Timed | Answered
+
+
+class StalledCall(NamedTuple):
+    """A call that has been out for half the time after which it counts as hung."""
+
+    gpu: int
+    call: str
+    alone: bool
+    """Another GPU has answered since this one was asked, so they did not all stop together."""
+    in_kernel: bool
+    """It seems to wait in the kernel module, where it holds the driver's lock."""
+
+
+class Progress(NamedTuple):
+    """How the worker's calls are going."""
+
+    moved: dict[int, float]
+    """For each index that is being read, when that last got a step further."""
+    stalled: list[StalledCall]
+    """The oldest first."""
+    hung_seconds: float
+    call_seconds: dict[int, float]
+    """For each index, the mean time that its recent calls have taken."""
 
 
 class Parcel(NamedTuple):
-    """What the worker sends: its messages, and its running totals."""
+    """What the worker sends. While it is reading, it sends one even if it has no message."""
 
     messages: list[Message]
+    progress: Progress
     calls: int
     cpu_seconds: float
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from gpuvitals.catalog import gpu, health
 from gpuvitals.nvml import identity, topics
-from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Library, NvmlError
+from gpuvitals.nvml.calls import Calls
+from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, NvmlError
 from gpuvitals.nvml.messages import CallFailed, Down, Identity, Message, Process, Report, Setup
 from gpuvitals.nvml.plan import Clock, Plan
 from gpuvitals.nvml.readings import Tier
@@ -25,26 +26,27 @@ class Monitor:
 
     def __init__(
         self,
-        library: Library,
+        open_device: Callable[[int], Device],
+        calls: Calls,
         index: int,
         setup: Setup,
         driver_version: str,
         post: Callable[[Message], None],
     ) -> None:
-        self.library, self.index, self.setup, self.post = library, index, setup, post
+        self.open_device, self.calls = open_device, calls
+        self.index, self.setup, self.post = index, setup, post
         self.driver_version = driver_version
         self._session: _Session | None = None
 
-    def refresh(self) -> Report | Down:
+    def refresh(self, whole: bool) -> Report | Down:
         session, self._session = self._session, None
         started = time.monotonic()
         try:
-            if session is None or not session.refresh():
+            if session is None or not session.refresh(whole):
                 session = _Session(self)
             if time.monotonic() - started > _STALE_SECONDS:
-                # What was read before a hang is old, and another worker may have stood in.
-                session.resend = True
-                if not session.refresh():
+                started = time.monotonic()  # what was read at the start is old by now
+                if not session.refresh(whole=False):
                     session = _Session(self)
         except NvmlError as error:
             return Down(self.index, error.code)
@@ -56,9 +58,9 @@ class _Session:
     """A GPU's handle and its plan, from one opening to the next. Opening reads every tier."""
 
     def __init__(self, monitor: Monitor) -> None:
-        self.resend = True
+        self._resend, self._calls = True, monitor.calls
         self._index, self._post, setup = monitor.index, monitor.post, monitor.setup
-        self._device = device = monitor.library.device(self._index)
+        self._device = device = monitor.open_device(self._index)
         self._uuid = identity.uuid(device, self._index)
         self._post(Identity(self._index, self._uuid, {}))
         labels = identity.labels(device)
@@ -73,13 +75,19 @@ class _Session:
         self._clock = Clock(setup.interval)
         self._read_at = time.monotonic()
 
-    def refresh(self) -> bool:
+    def refresh(self, whole: bool) -> bool:
         """False if the GPU has to be opened again: it is another one, or its layout has changed."""
         clock, plan = self._clock, self._plan
-        clock.advance()
+        self._resend |= whole
+        catch_up = plan.postponed and not self._calls.any_stalled
+        if catch_up:
+            plan.postponed = False
+        clock.advance(everything=whole or catch_up)
         self._watch_xids()
         energy = self._sheet.values.get(_ENERGY)
         self._read(lambda: plan.read_due(clock))
+        if not self._calls.has_hung(self._index):
+            clock.leave_out_refresh()
         # A counter must never jump to another GPU's count.
         doubtful = self._energy_jumped(energy) or not _ECC_COUNTS.isdisjoint(self._sheet.changes)
         doubtful |= not plan.answered
@@ -89,7 +97,7 @@ class _Session:
         return not ((refused or clock.due(Tier.SLOW)) and self._survey.outdated())
 
     def report(self, began: float) -> Report:
-        sheet, whole = self._sheet, self.resend
+        sheet, whole = self._sheet, self._resend
         news = whole or sheet.processes != self._sent_processes
         report = Report(
             self._index,
@@ -102,7 +110,7 @@ class _Session:
             sheet.dropped,
         )
         sheet.changes, sheet.dropped = {}, []
-        self.resend, self._sent_processes = False, sheet.processes
+        self._resend, self._sent_processes = False, sheet.processes
         return report
 
     def _read(self, read: Callable[[], None]) -> None:

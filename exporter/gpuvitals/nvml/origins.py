@@ -37,12 +37,19 @@ class Origin:
 
 
 class Field(Origin):
-    """The plan fetches all the fields that are due in one batch."""
+    """The plan fetches the fields that are due in one batch, and those `apart` in a second."""
 
     def __init__(
-        self, number: int, scope: int = 0, *, times: int = 1, per: int = 1, name: str = ""
+        self,
+        number: int,
+        scope: int = 0,
+        *,
+        times: int = 1,
+        per: int = 1,
+        name: str = "",
+        apart: bool = False,
     ) -> None:
-        self.id = number, scope
+        self.id, self.apart = (number, scope), apart
         super().__init__(name or f"field_{number}", self.id, times, per)
 
     def _fetch(self, device: Device) -> Any:

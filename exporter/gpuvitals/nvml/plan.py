@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 
 from gpuvitals.catalog import driver
 from gpuvitals.catalog.metric import PREFIX
-from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, NvmlError
+from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, FieldId, NvmlError
 from gpuvitals.nvml.origins import Field, Memo, Origin
 from gpuvitals.nvml.readings import Reading, Tier
 from gpuvitals.nvml.sheet import Sheet
@@ -21,11 +21,17 @@ class Clock:
         self._time = time.monotonic()
         self._before = self._count = 0
 
-    def advance(self) -> None:
+    def advance(self, *, everything: bool = False) -> None:
         now = time.monotonic()
         self._before = self._count
         self._count += max(1, round((now - self._time) / self._interval))
+        if everything:
+            self._before -= Tier.SLOW
         self._time = now
+
+    def leave_out_refresh(self) -> None:
+        """If the time that a slow driver takes counted, ever more would be due at each refresh."""
+        self._time = time.monotonic()
 
     def due(self, tier: Tier, offset: int = 0) -> bool:
         period = self._periods[tier]
@@ -40,6 +46,8 @@ class Plan:
         """The last read's failures, other than probes for support, with the call of each."""
         self.answered = False
         """Whether the last read had any good answer."""
+        self.postponed = False
+        """Whether a call has been postponed since its owner last cleared this."""
         self._device, self._sheet = device, sheet
         self._readings = list(readings)
         self._troubled: dict[Reading, int] = {}
@@ -53,7 +61,7 @@ class Plan:
         return frozenset(
             reading.collector
             for reading, code in self._troubled.items()
-            if code not in UNSUPPORTED and reading.settled is None
+            if code not in UNSUPPORTED and reading.origins and reading.settled is None
         )
 
     @property
@@ -118,16 +126,21 @@ class Plan:
         return early
 
     def _fetch_fields(self, readings: list[Reading], memo: Memo) -> None:
-        wanted = [(each.origin.id, each) for each in readings if type(each.origin) is Field]
-        if not wanted:
-            return
+        batches: dict[bool, list[tuple[FieldId, Reading]]] = defaultdict(list)
+        for reading in readings:
+            if type(field := reading.origin) is Field:
+                batches[field.apart].append((field.id, reading))
+        for wanted in batches.values():
+            self._fetch_batch(wanted, memo)
+
+    def _fetch_batch(self, wanted: list[tuple[FieldId, Reading]], memo: Memo) -> None:
         ids = tuple([field for field, _ in wanted])
         started = time.perf_counter()
         try:
             memo.update(zip(ids, self._device.fields(ids), strict=True))
         except NvmlError as error:
             memo.update(dict.fromkeys(ids, error))
-            if error.code not in UNSUPPORTED:
+            if error.code not in UNSUPPORTED and error.code != Code.POSTPONED:
                 self.errors[error] = "FieldValues"
         share = (time.perf_counter() - started) / len(ids)
         for _, reading in wanted:
@@ -153,7 +166,9 @@ class Plan:
             reading.origins.remove(origin)
         else:
             self._troubled[reading] = error.code
-        if not probe or error.code == Code.NO_PERMISSION:
+        if error.code == Code.POSTPONED:
+            self.postponed = True
+        elif not probe or error.code == Code.NO_PERMISSION:
             self.errors.setdefault(error, origin.name)
         if following or unsupported:
             self._switch(reading, following)

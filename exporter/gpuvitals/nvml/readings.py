@@ -40,7 +40,9 @@ class Reading:
     def batch(self) -> Hashable:
         """Readings that share it are read in the same refresh."""
         first = self.first_choice
-        return first.name if isinstance(first, Field) else first.request
+        if not isinstance(first, Field):
+            return first.request
+        return "second batch" if first.apart else first.name  # that batch costs a call
 
     def take(self, raw: Any, origin: Origin, sheet: Sheet) -> bool:
         """Write what the raw value means. False if any of it was impossible."""

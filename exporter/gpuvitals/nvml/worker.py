@@ -9,19 +9,23 @@ import faulthandler
 import importlib
 import os
 import resource
+import select
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 from types import FunctionType
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
+from gpuvitals.nvml.calls import Calls
 from gpuvitals.nvml.identity import or_empty
 from gpuvitals.nvml.library import UNSUPPORTED, Code, Library, NvmlError, decode
 from gpuvitals.nvml.messages import (
     SYSTEM,
+    Ask,
     Bug,
     CallFailed,
     Census,
@@ -35,14 +39,21 @@ from gpuvitals.nvml.messages import (
     unframe,
 )
 from gpuvitals.nvml.monitor import Monitor
+from gpuvitals.nvml.recording import recorded_device
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
 _HEAD_START_SECONDS = 0.002
+_PROGRESS_SECONDS = 0.25
 _XID_WAIT_SECONDS = 10
 _XID_RETRY_SECONDS = 1
 _MOST_GPUS = 1024
 _prctl = ctypes.CDLL(None).prctl
+
+
+class _Request(NamedTuple):
+    whole: bool
+    done: threading.Lock
 
 
 class Worker:
@@ -50,35 +61,55 @@ class Worker:
         self._socket_fd, self._setup = socket_fd, setup
         self._library: Library | None = None
         self._census = Census(0, "", "", "")
-        self._queues: dict[int, SimpleQueue[threading.Lock]] = {}
+        self._calls = Calls(self._post if setup.records else None)
+        self._queues: dict[int, SimpleQueue[_Request]] = {}
         self._outbox: list[Message] = []
         self._outbox_lock = threading.Lock()
         self._gathering = False
+        self._flushed = 0.0
+        self._socket_poll = select.poll()
+        self._socket_poll.register(socket_fd, select.POLLIN)
 
-    def refresh(self, indexes: list[int]) -> None:
+    def refresh(self, ask: Ask) -> None:
         """GPUs take turns while they are quick, which spares the GIL and the driver's locks.
 
         The quick ones' answers leave in one parcel. A slow one sends its own.
         """
-        self._gathering = True
-        for index in indexes:
+        self._gathering, asked = True, time.monotonic()
+        self._calls.stalled_elsewhere = ask.stalled_elsewhere
+        for index in ask.indexes:
+            self._calls.begin(index, asked)
             done = threading.Lock()
             done.acquire()
-            self._queue(index).put(done)
+            self._queue(index).put(_Request(index in ask.whole, done))
             done.acquire(timeout=_HEAD_START_SECONDS)
         self._gathering = False
         self._flush()
 
-    def _queue(self, index: int) -> "SimpleQueue[threading.Lock]":
+    def report_progress_until_asked(self) -> None:
+        """By this the exporter tells a slow GPU from a hung one. Also returns when all are idle."""
+        while self._calls.busy:
+            rest = self._flushed + _PROGRESS_SECONDS - time.monotonic()
+            if rest > 0 and self._socket_poll.poll(1000 * rest):
+                return
+            self._flush(even_if_empty=True)
+
+    def _queue(self, index: int) -> SimpleQueue[_Request]:
         if index not in self._queues:
             self._queues[index] = SimpleQueue()
-            job: Callable[[], Message] = self._take_census
-            if index != SYSTEM:
-                assert self._library, "GPUs are asked for only after a census"
-                version = self._census.driver_version
-                job = Monitor(self._library, index, self._setup, version, self._post).refresh
-            self._start(f"gpu_{index}", lambda: self._serve(self._queues[index], job))
+            job = (
+                (lambda _: self._take_census()) if index == SYSTEM else self._monitor(index).refresh
+            )
+            self._start(f"gpu_{index}", lambda: self._serve(index, job))
         return self._queues[index]
+
+    def _monitor(self, index: int) -> Monitor:
+        library, setup, version = self._library, self._setup, self._census.driver_version
+        assert library, "GPUs are asked for only after a census"
+        open_device = (
+            partial(recorded_device, library, self._post) if setup.records else library.device
+        )
+        return Monitor(open_device, self._calls, index, setup, version, self._post)
 
     def _start(self, name: str, target: Callable[[], None]) -> None:
         def run() -> None:
@@ -97,10 +128,13 @@ class Worker:
         named = FunctionType(code, globals(), closure=run.__closure__)
         threading.Thread(target=named, name=name, daemon=True).start()
 
-    def _serve(self, queue: "SimpleQueue[threading.Lock]", job: Callable[[], Message]) -> None:
+    def _serve(self, index: int, job: Callable[[bool], Message]) -> None:
+        self._calls.adopt_thread(index)
         while True:
-            done = queue.get()
-            self._post(job())
+            whole, done = self._queues[index].get()
+            answer = job(whole)
+            self._calls.end(index)
+            self._post(answer)
             if not self._gathering:
                 self._flush()
             done.release()
@@ -108,7 +142,7 @@ class Worker:
     def _take_census(self) -> Census | Down:
         try:
             if self._library is None:
-                self._library = library = _load(self._setup)
+                self._library = library = _load(self._setup, self._calls)
                 self._census = self._census._replace(
                     library_version=or_empty(lambda: decode(library.library_version())),
                     cuda_version=or_empty(lambda: _dotted(library.cuda_version())),
@@ -144,13 +178,14 @@ class Worker:
         if type(message) is Identity:
             self._flush()  # the next call may never return
 
-    def _flush(self) -> None:
+    def _flush(self, *, even_if_empty: bool = False) -> None:
         with self._outbox_lock:
-            if not self._outbox:
+            if not (self._outbox or even_if_empty):
                 return
-            calls = self._library.calls if self._library else 0
-            data = memoryview(frame(Parcel(self._outbox, calls, time.process_time())))
-            self._outbox = []
+            count = self._library.calls if self._library else 0
+            parcel = Parcel(self._outbox, self._calls.progress(), count, time.process_time())
+            data = memoryview(frame(parcel))
+            self._outbox, self._flushed = [], time.monotonic()
             try:
                 while data:
                     data = data[os.write(self._socket_fd, data) :]
@@ -158,11 +193,11 @@ class Worker:
                 os._exit(0)
 
 
-def _load(setup: Setup) -> Library:
+def _load(setup: Setup, calls: Calls) -> Library:
     if setup.simulation is None:
         from gpuvitals.nvml.binding import DriverLibrary
 
-        return DriverLibrary()
+        return DriverLibrary(calls)
     factory, argument = setup.simulation
     module, _, name = factory.partition(":")
     library: Library = getattr(importlib.import_module(module), name)(argument)
@@ -182,7 +217,11 @@ def main(socket_fd: int, crash_fd: int) -> NoReturn:
     worker = None
     received = bytearray()
     try:
-        while data := os.read(socket_fd, 4096):
+        while True:
+            if worker:
+                worker.report_progress_until_asked()
+            if not (data := os.read(socket_fd, 4096)):
+                break
             received += data
             for message in unframe(received):
                 if worker is None:

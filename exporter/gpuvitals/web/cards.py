@@ -33,6 +33,7 @@ def _card(frames: Sequence[Snapshot], device: Labels) -> dict[str, Any]:
         "up": bool(now.value(gpu.UP, *device)),
         "name": _first_label(now, gpu.INFO, device),
         "error": _first_label(now, gpu.ERROR, device),
+        "age_seconds": now.timestamp - (now.value(gpu.LAST_REFRESH, *device) or now.timestamp),
         "throttled": [each for each in SLOWDOWNS if now.value(gpu.THROTTLED, *device, each)],
         "limits": {_short_name(metric): now.value(metric, *device) for metric in _LIMITS},
         "graphs": {

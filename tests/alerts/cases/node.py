@@ -74,6 +74,32 @@ def driver_that_stops_answering(site):
 
 
 @case()
+def driver_that_one_gpu_has_blocked(site):
+    gpu = site.node().gpu()
+    _driver_fails(gpu.node, "hung", 5, 15)
+    gpu.set("nvml_stalled_first", {5: 1, 15: None})
+    says = "No GPU on node-1 can be read (hung). GPU 0 stalled first. Run gpuvitals doctor there."
+    gpu.node.fires("GpuDriverUnavailable", 6, 15, says)
+
+
+@case(30)
+def slow_driver(site):
+    node = site.node().gpu().node
+    node.set("nvml_call_duration_seconds", {0: 0.25, 20: None})
+    says = (
+        "A driver call on node-1 takes 250ms, so its GPU readings are late."
+        " Look for other programs that poll the driver."
+    )
+    node.fires("GpuDriverSlow", 10, 22, says)
+
+
+@case(30, short_of="GpuDriverSlow")
+def driver_that_is_slow_for_a_while_or_nearly_slow(site):
+    site.node().gpu().node.set("nvml_call_duration_seconds", {0: 0.001, 5: 0.25, 12: 0.001})
+    site.node("node-2").gpu().node.set("nvml_call_duration_seconds", 0.099)
+
+
+@case()
 def reboot_under_a_dead_driver_does_not_page_for_its_gpus(site):
     gpu = site.node().gpu()
     _driver_fails(gpu.node, "timeout", 5, 11)

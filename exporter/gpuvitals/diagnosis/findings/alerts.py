@@ -2,7 +2,7 @@
 
 ALERTS = frozenset(
     (
-        *("GpuDown", "GpuMissing", "GpuDriverUnavailable", "GpuDriverMismatch"),
+        *("GpuDown", "GpuMissing", "GpuDriverUnavailable", "GpuDriverMismatch", "GpuDriverSlow"),
         *("GpuThermalThrottling", "GpuThermalMarginLow", "GpuPowerBrake", "GpuHardwareSlowdown"),
         *("GpuEccUncorrected", "GpuEccCorrectedStorm", "GpuRowRemapFailed", "GpuRowRemapPending"),
         *("GpuRecoveryActionRequired", "GpuXidCritical", "GpuXidApplication"),

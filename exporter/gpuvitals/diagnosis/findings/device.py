@@ -11,6 +11,7 @@ from gpuvitals.diagnosis.report import Finding, Severity
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import amount, count, duration, listing
 from gpuvitals.snapshot import Snapshot
+from gpuvitals.sources.gpus.reasons import INITIALIZING
 
 LONG_OUTAGE_SECONDS = 100
 """About as long as GpuDown waits, in readings that are a minute apart."""
@@ -26,7 +27,8 @@ def find_absent(readings: Readings) -> Iterator[Finding]:
         return
     reasons = {labels[:2]: f" ({labels[2]})" for labels, _ in readings.raised(gpu.ERROR)}
     for device, up in now.family(gpu.UP).items():
-        if not up:
+        # A slow driver takes a while to give a first reading, and a GPU that stops is `hung`.
+        if not up and not now.value(gpu.ERROR, *device, INITIALIZING):
             yield gpu_finding(
                 "critical",
                 "GpuDown",

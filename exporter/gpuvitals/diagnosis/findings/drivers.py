@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from gpuvitals.catalog import allocators, driver, gpu, host, pipelines
+from gpuvitals.catalog import allocators, driver, exporter, gpu, host, pipelines
 from gpuvitals.diagnosis.findings.readings import Readings, finding
 from gpuvitals.diagnosis.report import Finding
-from gpuvitals.diagnosis.words import count
+from gpuvitals.diagnosis.words import count, duration
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.gpus import reasons
 
@@ -38,7 +38,11 @@ def find_broken(readings: Readings) -> Iterator[Finding]:
         if now.value(host.NOUVEAU_LOADED):
             cure = "nouveau is loaded: blacklist it, rebuild the initramfs and reboot."
         summary = f"No GPU can be read ({reason})."
-        yield finding("critical", "GpuDriverUnavailable", summary, cure, reason=reason)
+        index, uuid = next(iter(now.family(driver.NVML_STALLED_FIRST)), ("", ""))
+        if index:
+            summary += f" GPU {index} stalled first, and then the whole driver."
+        labels = {"reason": reason, "gpu": index, "uuid": uuid}
+        yield finding("critical", "GpuDriverUnavailable", summary, cure, **labels)
     if now.value(host.DRIVER_MISMATCH) or reason == "version_mismatch":
         module, library = next(iter(now.family(host.DRIVER_INFO)), ("", ""))
         versions = f" ({module} and {library})" if module and library else ""
@@ -49,6 +53,24 @@ def find_broken(readings: Readings) -> Iterator[Finding]:
             "programs will fail.",
             "Drain the node and reboot it.",
         )
+    yield from _slow(now)
+
+
+def _slow(now: Snapshot) -> Iterator[Finding]:
+    seconds = now.value(exporter.NVML_CALL_DURATION) or 0
+    if seconds <= exporter.SLOW_CALL_SECONDS:
+        return
+    times = now.family(gpu.LAST_REFRESH).items()
+    ages = [now.timestamp - when for device, when in times if now.value(gpu.UP, *device)]
+    effect = (
+        f"Readings are up to {duration(max(0, *ages))} old" if ages else "No GPU has been read yet"
+    )
+    yield finding(
+        "warning",
+        "GpuDriverSlow",
+        f"The driver is slow: a call takes {duration(seconds)}. {effect}.",
+        "Look for other programs that poll the driver, and check that persistence mode is on.",
+    )
 
 
 def hint(readings: Readings) -> str | None:

@@ -1,6 +1,7 @@
 """PCIe, NVLink and the fabric."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from gpuvitals.catalog import health
 from gpuvitals.nvml.origins import Call, Field, Gpm
@@ -27,6 +28,8 @@ _BLACKWELL_LINK_ERRORS = {
     "recovery_failed": 214,
     "symbol": 221,
 }
+# The metric, NVLink 5's field, and that of the earlier generations.
+_LINK_TRAFFIC = ((health.NVLINK_TRANSMIT, 202, 138), (health.NVLINK_RECEIVE, 204, 139))
 _FABRIC_UNSUPPORTED, _FABRIC_COMPLETED = 0, 3
 
 
@@ -58,19 +61,23 @@ def nvlink(survey: Survey) -> Iterator[Reading]:
 
 
 def _link(link: int, architecture: int) -> Iterator[Reading]:
-    name = str(link)
-    states = Field(165, link), Call("NvLinkState", link)
+    name, nvlink5 = str(link), architecture >= _BLACKWELL
+    # On a GB200, DCGM got no field at all when it asked for ECC and NVLink 5 counters together.
+    of_link = partial(Field, scope=link, apart=nvlink5)
+    states = of_link(165), Call("NvLinkState", link)
     yield Single(health.NVLINK_STATE, *states, labels=(name,), tier=Tier.SLOW)
-    for metric, field in ((health.NVLINK_TRANSMIT, 138), (health.NVLINK_RECEIVE, 139)):
-        yield Single(metric, Field(field, link, times=_KIB), labels=(name,), tier=Tier.BRISK)
-    if architecture >= _BLACKWELL:
+    for metric, in_bytes, in_kib in _LINK_TRAFFIC:
+        counters = [of_link(in_bytes)] if nvlink5 else []
+        counters.append(of_link(in_kib, times=_KIB))
+        yield Single(metric, *counters, labels=(name,), tier=Tier.BRISK)
+    if nvlink5:
         for kind, field in _BLACKWELL_LINK_ERRORS.items():
-            errors = Field(field, link)
+            errors = of_link(field)
             yield Single(health.NVLINK_ERRORS, errors, labels=(name, kind), tier=Tier.SLOW)
     else:
         for counter, (kind, (field, by_link)) in enumerate(_LINK_ERRORS.items()):
             older = [Field(number, name="field_of_link") for number in by_link[link : link + 1]]
-            origins = Field(field, link), *older, Call("NvLinkErrorCounter", link, counter)
+            origins = of_link(field), *older, Call("NvLinkErrorCounter", link, counter)
             yield Single(health.NVLINK_ERRORS, *origins, labels=(name, kind), tier=Tier.SLOW)
 
 

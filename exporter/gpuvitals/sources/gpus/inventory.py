@@ -3,12 +3,10 @@
 import time
 
 from gpuvitals.catalog import Metric
-from gpuvitals.nvml.messages import NO_UUID, Identity, Report
+from gpuvitals.nvml.messages import HUNG_SECONDS, NO_UUID, Identity, Report
 from gpuvitals.sources.gpus import reasons
 from gpuvitals.sources.gpus.record import Record
 
-# Just short of three default intervals, so that the third refresh sees it whatever the jitter.
-HUNG_SECONDS = 2.8
 STARTING_SECONDS = 5
 _FIRST_READING_EXTRA_SECONDS = STARTING_SECONDS - HUNG_SECONDS
 _MOST_EXCUSES = 3
@@ -22,6 +20,8 @@ class Inventory:
         """Every GPU ever seen, by UUID."""
         self.changed: set[Metric] = set()
         """The metrics whose series have changed since the source last cleared this."""
+        self.hung_seconds = HUNG_SECONDS
+        """How long a GPU may go without a call returning. A slow driver is given longer."""
 
     @property
     def any_missing(self) -> bool:
@@ -64,7 +64,21 @@ class Inventory:
                 record.interrupt()
             record.apply(report, now)
             record.error = record.awaited_since = None
-            record.answered_at, record.excuses = time.time(), 0
+            record.answered_at, record.excuses = time.time() - (now - report.began), 0
+
+    def note_progress(self, moved: dict[int, float], now: float) -> None:
+        """A GPU that has hung stays down until it has been read, whatever its calls do."""
+        for index, when in moved.items():
+            record = self.seats.get(index)
+            if record and record.awaited_since is not None:
+                if self._state(record, now) == reasons.HUNG:
+                    record.error = reasons.HUNG
+                record.awaited_since = max(record.awaited_since, when)
+
+    def allow_for_pause(self, seconds: float) -> None:
+        for record in self.seats.values():
+            if record.awaited_since is not None:
+                record.awaited_since += seconds
 
     def expect(self, now: float) -> None:
         for record in self.seats.values():
@@ -93,6 +107,15 @@ class Inventory:
         record = self.seats[index]
         return not record.uuid and record.error == reasons.NO_PERMISSION
 
+    def is_blocked(self, now: float) -> bool:
+        """Whether several GPUs hang and no other answers, which is one fault of the driver."""
+        hung, started_by = 0, now - self.hung_seconds / 2
+        for record in self.seats.values():
+            if not record.error and (record.awaited_since or now) > started_by:
+                return False
+            hung += self._state(record, now) == reasons.HUNG
+        return hung > 1
+
     def settled(self, now: float) -> bool:
         return all(self._state(record, now) is not None for record in self.seats.values())
 
@@ -118,5 +141,7 @@ class Inventory:
         return None if record.answered_at is None else ""
 
     def _overdue(self, record: Record, now: float) -> bool:
-        patience = STARTING_SECONDS if record.answered_at is None else HUNG_SECONDS
+        patience = self.hung_seconds
+        if record.answered_at is None:
+            patience += _FIRST_READING_EXTRA_SECONDS
         return record.awaited_since is not None and now - record.awaited_since > patience

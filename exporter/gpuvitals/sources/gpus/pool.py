@@ -2,7 +2,6 @@
 
 import math
 import selectors
-import subprocess
 import time
 from dataclasses import dataclass
 
@@ -20,7 +19,7 @@ class Post:
     """A job that one worker after another holds."""
 
     gpu: int | None = None
-    """The one GPU of a trial. The main post has all the others."""
+    """The one GPU of a trial. None for the main worker and the spare."""
     worker: WorkerProcess | None = None
     failures: int = 0
     next_start: float = 0.0
@@ -29,7 +28,11 @@ class Post:
 class Pool:
     def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
         self._setup, self._selector = setup, selector
-        self._dying: list[tuple[subprocess.Popen[bytes], float]] = []
+        self._dying: list[tuple[WorkerProcess, float]] = []
+
+    @property
+    def dying(self) -> list[WorkerProcess]:
+        return [worker for worker, _ in self._dying]
 
     def start_if_due(self, post: Post, now: float) -> None:
         """Raises OSError if the system refuses a process."""
@@ -48,7 +51,7 @@ class Pool:
             return
         self._selector.unregister(worker.socket)
         worker.kill()
-        self._dying.append((worker.popen, now))
+        self._dying.append((worker, now))
         if worker.first_report is not None or not failed:
             post.failures = 0
         if failed:
@@ -58,8 +61,8 @@ class Pool:
 
     def reap(self) -> list[int]:
         """The PIDs of the killed workers that are still there."""
-        self._dying = [(popen, since) for popen, since in self._dying if popen.poll() is None]
-        return [popen.pid for popen, _ in self._dying]
+        self._dying = [(each, since) for each, since in self._dying if each.popen.poll() is None]
+        return [worker.popen.pid for worker in self.dying]
 
     def jammed(self, now: float) -> bool:
         """Whether workers that will not die keep the main post empty."""

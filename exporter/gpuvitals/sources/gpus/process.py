@@ -6,12 +6,24 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import gpuvitals
-from gpuvitals.nvml.messages import SYSTEM, Census, Parcel, Setup, frame, unframe
-from gpuvitals.sources.gpus.inventory import HUNG_SECONDS
+from gpuvitals.nvml.messages import (
+    HUNG_SECONDS,
+    SYSTEM,
+    Ask,
+    Census,
+    Parcel,
+    Progress,
+    Setup,
+    StalledCall,
+    frame,
+    unframe,
+)
 
+_HOPELESS_EXTRA_SECONDS = 10 - HUNG_SECONDS
 _CRASHED_GPU = re.compile(r" in gpu_(\d+)$", re.MULTILINE)
 
 
@@ -22,36 +34,69 @@ class WorkerProcess:
         self.started = time.monotonic()
         self.census: Census | None = None
         self.asked: dict[int, float] = {}
-        """The indexes that owe an answer, and since when."""
+        """The indexes that owe an answer, and when each was asked or last got a step further."""
         self.failing: dict[int, float] = {}
         """The indexes whose last answer was a failure, and since when they have failed."""
         self.first_report: float | None = None
         self.calls, self.cpu_seconds = 0, 0.0
+        self.progress = Progress({}, [], HUNG_SECONDS, {})
+        self._told_of_stall = False
         self._received = bytearray()
         self.socket, theirs = socket.socketpair()
         with theirs:
-            self._crash_file = open(os.memfd_create("gpuvitals-crash"), "rb", buffering=0)  # noqa: SIM115
-            self.popen = _spawn(setup, theirs.fileno(), self._crash_file.fileno())
+            reading_end, writing_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            self._crash_pipe = open(reading_end, "rb", buffering=0)  # noqa: SIM115
+            with open(writing_end, "wb"):
+                self.popen = _spawn(setup, theirs.fileno(), writing_end)
         self.socket.setblocking(False)
         self._send(setup)
         self.ask([SYSTEM])
 
-    def ask(self, indexes: list[int]) -> list[int]:
+    def ask(
+        self, indexes: list[int], whole: Sequence[int] = (), *, stalled_elsewhere: bool = False
+    ) -> list[int]:
         """Returns those that were asked: no question queues behind an unanswered one."""
-        if indexes := [index for index in indexes if index not in self.asked]:
+        indexes = [index for index in indexes if index not in self.asked]
+        if indexes or stalled_elsewhere != self._told_of_stall:
             self.asked.update(dict.fromkeys(indexes, time.monotonic()))
-            self._send(indexes)
+            self._told_of_stall = stalled_elsewhere
+            self._send(Ask(indexes, list(whole), stalled_elsewhere))
         return indexes
+
+    def note_progress(self, progress: Progress) -> None:
+        self.progress = progress
+        for index, moved in progress.moved.items():
+            if index in self.asked:
+                self.asked[index] = max(self.asked[index], moved)
+
+    def allow_for_pause(self, seconds: float) -> None:
+        self.started += seconds
+        for times in (self.asked, self.failing):
+            times.update({index: since + seconds for index, since in times.items()})
+
+    def stalled_calls(self, now: float) -> list[StalledCall]:
+        """Less any that only seem so to the worker, because it was frozen together with us."""
+        started_by = now - HUNG_SECONDS / 2
+        return [
+            call for call in self.progress.stalled if self.asked.get(call.gpu, now) < started_by
+        ]
 
     def note_answer(self, index: int) -> None:
         self.asked.pop(index, None)
         self.failing.pop(index, None)
 
     def works(self, index: int, now: float) -> bool:
-        return index not in self.failing and self.trouble_seconds(index, now) <= HUNG_SECONDS
+        return index not in self.failing and not self.hangs(index, now)
+
+    def hangs(self, index: int, now: float) -> bool:
+        return now - self.asked.get(index, now) > self.progress.hung_seconds
+
+    def is_hopeless(self, index: int, now: float) -> bool:
+        patience = self.progress.hung_seconds + _HOPELESS_EXTRA_SECONDS
+        return self.trouble_seconds(index, now) > patience
 
     def trouble_seconds(self, index: int, now: float) -> float:
-        """How long the index has gone without a good answer that it was asked for."""
+        """How long the index has been failing, or has owed an answer and got no further."""
         return now - self.failing.get(index, self.asked.get(index, now))
 
     def receive(self) -> list[Parcel] | None:
@@ -67,14 +112,14 @@ class WorkerProcess:
 
     def crash(self) -> tuple[int | None, str]:
         """The GPU whose thread took the fatal signal, if one did, and Python's dump."""
-        dump = os.pread(self._crash_file.fileno(), 16384, 0).decode(errors="replace")
+        dump = (self._crash_pipe.read(16384) or b"").decode(errors="replace")
         match = _CRASHED_GPU.search(dump)
         return int(match[1]) if match else None, dump.strip()
 
     def kill(self) -> None:
         self.popen.kill()
         self.socket.close()
-        self._crash_file.close()
+        self._crash_pipe.close()
 
     def _send(self, message: object) -> None:
         # A worker that has gone is noticed by `receive`.

@@ -22,10 +22,11 @@ class Record:
         self.info: dict[str, str] = {}
         self.error: str | None = None
         self.awaited_since: float | None = None
+        """When it was asked for readings that it still owes, or last got a step further."""
         self.excuses = 0
         """Restarts of the worker that have lengthened the wait for its next answer."""
         self.answered_at: float | None = None
-        """Seconds since the epoch."""
+        """When the refresh that gave its readings began, in seconds since the epoch."""
         self.key: Labels = (str(index), uuid)
         """The labels of its series: they follow `index` with the next whole report."""
         self.series: dict[Metric, dict[Labels, float]] = defaultdict(dict)

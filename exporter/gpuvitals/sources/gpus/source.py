@@ -1,34 +1,40 @@
 """Writes the GPUs' readings, the driver's state and our use of it into the draft."""
 
-import time
+import math
 from contextlib import suppress
 
 import structlog
 
 from gpuvitals.catalog import TOPICS, driver, exporter
-from gpuvitals.nvml.messages import Setup
+from gpuvitals.nvml.messages import HUNG_SECONDS, Answered, Setup, Timed
 from gpuvitals.settings import Settings
 from gpuvitals.sources.exporter import resident_bytes
 from gpuvitals.sources.gpus import reasons
 from gpuvitals.sources.gpus.control import ControlServer
 from gpuvitals.sources.gpus.families import Families
-from gpuvitals.sources.gpus.inventory import HUNG_SECONDS
 from gpuvitals.sources.gpus.station import Station
 from gpuvitals.sources.source import Draft
 
 log = structlog.get_logger()
 
 _COLLECTORS = {metric.collector for metric in TOPICS["gpu"] + TOPICS["health"] if metric.collector}
+# A driver that has been quick for this long is logged again when it turns slow.
+_SLOW_LOG_SECONDS = 3600
 
 
 class GpuSource:
-    """`read_only` leaves the control socket to the exporter that may be running beside us."""
+    """`read_only` leaves the control socket to the exporter that may be running beside us.
+
+    `records` keeps every call's time and answer for `recorded`, so it is for a short life only.
+    """
 
     collector = None
 
-    def __init__(self, settings: Settings, *, read_only: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, *, read_only: bool = False, records: bool = False
+    ) -> None:
         simulation = settings.simulation and (*settings.simulation,)
-        setup = Setup(settings.interval, settings.collectors, simulation, not read_only)
+        setup = Setup(settings.interval, settings.collectors, simulation, not read_only, records)
         self._station = Station(setup)
         self._control = None if read_only else ControlServer(settings.state_dir, self._station)
         self._families = Families(simulated=bool(simulation))
@@ -38,6 +44,7 @@ class GpuSource:
         self._first_patience = min(max(2, settings.interval / 2), 20)
         self._first = True
         self._logged: object = None
+        self._slow_at = -math.inf
         self.settled = False
         """True once a draft has had the first full reading, or the first failure."""
         if simulation:
@@ -56,6 +63,10 @@ class GpuSource:
             self._write_driver(draft)
             self._write_cost(draft)
 
+    def recorded(self) -> list[Timed | Answered]:
+        with self._station.lock:
+            return list(self._station.supervisor.tally.recorded)
+
     def close(self) -> None:
         if self._control:
             self._control.close()
@@ -67,22 +78,28 @@ class GpuSource:
     def _write_gpus(self, draft: Draft) -> None:
         supervisor, families = self._station.supervisor, self._families
         version = supervisor.census.driver_version if supervisor.census else ""
-        states = supervisor.inventory.states(time.monotonic())
+        now = self._station.now()
+        supervisor.notice_blocked_driver(now)
+        states = supervisor.inventory.states(now)
         families.update(states, supervisor.inventory.changed, version)
         draft.series.update(families.series)
         draft.processes = families.processes
         draft.xid_events, supervisor.xids = tuple(supervisor.xids), []
 
     def _write_driver(self, draft: Draft) -> None:
-        census, error = self._station.supervisor.census, self._station.supervisor.error
+        supervisor = self._station.supervisor
+        census, error, first = supervisor.census, supervisor.error, supervisor.stalled_first
         draft.set(driver.NVML_RELEASED, (), int(self._station.released))
         if error:
             draft.set(driver.NVML_UP, (), 0)
             draft.set(driver.NVML_ERROR, (error,), 1)
+            if first:
+                draft.set(driver.NVML_STALLED_FIRST, (str(first.index), first.uuid), 1)
         elif census:
             draft.set(driver.NVML_UP, (), 1)
             draft.set(driver.NVML_GPUS, (), census.gpus)
             draft.set(driver.NVML_INFO, census[1:], 1)
+            self._write_speed(draft)
         else:
             return  # still starting: neither up nor down
         if error != reasons.RELEASED:
@@ -92,7 +109,19 @@ class GpuSource:
             if census and not error:
                 log.info("NVML is up", gpus=census.gpus, driver=census.driver_version)
             elif error and error != reasons.RELEASED:
-                log.warning("NVML is down", reason=error, advice=reasons.advice(error))
+                named = {"gpu_that_stalled_first": first.index} if first else {}
+                log.warning("NVML is down", reason=error, **named, advice=reasons.advice(error))
+
+    def _write_speed(self, draft: Draft) -> None:
+        if (seconds := self._station.supervisor.call_seconds) is None:
+            return
+        draft.set(exporter.NVML_CALL_DURATION, (), round(seconds, 6))
+        if seconds > exporter.SLOW_CALL_SECONDS:
+            if draft.monotonic - self._slow_at > _SLOW_LOG_SECONDS:
+                log.warning(
+                    "the driver is slow, so readings are late", seconds_per_call=round(seconds, 3)
+                )
+            self._slow_at = draft.monotonic
 
     def _write_collectors(self, draft: Draft, *, working: bool) -> None:
         up = self._families.up

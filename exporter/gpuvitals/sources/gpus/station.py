@@ -17,6 +17,7 @@ log = structlog.get_logger()
 
 # Each refresh brings a check anyway, so at the default interval this never wakes the thread.
 _IDLE_SECONDS = 1.5
+_PAUSE_SECONDS = 0.25
 _DEATH_SECONDS = 5
 _RESUMING_SECONDS = 30
 _NOT_YET_BACK = {reasons.RELEASED, reasons.INITIALIZING}
@@ -31,11 +32,21 @@ class Station:
         self.supervisor = Supervisor(setup, self._selector)
         self._released_until = -math.inf
         self._resuming = self._closing = False
+        self._due = math.inf
+        """When the thread means to wake at the latest."""
         self._bell = os.eventfd(0)
         self._selector.register(self._bell, selectors.EVENT_READ)
         self._awaited: list[Callable[[], bool]] = []
         self._thread = threading.Thread(target=self._run, name="nvml-supervisor", daemon=True)
         self._thread.start()
+
+    def now(self) -> float:
+        """The time by which to judge the GPUs. If our thread is overdue, we have been frozen."""
+        now = time.monotonic()
+        if now - self._due > _PAUSE_SECONDS:
+            self.supervisor.allow_for_pause(now - self._due)
+            self._due = now
+        return now
 
     @property
     def settled(self) -> bool:
@@ -43,7 +54,7 @@ class Station:
         supervisor = self.supervisor
         if supervisor.error:
             return True
-        return bool(supervisor.census) and supervisor.inventory.settled(time.monotonic())
+        return bool(supervisor.census) and supervisor.inventory.settled(self.now())
 
     @property
     def released(self) -> bool:
@@ -51,13 +62,13 @@ class Station:
         if time.monotonic() > self._released_until + _RESUMING_SECONDS:
             self._resuming = False
         elif self._resuming:
-            states = self.supervisor.inventory.states(time.monotonic()).values()
+            states = self.supervisor.inventory.states(self.now()).values()
             self._resuming = not _NOT_YET_BACK.isdisjoint([self.supervisor.error, *states])
         return self._resuming
 
     def refresh(self, patience: float) -> None:
         """Ask for readings, and wait for them a little. Those that come later serve next time."""
-        questions = self.supervisor.ask()
+        questions = self.supervisor.ask(self.now())
 
         def answered() -> bool:
             while questions and questions[-1][1] not in questions[-1][0].asked:
@@ -117,19 +128,20 @@ class Station:
                     self.supervisor.stop(reasons.WORKER_FAILED)
                     self.supervisor.next_check = time.monotonic() + _DEATH_SECONDS
                     timeout = _DEATH_SECONDS
+                self._due = time.monotonic() + timeout
                 if any(condition() for condition in self._awaited):
                     self.lock.notify_all()
 
     def _step(self, ready: list[selectors.SelectorKey]) -> float:
         """Returns the seconds to sleep."""
-        supervisor = self.supervisor
+        supervisor, now = self.supervisor, self.now()
         for key in ready:
             if key.data is None:
                 os.eventfd_read(self._bell)
                 supervisor.next_check = 0
             else:
-                supervisor.receive(key.data)
-        now = time.monotonic()
+                supervisor.receive(key.data, now)
+        now = self.now()
         if now < self._released_until:
             supervisor.pool.reap()
             pause = min(self._released_until - now, supervisor.pool.seconds_to_next_reap(now))

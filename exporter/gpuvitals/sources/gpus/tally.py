@@ -5,7 +5,7 @@ from collections import Counter
 import structlog
 
 from gpuvitals.catalog import driver
-from gpuvitals.nvml.messages import CallFailed, Report
+from gpuvitals.nvml.messages import Answered, CallFailed, Report, Timed
 from gpuvitals.snapshot import Labels
 from gpuvitals.sources.gpus import reasons
 
@@ -21,6 +21,8 @@ class Tally:
         self.restarts[REINITIALIZED,] = 0
         self.call_errors = Counter[Labels]()
         self.dropped = Counter[Labels]()
+        self.recorded: list[Timed | Answered] = []
+        """Empty unless the workers were told to record their calls."""
         self._fallbacks: set[Labels] = set()
 
     def note_failure(self, failure: CallFailed) -> None:

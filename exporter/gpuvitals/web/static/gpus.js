@@ -29,6 +29,7 @@ function card(gpu, data) {
     `article.gpu.card.${finding?.severity ?? (gpu.up ? "" : "unknown")}`,
     h("header", h("h3", `GPU ${gpu.gpu}`), badge(gpu, finding)),
     h("p.model", { title: gpu.uuid }, gpu.name),
+    isOld(gpu, data) && h("p.age", `Read ${duration(Math.round(gpu.age_seconds))} ago`),
     h(
       "dl",
       row("busy", "Busy", graphs.utilization_ratio, percent, 1),
@@ -45,6 +46,9 @@ function card(gpu, data) {
     ),
   );
 }
+
+/** A refresh that ends a little late is served with the next snapshot, which is not worth a word. */
+const isOld = (gpu, data) => gpu.up && gpu.age_seconds > data.interval_seconds + 0.5;
 
 function badge(gpu, finding) {
   if (!gpu.up) return h("span.pill", gpu.error ? `down: ${gpu.error}` : "down");

@@ -1,0 +1,41 @@
+"""A second worker for the healthy GPUs, while a hung one keeps some calls from the main worker.
+
+A call that is not thread-safe must never overlap another in its process. So a GPU that hangs inside
+one costs the others of that process every reading that has no other source.
+"""
+
+from gpuvitals.nvml.library import NOT_THREAD_SAFE
+from gpuvitals.nvml.messages import SYSTEM
+from gpuvitals.sources.gpus.pool import Pool, Post
+from gpuvitals.sources.gpus.process import WorkerProcess
+
+
+class Spare:
+    def __init__(self, pool: Pool) -> None:
+        self.post: Post | None = None
+        """None while no spare worker is needed."""
+        self.left_out: set[int] = set()
+        """The GPUs that stay with the main worker, because they stall or fail."""
+        self._pool = pool
+
+    @property
+    def worker(self) -> WorkerProcess | None:
+        return self.post.worker if self.post else None
+
+    def check(self, main: WorkerProcess | None, now: float) -> None:
+        stalled = main.stalled_calls(now) if main else []
+        if not any(call.call in NOT_THREAD_SAFE and call.alone for call in stalled):
+            self.stop()
+            return
+        self.post = self.post or Post()
+        self.left_out.update(call.gpu for call in stalled)
+        calls = self.worker.stalled_calls(now) if self.worker else []
+        if also_stalled := {call.gpu for call in calls} - {SYSTEM}:
+            self.left_out |= also_stalled
+            self._pool.end(self.post)
+
+    def stop(self) -> None:
+        if self.post:
+            self._pool.end(self.post)
+        self.post = None
+        self.left_out.clear()

@@ -1,0 +1,43 @@
+"""conda-forge's builds of Python. They are made for an old C library, and lack parts of `os`."""
+
+import hashlib
+import sys
+import tomllib
+import warnings
+
+from tests.repository import ROOT
+from tests.rig import tools
+
+OLDEST, USUAL, NEWEST = "3.11", "3.12", "3.15"
+ENV = {"PYTHONPATH": str(ROOT / "exporter")}
+"""They have our dependencies, and with this they run the checkout."""
+
+
+def conda_python(version):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["demo"]]
+    constraints = ROOT / "constraints.txt"
+    digest = hashlib.sha256(f"{requirements}{constraints.read_text()}".encode()).hexdigest()[:12]
+
+    def install(folder, make_python):
+        make_python(folder / "env")
+        pip = [sys.executable, "-m", "pip", "--python", folder / "env/bin/python", "install"]
+        tools.run([*pip, "--constraint", constraints, *requirements])
+
+    def from_conda(prefix):
+        tools.conda_create(prefix, f"python={version}")
+
+    if tools.conda() or version != USUAL:
+        name, make_python = f"conda-python-{version}", from_conda
+    else:
+        warnings.warn("no micromamba or conda: imitating conda-forge's Python", stacklevel=2)
+        name, make_python = "python-without-memfd", _imitation
+    folder = tools.cached(f"{name}-{digest}", lambda folder: install(folder, make_python))
+    return folder / "env/bin/python"
+
+
+def _imitation(prefix):
+    """This Python, less what conda-forge's lacks, so that `make test` does not need conda."""
+    tools.run([sys.executable, "-m", "venv", "--without-pip", prefix])
+    (site,) = prefix.glob("lib/python*/site-packages")
+    (site / "no_memfd.pth").write_text("import os; vars(os).pop('memfd_create', None)\n")
