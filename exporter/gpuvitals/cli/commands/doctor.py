@@ -17,6 +17,7 @@ from rich.live import Live
 
 from gpuvitals import logs
 from gpuvitals.cli import options
+from gpuvitals.cli.health_check import HealthCheck
 from gpuvitals.cli.options import option
 from gpuvitals.cli.values import Duration
 from gpuvitals.diagnosis.findings import CHECKS, HARDWARE
@@ -32,28 +33,6 @@ _EXIT_SECONDS = 0.75
 _WATCH_EVERY_SECONDS = 2
 
 
-class _HealthCheck(click.Command):
-    """Our own failures must not read as the node's: click's 2 and Python's 1 would."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.ClickException as error:
-            raise _Failure(error.format_message()) from error
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except click.ClickException as error:
-            raise _Failure(error.format_message()) from error
-        except Exception as error:
-            raise _Failure(f"could not check: {error!r}") from error
-
-
-class _Failure(click.ClickException):
-    exit_code = EXIT_CODES["unknown"]
-
-
 def _names(known: Collection[str]) -> Callable[[click.Context, click.Parameter, Any], set[str]]:
     spellings = {name.lower(): (name,) for name in known} | {"hardware": HARDWARE}
 
@@ -67,7 +46,7 @@ def _names(known: Collection[str]) -> Callable[[click.Context, click.Parameter, 
     return parse
 
 
-@click.command("doctor", cls=_HealthCheck)
+@click.command("doctor", cls=HealthCheck)
 @click.option(
     "--source",
     type=click.Choice(["auto", "exporter", "local"]),

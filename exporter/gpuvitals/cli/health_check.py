@@ -1,0 +1,29 @@
+"""For commands whose exit status is their answer."""
+
+from typing import Any
+
+import click
+
+_COULD_NOT_CHECK = 3
+
+
+class HealthCheck(click.Command):
+    """Our own failures must not read as the node's: click's 2 and Python's 1 would."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.ClickException as error:
+            raise _Failure(error.format_message()) from error
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:
+            raise _Failure(error.format_message()) from error
+        except Exception as error:
+            raise _Failure(f"could not check: {error!r}") from error
+
+
+class _Failure(click.ClickException):
+    exit_code = _COULD_NOT_CHECK

@@ -1,0 +1,1 @@
+"""`gpuvitals verify`: our readings beside those of nvidia-smi."""

@@ -1,0 +1,91 @@
+"""A file for a bug report: what NVML answered and what nvidia-smi said, with nobody named in it."""
+
+import copy
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from gpuvitals import __version__
+from gpuvitals.catalog import driver, gpu
+from gpuvitals.sources.gpus import reasons
+from gpuvitals.verify import nvidia_smi
+from gpuvitals.verify.compare import compared_paths
+from gpuvitals.verify.session import Evidence
+from gpuvitals.verify.state_file import GpuState
+
+FORMAT = 1
+_XML_PREFIX = "#| "
+# Any of these would end a value, start another line, or be expanded by the stand-in.
+_UNSAFE = re.compile(r"[^ -~]|[#{]")
+_PUBLIC_HEADINGS = ("driver_version", "cuda_version", "attached_gpus")
+
+
+class _Disguises:
+    """Gives each UUID and serial number an invented one, the same on both sides."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[str, str], int] = {}
+
+    def __call__(self, key: str, text: str) -> str:
+        if key not in ("uuid", "serial"):
+            return _UNSAFE.sub("?", text)
+        number = self._numbers.setdefault((key, text), len(self._numbers))
+        if key == "serial":
+            return f"{number:013}"
+        return f"{'MIG' if text.startswith('MIG') else 'GPU'}-00000000-0000-4000-8000-{number:012x}"
+
+
+def render(evidence: Evidence) -> str:
+    disguise = _Disguises()
+    parts = _heading(evidence), _state(evidence, disguise), _xml(evidence.report, disguise)
+    return "".join(f"{line}\n" for part in parts for line in part)
+
+
+def _heading(evidence: Evidence) -> Iterator[str]:
+    yield f"# gpuvitals capture, format {FORMAT}, by version {__version__}."
+    yield "# It is a state file for the NVML stand-in. UUIDs and serial numbers are invented."
+    yield f"# Result: {evidence.outcome.status}"
+    yield "# Each NVML call, with its count, its median seconds and its longest:"
+    for each in evidence.outcome.calls:
+        yield f"#   {each.call} {each.count} {each.median_seconds:.6f} {each.longest_seconds:.6f}"
+
+
+def _state(evidence: Evidence, disguise: _Disguises) -> Iterator[str]:
+    snapshot = evidence.snapshot
+    [(module, library, cuda)] = snapshot.family(driver.NVML_INFO)
+    major, _, minor = cuda.partition(".")
+    yield f"driver_version = {disguise('', module)}"
+    yield f"nvml_version = {disguise('', library)}"
+    yield f"cuda_version = {1000 * int(major) + 10 * int(minor) if cuda else ''}"
+    states = [GpuState(disguise) for _ in range(int(snapshot.value(driver.NVML_GPUS) or 0))]
+    yield f"gpus = {len(states)}"
+    for answer in evidence.answers:
+        if answer.gpu < len(states):
+            states[answer.gpu].take(answer)
+    hung = {index for index, _, reason in snapshot.family(gpu.ERROR) if reason == reasons.HUNG}
+    for index, state in enumerate(states):
+        keys = state.keys() | ({"hang": 1} if str(index) in hung else {})
+        yield from (f"gpu.{index}.{key} = {value}" for key, value in sorted(keys.items()))
+
+
+def _xml(report: nvidia_smi.SmiReport, disguise: _Disguises) -> Iterator[str]:
+    """Only what is known to be harmless stays, since a later driver may add any identifier."""
+    root = ElementTree.Element(report.root.tag)
+    for heading in _PUBLIC_HEADINGS:
+        if text := report.root.findtext(heading):
+            ElementTree.SubElement(root, heading).text = text
+    for original, values in zip(report.root.iterfind("gpu"), report.gpus, strict=True):
+        kept = compared_paths(values)
+        root.append(element := copy.deepcopy(original))
+        for each in element.iter():
+            each[:] = [child for child in each if child.tag not in nvidia_smi.LONG_LISTS]
+            each.attrib, each.tail = {}, None
+            each.text = None if len(each) else each.text
+        for path, leaf in list(nvidia_smi.leaves(element)):
+            if text := nvidia_smi.value_of(leaf):
+                public = path in kept or nvidia_smi.is_measure_or_state(text)
+                leaf.text = disguise(path, text) if public else "withheld"
+    ElementTree.indent(root)
+    yield "# nvidia-smi -q -x:"
+    for line in ElementTree.tostring(root, encoding="unicode").splitlines():
+        yield _XML_PREFIX + line

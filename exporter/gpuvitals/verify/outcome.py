@@ -1,0 +1,44 @@
+"""What a comparison found. `dataclasses.asdict` of an `Outcome` is `gpuvitals verify --json`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["agree", "differ", "unknown"]
+Result = Literal["agree", "differ", "not_judged", "only_nvidia_smi", "only_gpuvitals"]
+EXIT_CODES: dict[Status, int] = {"agree": 0, "differ": 1, "unknown": 3}
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ComparedReading:
+    name: str
+    result: Result
+    gpuvitals: float | str | None
+    nvidia_smi: float | str | None
+    unit: str = ""
+    tolerance: float | None = None
+    moves: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ComparedGpu:
+    gpu: str
+    """Our index, or the bus id of a GPU that only nvidia-smi has."""
+    readings: tuple[ComparedReading, ...]
+    not_exported: dict[str, str]
+    """nvidia-smi's values for which we have no metric, by their path in its XML."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CallTimes:
+    call: str
+    count: int
+    median_seconds: float
+    longest_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Outcome:
+    status: Status
+    summary: str
+    gpus: tuple[ComparedGpu, ...] = ()
+    calls: tuple[CallTimes, ...] = ()

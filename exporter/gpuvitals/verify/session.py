@@ -1,0 +1,113 @@
+"""Reads the node through both programs, and again while a reading that moves differs."""
+
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from gpuvitals.catalog import gpu
+from gpuvitals.diagnosis.findings.drivers import nvml_error
+from gpuvitals.diagnosis.words import count, listing
+from gpuvitals.nvml.messages import Answered, Timed
+from gpuvitals.settings import Settings
+from gpuvitals.snapshot import Snapshot
+from gpuvitals.sources.gpus import GpuSource, reasons
+from gpuvitals.sources.sampler import Sampler
+from gpuvitals.verify import nvidia_smi
+from gpuvitals.verify.compare import compare
+from gpuvitals.verify.nvidia_smi import CannotCheck, SmiReport
+from gpuvitals.verify.outcome import CallTimes, ComparedGpu, Outcome
+
+_INTERVAL = 0.2
+_WATCH_SECONDS = 1
+_MOST_ROUNDS = 4
+
+
+class Evidence(NamedTuple):
+    outcome: Outcome
+    snapshot: Snapshot
+    answers: list[Answered]
+    report: SmiReport
+
+
+def verify(seconds: float) -> Evidence:
+    """Raises `CannotCheck`."""
+    deadline = time.monotonic() + seconds
+    reports = [nvidia_smi.run(seconds)]
+    unused = Path(os.devnull)
+    settings = Settings(pipeline_dir=unused, state_dir=unused, interval=_INTERVAL)
+    with closing(GpuSource(settings, read_only=True, records=True)) as source:
+        sampler = Sampler([source], _INTERVAL)
+        snapshots: list[Snapshot] = []
+        while True:
+            snapshots += _watch(source, sampler, deadline)
+            gpus = tuple(compare(snapshots, reports))
+            doubtful = any(r.result == "differ" and r.moves for each in gpus for r in each.readings)
+            if not doubtful or len(reports) == _MOST_ROUNDS:
+                break
+            reports.append(nvidia_smi.run(max(1, deadline - time.monotonic())))
+        recorded = source.recorded()
+    calls = _call_times([each for each in recorded if isinstance(each, Timed)])
+    answers = [each for each in recorded if isinstance(each, Answered)]
+    return Evidence(_conclude(gpus, calls), snapshots[-1], answers, reports[-1])
+
+
+def _watch(source: GpuSource, sampler: Sampler, deadline: float) -> Iterator[Snapshot]:
+    """Snapshots, until every GPU that is up has been read a while after the first."""
+    until = None
+    while time.monotonic() < deadline:
+        snapshot = sampler.refresh()
+        error = nvml_error(snapshot)
+        if error and error != reasons.INITIALIZING:
+            raise CannotCheck(
+                f"nvidia-smi answers, but NVML is down ({error}): {reasons.advice(error)}."
+            )
+        if source.settled and not error and _all_have_a_state(snapshot):
+            yield snapshot
+            until = until or snapshot.timestamp + _WATCH_SECONDS
+            times = snapshot.family(gpu.LAST_REFRESH)
+            if all(times[device] > until for device, up in snapshot.family(gpu.UP).items() if up):
+                return
+        time.sleep(_INTERVAL)
+    raise CannotCheck("Not every GPU was read in time: try a longer --timeout.")
+
+
+def _all_have_a_state(snapshot: Snapshot) -> bool:
+    return all(labels[-1] != reasons.INITIALIZING for labels in snapshot.family(gpu.ERROR))
+
+
+def _call_times(calls: Sequence[Timed]) -> tuple[CallTimes, ...]:
+    by_name = defaultdict(list)
+    for name, seconds in calls:
+        by_name[name].append(seconds)
+    times = (
+        CallTimes(
+            call=name, count=len(each), median_seconds=median(each), longest_seconds=max(each)
+        )
+        for name, each in by_name.items()
+    )
+    return tuple(sorted(times, key=lambda each: -each.median_seconds))
+
+
+def _conclude(gpus: tuple[ComparedGpu, ...], calls: tuple[CallTimes, ...]) -> Outcome:
+    readings = [(each.gpu, reading) for each in gpus for reading in each.readings]
+    results = Counter(reading.result for _, reading in readings)
+    lacking = dict.fromkeys(r.name for _, r in readings if r.result == "only_nvidia_smi")
+    lack = f" Only nvidia-smi has {listing(list(lacking))}." if lacking else ""
+    if results["differ"]:
+        places = defaultdict(list)
+        for index, reading in readings:
+            if reading.result == "differ":
+                places[reading.name].append(index)
+        names = [f"{name} (GPU {', '.join(indexes)})" for name, indexes in places.items()]
+        summary = f"{listing(names)}. {count(results['agree'], 'other reading')} matched.{lack}"
+        return Outcome(status="differ", summary=summary, gpus=gpus, calls=calls)
+    # Names alone do not show that a single measurement is right.
+    if not any(r.result == "agree" and r.tolerance is not None for _, r in readings):
+        raise CannotCheck("nvidia-smi's output has no reading that we know and have.")
+    summary = f"{count(results['agree'], 'reading')} of {count(len(gpus), 'GPU')} matched.{lack}"
+    return Outcome(status="agree", summary=summary, gpus=gpus, calls=calls)
