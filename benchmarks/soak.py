@@ -1,7 +1,9 @@
 """`make soak`: worker churn, random GPU faults and several scrapers, at a short interval."""
 
 import gzip
+import os
 import random
+import signal
 import threading
 import time
 from collections import Counter
@@ -27,20 +29,43 @@ PARTS = 4
 SCRAPERS = 4
 SCRAPE_SECONDS = 0.2
 LONGEST_FAULT_SECONDS = 20
-# Each is a key of the stand-in, its faulty value, and its healthy one.
+# Less than the scrapers' own time limit.
+LONGEST_FREEZE_SECONDS = 8
+
+
+class Fault(NamedTuple):
+    lines: tuple[str, ...]
+    """For the stand-in. All but the one-shot ones are then undone."""
+    may_be_down: int
+    """How many GPUs it may cost."""
+    healthy: str = "0"
+
+
+IN_THE_KERNEL = "lock = read-write", "latency_mode = spin"
+FREEZE = Fault((), 0)
 FAULTS = (
-    ("gpu.{gpu}.error", "15", "0"),
-    ("gpu.{gpu}.hang", "1", "0"),
-    ("gpu.{gpu}.crash", "segv", "0"),
-    ("gpu.{gpu}.temperature", "644245923", "59"),
-    ("gpu.{gpu}.clock_reasons", "0x68", "0x0"),
-    ("gpu.{gpu}.fail.nvmlDeviceGetFieldValues", "999", "0"),
-    ("gpu.{gpu}.xid", "48", None),
-    ("crash_once", "segv", None),
-    ("hang", "1", "0"),
-    ("latency_us", "5000", "0"),
-    ("gpus", "7", "8"),
+    Fault(("gpu.{gpu}.error = 15",), 1),
+    Fault(("gpu.{gpu}.hang = 1",), 1),
+    Fault(("gpu.{gpu}.hang.nvmlDeviceGetFieldValues = 1",), 1),
+    Fault(("gpu.{gpu}.hang.nvmlGpmSampleGet = 1",), 1),
+    # A list that is already on its way when the GPU stalls blocks the whole driver.
+    Fault((*IN_THE_KERNEL, "gpu.{gpu}.hang = 1"), 8, healthy=""),
+    Fault(("gpu.{gpu}.crash = segv",), 8),
+    Fault(("gpu.{gpu}.temperature = 644245923",), 0, healthy="59"),
+    Fault(("gpu.{gpu}.clock_reasons = 0x68",), 0),
+    Fault(("gpu.{gpu}.fail.nvmlDeviceGetFieldValues = 999",), 0),
+    Fault(("gpu.{gpu}.fields_untyped = 1",), 0),
+    Fault(("gpu.{gpu}.fail.nvmlDeviceRegisterEvents = 999", "fail.nvmlEventSetWait_v2 = 999"), 0),
+    Fault(("gpu.{gpu}.xid = 48",), 0),
+    Fault(("crash_once = segv",), 8),
+    Fault(("hang = 1",), 8),
+    Fault(("latency_us = 5000",), 0),
+    Fault(("latency_us = 250000",), 0),
+    Fault(("latency_us = 20000", "lock = exclusive"), 0),
+    Fault(("gpus = 7",), 1, healthy="8"),
+    FREEZE,
 )
+_ONE_SHOT = ("xid", "crash_once")
 _TOTALS = {name for name, metric in METRICS.items() if metric.kind == "counter"} | {
     f"{name}_{part}"
     for name, metric in METRICS.items()
@@ -64,7 +89,7 @@ ALLOWED_GROWTH = Footprint(heap_mib=2, threads=1, descriptors=3, files=3)
 @click.option("--duration", type=Duration(60), default="20m", show_default=True)
 @click.option("--seed", default=0, show_default=True)
 def main(duration: float, seed: int) -> None:
-    """Exits with 1 if a scrape fails, a total falls or is lost, or the exporter grows."""
+    """Exits with 1 if a scrape fails, a total falls or is lost, a sound GPU is down, or it grows."""
     problems: list[str] = []
     footprints: list[Footprint] = []
     faults, stop = 0, threading.Event()
@@ -76,7 +101,7 @@ def main(duration: float, seed: int) -> None:
                 chance, start = random.Random(seed), time.monotonic()
                 for part in range(1, PARTS + 1):
                     while time.monotonic() < start + duration * part / PARTS:
-                        _play_a_fault(node, chance)
+                        problems += _play_a_fault(node, chance)
                         faults += 1
                     footprints.append(_settled_footprint(node))
                 churn.tell()
@@ -85,6 +110,8 @@ def main(duration: float, seed: int) -> None:
             finally:
                 stop.set()
         restarts = Scrape(node.text()).by("reason", "nvml_worker_restarts_total")
+        if "nvml-standin:" in node.process.log:
+            problems.append(f"the stand-in complained:\n{node.process.log}")
         if "Traceback" in node.process.log:
             problems.append(f"the exporter logged a traceback:\n{node.process.log}")
 
@@ -118,19 +145,35 @@ def _scrape(node: Node, stop: threading.Event, problems: list[str]) -> int:
     return scrapes
 
 
-def _play_a_fault(node: Node, chance: random.Random) -> None:
-    key, faulty, healthy = chance.choice(FAULTS)
-    key = key.format(gpu=chance.randrange(8))
-    node.standin.append(f"{key} = {faulty}")
-    time.sleep(chance.uniform(0, LONGEST_FAULT_SECONDS if healthy else 3))
-    if healthy:
-        node.standin.append(f"{key} = {healthy}")
-    wait_for(
-        lambda: list(Scrape(node.text()).by("uuid", "gpu_up").values()) == [1] * 8,
-        timeout=35,
-        interval=0.5,
-        what=f"all GPUs to be back after {key} = {faulty}",
-    )
+def _play_a_fault(node: Node, chance: random.Random) -> list[str]:
+    fault, gpu = chance.choice(FAULTS), chance.randrange(8)
+    lines = [line.format(gpu=gpu) for line in fault.lines]
+    keys = [key for line in lines if not (key := line.split()[0]).endswith(_ONE_SHOT)]
+    name = "; ".join(lines) or "a freeze"
+    if fault is FREEZE:
+        _freeze(node.pids[: chance.choice([1, None])], chance.uniform(0, LONGEST_FREEZE_SECONDS))
+    node.standin.append(*lines)
+    seconds = chance.uniform(0, LONGEST_FAULT_SECONDS if keys else 3)
+    most_down = max(_states(node).count(0) for _ in ticks(0.5, seconds))
+    node.standin.append(*(f"{key} = {fault.healthy}" for key in keys))
+    wait_for(lambda: _states(node) == [1] * 8, 35, 0.5, f"all GPUs to be back after {name}")
+    return [f"{most_down} GPUs were down under {name}"] if most_down > fault.may_be_down else []
+
+
+def _states(node: Node) -> list[float]:
+    return list(Scrape(node.text()).by("uuid", "gpu_up").values())
+
+
+def _freeze(pids: list[int], seconds: float) -> None:
+    try:
+        for pid in pids:
+            with suppress(ProcessLookupError):  # a spare worker may just have ended
+                os.kill(pid, signal.SIGSTOP)
+        time.sleep(seconds)
+    finally:
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
 
 
 def _settled_footprint(node: Node) -> Footprint:

@@ -1,0 +1,20 @@
+"""pynvml's wrappers beside hand-written calls: where would going around them pay?"""
+
+import json
+import tempfile
+from collections.abc import Iterator
+
+from benchmarks.partner import partner
+from benchmarks.results import Row, heading, ratio
+from tests.rig.standin import StandIn
+
+
+def rows() -> Iterator[Row]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        partner("wrappers", env=StandIn(folder).env) as run,
+    ):
+        times = json.loads(run.communicate()[0])
+    yield heading("NVML calls of one refresh of 8 GPUs", "By hand", "pynvml")
+    yield ratio("Six getters each, where we use pynvml", "µs", *times["getters"])
+    yield ratio("A batch of 20 fields each, where we do not", "µs", *times["fields"])
