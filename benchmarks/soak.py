@@ -89,7 +89,7 @@ ALLOWED_GROWTH = Footprint(heap_mib=2, threads=1, descriptors=3, files=3)
 @click.option("--duration", type=Duration(60), default="20m", show_default=True)
 @click.option("--seed", default=0, show_default=True)
 def main(duration: float, seed: int) -> None:
-    """Exits with 1 if a scrape fails, a total falls or is lost, a sound GPU is down, or it grows."""
+    """Exits with 1 if a scrape fails, a total falls or is lost, a sound GPU is down or it grows."""
     problems: list[str] = []
     footprints: list[Footprint] = []
     faults, stop = 0, threading.Event()

@@ -24,7 +24,7 @@ class Gpu(NamedTuple):
     up: bool
     simulated: bool
     timestamp: float | None
-    """When the driver last answered for it, in seconds since the epoch."""
+    """When these readings of it were begun, in seconds since the epoch."""
     utilization_ratio: float | None
     memory_used_bytes: int | None
     memory_free_bytes: int | None
@@ -53,7 +53,7 @@ class Gpus(Sequence[Gpu]):
 
     @property
     def age(self) -> float | None:
-        """Seconds since the exporter took these readings, or None if there is no exporter."""
+        """Seconds since the oldest of these readings was taken, or None if there is no exporter."""
         return None if self._taken is None else max(monotonic() - self._taken, 0.0)
 
     @overload

@@ -45,5 +45,8 @@ def encode(draft: Draft, interval: float) -> bytes:
     if not rows:
         causes = [reason for (reason,), on in draft.family(driver.NVML_ERROR).items() if on]
         error = f"the exporter has no GPU readings: {causes[0] if causes else 'none found yet'}"
-    times = {"monotonic": draft.monotonic, "due": time.monotonic() + interval}
+    # On a slow driver, the readings are older than the snapshot.
+    ups, taken = draft.family(gpu.UP), draft.family(gpu.LAST_REFRESH).items()
+    age = max([0, *(draft.timestamp - when for labels, when in taken if ups.get(labels))])
+    times = {"monotonic": draft.monotonic - age, "due": time.monotonic() + interval}
     return _encode({**times, "error": error, "gpus": rows}).encode()
