@@ -200,7 +200,7 @@ def _load(setup: Setup, calls: Calls) -> Library:
         return DriverLibrary(calls)
     factory, argument = setup.simulation
     module, _, name = factory.partition(":")
-    library: Library = getattr(importlib.import_module(module), name)(argument)
+    library: Library = getattr(importlib.import_module(module), name)(argument, calls)
     return library
 
 

@@ -18,6 +18,7 @@ from gpuvitals.demo.node import (
     uuid_of,
 )
 from gpuvitals.demo.script import Script
+from gpuvitals.nvml.calls import Calls
 from gpuvitals.nvml.library import NO_INSTANCE, Answer, Code, FieldId, NvmlError, RunningProcess
 
 _K = TypeVar("_K")
@@ -33,7 +34,8 @@ _NEW_FIELDS = {230, 269, 270, 271}
 class SimulatedLibrary:
     """A `gpuvitals.nvml.library.Library` that plays a script, given as its JSON."""
 
-    def __init__(self, script: str) -> None:
+    def __init__(self, script: str, calls: Calls | None = None) -> None:
+        self._make = (calls or Calls()).make
         self._script = Script.loads(script)
         first_start = self._script.start()
         self._node = self._script.node()
@@ -51,6 +53,12 @@ class SimulatedLibrary:
             if time.monotonic() - self._node.gpus[0].now > _FRAME_SECONDS:
                 self._node = self._script.node()
             return self._node
+
+    def call(self) -> Node:
+        """Counted and timed as a call to the driver is."""
+        self.calls += 1
+        node: Node = self._make("simulated", self.node)
+        return node
 
     def driver_version(self) -> bytes:
         return self._node.driver_version.encode()
@@ -90,8 +98,7 @@ class SimulatedGpu:
         self._numbers: Mapping[answers.Call, Sequence[int]] = {}
 
     def gpu(self) -> Gpu:
-        self._library.calls += 1
-        gpu = self._library.node().gpus[self._index]
+        gpu = self._library.call().gpus[self._index]
         if gpu.lost:
             raise NvmlError(Code.GPU_IS_LOST)
         return gpu
