@@ -1,5 +1,7 @@
 """`gpuvitals.gpus()`: the exporter's readings, with no call to the driver."""
 
+import pytest
+
 from tests.rig.waiting import wait_for
 
 READ = "[gpu._asdict() for gpu in gpuvitals.gpus()]"
@@ -45,3 +47,14 @@ def test_it_says_why_an_exporter_has_no_gpus(serve, standin, app):
     serve(standin=standin("h100x8", "init_error = 9"))
     program = app()
     wait_for(lambda: program.get(STATE)[2].endswith("no GPU readings: driver_not_loaded"))
+
+
+def test_on_a_slow_driver_the_age_is_that_of_the_readings(serve, standin, app):
+    nvml = standin("h100x8", "gpus = 1")
+    program = app(env=nvml.env)
+    serve(standin=nvml)
+    wait_for(lambda: program.get(STATE)[0])
+    nvml.append("latency_us = 500000")
+    ages = "(found := gpuvitals.gpus()).age, time.time() - found[0].timestamp"
+    age, by_timestamp = wait_for(lambda: (both := program.get(ages))[1] > 4 and both)
+    assert age == pytest.approx(by_timestamp, abs=0.5)
