@@ -2,9 +2,14 @@
 
 import subprocess
 import sys
+import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from gpuvitals.nvml import calls
+from gpuvitals.nvml.library import Code, NvmlError
 from tests.gpus.watching import (
     QUICK,
     all_up,
@@ -104,6 +109,40 @@ def test_nothing_takes_the_write_lock_while_a_gpu_holds_the_read_lock(serve, sta
     scrape = within(5, exporter, lambda new: len(new.samples("gpu_processes")) == 8)
     assert len(scrape.samples("gpu_memory_temperature_celsius")) == 8
     assert scrape.samples("nvml_fallback") == []
+
+
+def test_a_list_also_waits_for_a_stall_that_begins_while_it_is_waiting(monkeypatch):
+    gate = calls.Calls()
+    entered, released = threading.Semaphore(0), threading.Semaphore(0)
+
+    def call():
+        entered.release()
+        released.acquire()
+
+    def other_gpu():
+        gate.adopt_thread(1)
+        for _ in range(2):
+            gate.make("nvmlDeviceGetClockInfo", call)
+
+    def first_pause_of_the_list(_):
+        clock.sleep = time.sleep
+        released.release()
+        entered.acquire()
+
+    for index in (0, 1):
+        gate.begin(index, time.monotonic())
+    gate.adopt_thread(0)
+    other = threading.Thread(target=other_gpu, daemon=True)
+    other.start()
+    entered.acquire()
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=first_pause_of_the_list)
+    monkeypatch.setattr(calls, "time", clock)
+    monkeypatch.setattr(calls, "_IDLE_WAIT_SECONDS", 60)
+    with pytest.raises(NvmlError) as refusal:
+        gate.make("nvmlDeviceGetComputeRunningProcesses_v3", list)
+    assert refusal.value.code == Code.POSTPONED
+    released.release()
+    other.join()
 
 
 def test_a_start_that_blocks_the_others_is_not_made_again(serve, standin):

@@ -17,6 +17,7 @@ from gpuvitals.nvml.messages import HUNG_SECONDS, SYSTEM, Progress, StalledCall,
 
 _LONGEST_HUNG_SECONDS = 20
 _POLL_SECONDS = 0.01
+_IDLE_WAIT_SECONDS = 0.1
 _SLOW_CALL_SECONDS = 0.01
 _YIELD_SECONDS = 0.001
 _FEWEST_STEPS, _MOST_STEPS = 8, 32
@@ -144,11 +145,18 @@ class Calls:
                     caller.moved = max(caller.moved, call.started)
 
     def _wait_for_calls_under_way(self) -> None:
-        """Any of them may be the start of a stall."""
-        arrived = time.monotonic()
+        """Any of them may be the start of a stall, and so may those that begin meanwhile.
+
+        A slow driver is never idle, so after a while only the older calls need to have returned.
+        """
+        arrived = counted = time.monotonic()
         while not self.any_stalled:
-            if all(call.started > arrived for _, call in self._under_way()):
+            if not (under_way := self._under_way()):
                 return
+            if all(call.started > counted for _, call in under_way):
+                counted = time.monotonic()
+                if counted - arrived > _IDLE_WAIT_SECONDS:
+                    return
             time.sleep(_POLL_SECONDS)
         raise NvmlError(Code.POSTPONED)
 

@@ -4,6 +4,7 @@ NVML's start wants that lock for writing, as a process list does, and would bloc
 """
 
 from gpuvitals.sources.gpus.pool import Pool, Post
+from gpuvitals.sources.gpus.process import WorkerProcess
 
 
 class StartGuard:
@@ -13,19 +14,19 @@ class StartGuard:
 
     def check(self, main: Post, posts: list[Post], now: float) -> bool:
         """Whether a worker may start beside the main one. Ends those whose start blocks it."""
-        reader = main.worker
-        stalled_since = (
-            [reader.asked[call.gpu] for call in reader.stalled_calls(now)] if reader else []
-        )
-        if not stalled_since:
+        if main.worker and main.worker.stalled_calls(now):
+            # A holder of the lock that sleeps does not look like one, and shows only by this.
+            for post in posts:
+                if post is not main and post.worker and _blocks(post.worker, main.worker, now):
+                    self._pool.end(post)
+                    self._start_has_blocked = True
+        else:
             self._start_has_blocked = False
-        # A holder of the lock that sleeps does not look like one, and shows only by this.
-        for post in posts:
-            starting = (
-                post.worker if post is not main and post.worker and not post.worker.census else None
-            )
-            if starting and len(stalled_since) > 1 and max(stalled_since) > starting.started:
-                self._pool.end(post)
-                self._start_has_blocked = True
         stalled = (call for post in posts if post.worker for call in post.worker.progress.stalled)
         return not (self._start_has_blocked or any(call.in_kernel for call in stalled))
+
+
+def _blocks(other: WorkerProcess, main: WorkerProcess, now: float) -> bool:
+    """Whether the other worker is still starting, and a further call has stalled since it began."""
+    _, *further = sorted(main.asked[call.gpu] for call in main.stalled_calls(now))
+    return other.census is None and any(since > other.started for since in further)
