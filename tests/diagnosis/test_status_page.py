@@ -158,4 +158,5 @@ def test_a_slow_driver_is_named_and_old_readings_say_their_age(visit, serve, sta
     expect(page.locator(".gpu .age")).to_have_count(0)
     gpus.append("latency_us = 400000")
     expect(page.locator(".finding")).to_contain_text("The driver is slow")
+    expect(page.get_by_text("Perhaps", exact=True)).to_be_visible()
     expect(page.locator(".gpu .age").first).to_have_text(re.compile(r"Read \d+ s ago"))

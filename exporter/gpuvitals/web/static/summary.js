@@ -47,6 +47,9 @@ function answer(diagnosis, names, bounds) {
   if (verdict && findings.every(symptom)) {
     return [first?.severity ?? "limited", "Yes", `${BOUNDS[verdict.bound]} at ${verdict.bottleneck}, in ${pipelineName(verdict)}.`];
   }
+  if (findings.length === 1 && first.alert === "GpuDriverSlow") {
+    return [first.severity, "Perhaps", "Its driver is slow to answer, which need not slow a job."];
+  }
   if (first) {
     const place = first.labels.gpu ? ` on GPU ${first.labels.gpu}` : "";
     const others = findings.length > 1 ? `, and ${count(findings.length - 1, "other finding")}` : "";
