@@ -21,11 +21,11 @@ def conda_python(version):
 
     def install(folder, make_python):
         make_python(folder / "env")
-        pip = [sys.executable, "-m", "pip", "--python", folder / "env/bin/python", "install"]
+        pip = [folder / "env/bin/python", "-m", "pip", "install"]
         tools.run([*pip, "--constraint", constraints, *requirements])
 
     def from_conda(prefix):
-        tools.conda_create(prefix, f"python={version}")
+        tools.conda_create(prefix, f"python={version}", "pip")
 
     if tools.conda() or version != USUAL:
         name, make_python = f"conda-python-{version}", from_conda
@@ -38,6 +38,6 @@ def conda_python(version):
 
 def _imitation(prefix):
     """This Python, less what conda-forge's lacks, so that `make test` does not need conda."""
-    tools.run([sys.executable, "-m", "venv", "--without-pip", prefix])
+    tools.run([sys.executable, "-m", "venv", prefix])
     (site,) = prefix.glob("lib/python*/site-packages")
     (site / "no_memfd.pth").write_text("import os; vars(os).pop('memfd_create', None)\n")

@@ -94,11 +94,11 @@ def conda():
     return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
 
 
-def conda_create(prefix, package):
+def conda_create(prefix, *packages):
     if not (installer := conda()):
-        raise RuntimeError(f"the tests need micromamba or conda on PATH, to fetch {package}")
+        raise RuntimeError(f"the tests need micromamba or conda on PATH, to fetch {packages[0]}")
     channel = ["--override-channels", "--channel=conda-forge"]
-    run([installer, "create", "--yes", *channel, "--prefix", prefix, package])
+    run([installer, "create", "--yes", *channel, "--prefix", prefix, *packages])
 
 
 def program(name, package=None):
