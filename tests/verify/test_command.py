@@ -84,13 +84,22 @@ def test_a_gpu_that_one_side_lacks_is_a_difference(verify, standin, smi):
     assert (done.returncode, differing(done)) == (1, missing)
 
 
-def test_warnings_bad_bytes_and_new_words_do_not_hide_the_rest(verify, node, smi):
-    changes = {"processes/process_info/process_name": "\udcff", "gpu_recovery_action": "Pray"}
-    output = f"\ufeff{document(changes=changes)}\nWARNING: infoROM is corrupted".replace(
-        "\n", "\r\n"
-    )
-    done = verify(node, smi(output, then="exit 14"), "--json")
-    assert (done.returncode, results(done)["recovery_action"]) == (0, "not_judged")
+def test_warnings_and_odd_process_names_do_not_hide_the_readings(verify, node, smi):
+    named = document().replace("secret_project", "\udcff\x01 a&b <c>")
+    output = f"\ufeff{named}\nWARNING: infoROM is corrupted".replace("\n", "\r\n")
+    done = verify(node, smi(output, then="exit 14"))
+    assert done.returncode == 0
+    assert done.stdout.endswith("status 14: WARNING: infoROM is corrupted\n")
+
+
+@pytest.mark.parametrize("text", ["GPU requires reset", "Unknown Error", "138 F"])
+def test_a_value_that_cannot_be_read_is_no_agreement(verify, node, smi, tmp_path, text):
+    output = document(changes={"temperature/gpu_temp": text})
+    done = verify(node, smi(output), "--json", "--save", tmp_path / "capture")
+    assert (done.returncode, results(done)["temperature_celsius"]) == (3, "unreadable")
+    assert results(done)["power_watts"] == "agree"
+    assert "cannot be read for temperature_celsius (GPU 1)" in json.loads(done.stdout)["summary"]
+    assert (tmp_path / "capture").exists()
 
 
 @pytest.mark.parametrize(

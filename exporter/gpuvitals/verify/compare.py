@@ -114,7 +114,9 @@ def _compare_numbers(
     tolerance = None
     if not ours or not said:
         result: Result = "only_gpuvitals" if ours else "only_nvidia_smi"
-    elif not theirs or math.isinf(pair.tolerance.amount):
+    elif not theirs:
+        result = "unreadable"
+    elif math.isinf(pair.tolerance.amount):
         result = "not_judged"
     else:
         closest = min(product(ours, theirs), key=lambda both: abs(both[0] - both[1]))

@@ -10,6 +10,8 @@ from xml.etree.ElementTree import Element
 
 # nvidia-smi prints some warnings around the document.
 _DOCUMENT = re.compile(r"<nvidia_smi_log\b.*</nvidia_smi_log>", re.DOTALL)
+# A program chooses its own name, which could break the XML, and no reading depends on it.
+_PROCESS_NAME = re.compile(r"(?<=<process_name>).*?(?=</process_name>)", re.DOTALL)
 _NO_VALUE = re.compile(r"|\[?(N/A|Not Supported|Insufficient Permissions|.*deprecated)\]?", re.I)
 _QUANTITY = re.compile(r"P?(-?\d+(?:\.\d+)?) ?(\S*)")
 _UNITS = {
@@ -48,6 +50,8 @@ class SmiReport(NamedTuple):
     root: Element
     gpus: list[dict[str, str]]
     """Each GPU's values that are not N/A, by path: `temperature/gpu_temp`."""
+    failure: str = ""
+    """A sentence, if nvidia-smi printed all this and still failed, as for a corrupt infoROM."""
 
 
 def run(seconds: float) -> SmiReport:
@@ -69,19 +73,20 @@ def run(seconds: float) -> SmiReport:
         raise CannotCheck(f"nvidia-smi did not end within {seconds:.0f} s.") from None
     finally:
         process.kill()  # and no wait, since one that is stuck in the driver does not die
-    if document := _DOCUMENT.search(output):
-        return parse(document[0])
+    document, failure = _DOCUMENT.search(output), ""
     if process.returncode:
-        said = (complaints.strip() or output.strip()).partition("\n")[0][:200]
-        raise CannotCheck(
-            f"nvidia-smi failed with status {process.returncode}: {said or 'no output'}"
-        )
-    raise CannotCheck("nvidia-smi's output cannot be read: it has no whole nvidia_smi_log element.")
+        said = complaints.strip() or _DOCUMENT.split(output)[-1].strip() or "no message"
+        failure = f"nvidia-smi failed with status {process.returncode}: {said.splitlines()[0]:.200}"
+    if document:
+        return parse(document[0])._replace(failure=failure)
+    raise CannotCheck(
+        failure or "nvidia-smi's output cannot be read: it has no whole nvidia_smi_log element."
+    )
 
 
 def parse(document: str) -> SmiReport:
     try:
-        root = ElementTree.fromstring(document)
+        root = ElementTree.fromstring(_PROCESS_NAME.sub("", document))
     except ElementTree.ParseError as error:
         raise CannotCheck(f"nvidia-smi's output cannot be read: {error}.") from error
     shared = {"driver_version": version} if (version := root.findtext("driver_version")) else {}

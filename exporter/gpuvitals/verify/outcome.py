@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Status = Literal["agree", "differ", "unknown"]
-Result = Literal["agree", "differ", "not_judged", "only_nvidia_smi", "only_gpuvitals"]
+Result = Literal["agree", "differ", "not_judged", "unreadable", "only_nvidia_smi", "only_gpuvitals"]
 EXIT_CODES: dict[Status, int] = {"agree": 0, "differ": 1, "unknown": 3}
 
 

@@ -20,6 +20,7 @@ _RESULTS: dict[Result, tuple[str, str]] = {
     "agree": ("ok", ""),
     "differ": ("DIFFER", "bold red"),
     "not_judged": ("not judged", "dim"),
+    "unreadable": ("unreadable", "yellow"),
     "only_nvidia_smi": ("we lack it", "yellow"),
     "only_gpuvitals": ("only ours", "dim"),
 }

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -20,7 +20,7 @@ from gpuvitals.sources.sampler import Sampler
 from gpuvitals.verify import nvidia_smi
 from gpuvitals.verify.compare import compare
 from gpuvitals.verify.nvidia_smi import CannotCheck, SmiReport
-from gpuvitals.verify.outcome import CallTimes, ComparedGpu, Outcome
+from gpuvitals.verify.outcome import CallTimes, ComparedGpu, Outcome, Result, Status
 
 _INTERVAL = 0.2
 _WATCH_SECONDS = 1
@@ -53,7 +53,10 @@ def verify(seconds: float) -> Evidence:
         recorded = source.recorded()
     calls = _call_times([each for each in recorded if isinstance(each, Timed)])
     answers = [each for each in recorded if isinstance(each, Answered)]
-    return Evidence(_conclude(gpus, calls), snapshots[-1], answers, reports[-1])
+    status, summary = _conclude(gpus)
+    summary = f"{summary} {reports[-1].failure}".strip()
+    outcome = Outcome(status=status, summary=summary, gpus=gpus, calls=calls)
+    return Evidence(outcome, snapshots[-1], answers, reports[-1])
 
 
 def _watch(source: GpuSource, sampler: Sampler, deadline: float) -> Iterator[Snapshot]:
@@ -93,21 +96,28 @@ def _call_times(calls: Sequence[Timed]) -> tuple[CallTimes, ...]:
     return tuple(sorted(times, key=lambda each: -each.median_seconds))
 
 
-def _conclude(gpus: tuple[ComparedGpu, ...], calls: tuple[CallTimes, ...]) -> Outcome:
-    readings = [(each.gpu, reading) for each in gpus for reading in each.readings]
-    results = Counter(reading.result for _, reading in readings)
-    lacking = dict.fromkeys(r.name for _, r in readings if r.result == "only_nvidia_smi")
+def _conclude(gpus: tuple[ComparedGpu, ...]) -> tuple[Status, str]:
+    readings = [reading for each in gpus for reading in each.readings]
+    agreed = [reading for reading in readings if reading.result == "agree"]
+    lacking = dict.fromkeys(each.name for each in readings if each.result == "only_nvidia_smi")
     lack = f" Only nvidia-smi has {listing(list(lacking))}." if lacking else ""
-    if results["differ"]:
-        places = defaultdict(list)
-        for index, reading in readings:
-            if reading.result == "differ":
-                places[reading.name].append(index)
-        names = [f"{name} (GPU {', '.join(indexes)})" for name, indexes in places.items()]
-        summary = f"{listing(names)}. {count(results['agree'], 'other reading')} matched.{lack}"
-        return Outcome(status="differ", summary=summary, gpus=gpus, calls=calls)
+    rest = f"{count(len(agreed), 'other reading')} matched.{lack}"
+    if differing := _named(gpus, "differ"):
+        return "differ", f"{differing}. {rest}"
+    if unreadable := _named(gpus, "unreadable"):
+        return "unknown", f"nvidia-smi's value cannot be read for {unreadable}. {rest}"
     # Names alone do not show that a single measurement is right.
-    if not any(r.result == "agree" and r.tolerance is not None for _, r in readings):
+    if all(reading.tolerance is None for reading in agreed):
         raise CannotCheck("nvidia-smi's output has no reading that we know and have.")
-    summary = f"{count(results['agree'], 'reading')} of {count(len(gpus), 'GPU')} matched.{lack}"
-    return Outcome(status="agree", summary=summary, gpus=gpus, calls=calls)
+    return "agree", f"{count(len(agreed), 'reading')} of {count(len(gpus), 'GPU')} matched.{lack}"
+
+
+def _named(gpus: tuple[ComparedGpu, ...], result: Result) -> str:
+    """The readings with that result, each with its GPUs. Empty if there are none."""
+    places = defaultdict(list)
+    for each in gpus:
+        for reading in each.readings:
+            if reading.result == result:
+                places[reading.name].append(each.gpu)
+    names = [f"{name} (GPU {', '.join(indexes)})" for name, indexes in places.items()]
+    return listing(names) if names else ""
