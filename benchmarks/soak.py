@@ -48,7 +48,8 @@ FAULTS = (
     Fault(("gpu.{gpu}.hang = 1",), 1),
     Fault(("gpu.{gpu}.hang.nvmlDeviceGetFieldValues = 1",), 1),
     Fault(("gpu.{gpu}.hang.nvmlGpmSampleGet = 1",), 1),
-    # A list that is already on its way when the GPU stalls blocks the whole driver.
+    Fault((*IN_THE_KERNEL, "gpu.{gpu}.hang.nvmlDeviceGetClockInfo = 1"), 1, healthy=""),
+    # If the call that hangs is the GPU's own process list, it blocks the whole driver.
     Fault((*IN_THE_KERNEL, "gpu.{gpu}.hang = 1"), 8, healthy=""),
     Fault(("gpu.{gpu}.crash = segv",), 8),
     Fault(("gpu.{gpu}.temperature = 644245923",), 0, healthy="59"),
