@@ -17,7 +17,8 @@ GIB = 1 << 30
 # What an H100 under Slurm lacks, and what only a fault brings.
 NOT_WHEN_HEALTHY = (
     "fan_speed|retired_pages|kubelet"
-    "|_error$|stalled_first|_last_timestamp|nvml_fallback|call_errors|dropped|skipped|debug_setting"
+    "|stalled_first|gpus_awaited"
+    "|_error$|_last_timestamp|nvml_fallback|call_errors|dropped|skipped|debug_setting"
 )
 
 

@@ -7,8 +7,10 @@ import time
 
 import pytest
 
+from gpuvitals.sources.gpus.inventory import Inventory
 from tests.gpus.watching import all_up, reason, restarts, started, throughout, up, within
 from tests.rig.exporter import GPUVITALS
+from tests.rig.waiting import wait_for
 
 
 def none_down(scrape):
@@ -66,6 +68,53 @@ def test_when_it_turns_slow_readings_are_never_older_than_they_say(serve, standi
     now = scrape.value("last_refresh_timestamp_seconds")
     assert now - scrape.value("gpu_last_refresh_timestamp_seconds", gpu=0) > 3
     assert alerts(exporter) == ["GpuDriverSlow"]
+
+
+def test_a_node_is_not_healthy_while_a_gpu_is_still_unread(serve, standin):
+    node = standin("h100x8", "gpu.3.latency_us = 500000")
+    exporter = serve(standin=node)
+    scrape = exporter.scrape_until(lambda scrape: len(up(scrape)) == 7)
+    assert scrape.value("nvml_gpus_awaited") == 1
+    doctor = [*GPUVITALS, "doctor", "--url", exporter.url, "--fail-on=critical"]
+    wait_for(lambda: alerts(exporter) == ["GpuDriverSlow"])
+    done = subprocess.run(doctor, text=True, capture_output=True)
+    assert done.returncode == 3
+    assert done.stdout.endswith("Not every GPU has answered yet.\n")
+
+    node.append("gpu.3.latency_us = 0")
+    assert exporter.scrape_until(all_up).samples("nvml_gpus_awaited") == []
+    wait_for(lambda: subprocess.run(doctor, capture_output=True).returncode == 0)
+
+
+def test_gpus_that_are_slow_to_open_beside_hung_ones_are_no_fault_of_the_driver(serve, standin):
+    node = standin()
+    exporter = started(serve, node)
+    node.append("crash_once = segv", "init_error = 9")
+    exporter.scrape_until(lambda scrape: reason(scrape) == "driver_not_loaded")
+    node.append("latency_us = 250000", "gpu.3.hang = 1", "gpu.5.hang = 1", "init_error = 0")
+    exporter.scrape_until(lambda scrape: scrape.value("nvml_up"))
+
+    def only_those(scrape):
+        hung = scrape.by("gpu", "gpu_error", reason="hung")
+        return scrape.value("nvml_up") == 1 and hung.keys() <= {"3", "5"}
+
+    scrape = within(45, exporter, lambda scrape: sum(up(scrape).values()) == 6, always=only_those)
+    assert scrape.by("gpu", "gpu_error", reason="hung") == {"3": 1, "5": 1}
+
+
+@pytest.mark.parametrize(("main", "expected"), [(True, "initializing"), (False, "hung")])
+def test_a_gpu_whose_calls_keep_returning_is_no_longer_hung_before_it_is_read(main, expected):
+    inventory = Inventory()
+    inventory.resize(1)
+    inventory.expect(100)
+
+    def state_after_a_call(now):
+        inventory.note_progress({0: now}, now, main=main)
+        (state,) = inventory.states(now).values()
+        return state
+
+    assert [state_after_a_call(now) for now in (110, 111, 112, 113)] == [*["hung"] * 3, expected]
+    assert state_after_a_call(120) == "hung"
 
 
 def test_a_gpu_that_hangs_on_a_slow_driver_is_still_found(serve, standin):

@@ -22,6 +22,10 @@ NVML_INFO = _nvml.gauge(
     "cuda_version",
 )
 NVML_GPUS = _nvml.gauge("nvml_gpus", "GPUs that NVML counts (Count).")
+NVML_GPUS_AWAITED = _nvml.gauge(
+    "nvml_gpus_awaited",
+    "GPUs that are still being opened, as on a slow driver. Absent when there are none.",
+)
 NVML_RELEASED = _nvml.gauge(
     "nvml_released", "1 while NVML is closed on request, by gpuvitals release.", valid=FLAG
 )

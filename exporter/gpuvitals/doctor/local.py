@@ -5,15 +5,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpuvitals import folders
 from gpuvitals.catalog import COLLECTORS, gpu
-from gpuvitals.diagnosis.findings import HARDWARE
 from gpuvitals.diagnosis.findings.drivers import may_be_starting
-from gpuvitals.diagnosis.report import Check, Report
+from gpuvitals.diagnosis.report import Report
 from gpuvitals.diagnosis.source import DiagnosisSource
 from gpuvitals.doctor.outcome import NoAnswer
 from gpuvitals.settings import Settings
@@ -80,8 +78,7 @@ class OwnReadings:
         unsettled_at, answering = time.monotonic(), None
         while True:
             snapshot = sampler.refresh()
-            report = diagnosis.report(snapshot)
-            self._report = report if gpus.settled else _incomplete(report)
+            self._report = diagnosis.report(snapshot)
             # A GPU that has only just stopped answering is watched for as long again.
             before, answering = answering, dict(snapshot.family(gpu.UP))
             if not gpus.settled or may_be_starting(snapshot) or before != answering:
@@ -90,17 +87,6 @@ class OwnReadings:
                 self._ready.set()
             if self._stopping.wait(settings.interval):
                 return
-
-
-def _incomplete(report: Report) -> Report:
-    """A GPU that has yet to give its first answer may be the sick one."""
-    checks = tuple(
-        Check(check.name, "unknown", "Not every GPU has answered yet.")
-        if check.name in HARDWARE and check.status in ("ok", "skipped")
-        else check
-        for check in report.checks
-    )
-    return replace(report, checks=checks)
 
 
 @contextmanager

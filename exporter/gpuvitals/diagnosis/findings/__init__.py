@@ -103,10 +103,12 @@ def _overview(
 
 
 def _blindness(readings: Readings) -> str | None:
-    """Why no GPU can be read, if none can."""
+    """Why the GPUs cannot be judged, if they cannot."""
     now = readings.now
     if now.value(driver.NVML_RELEASED):
         return "NVML is closed, by gpuvitals release."
+    if now.value(driver.NVML_GPUS_AWAITED):  # such a one may be the sick one
+        return "Not every GPU has answered yet."
     if readings.gpus():
         return None
     if reason := drivers.nvml_error(now):

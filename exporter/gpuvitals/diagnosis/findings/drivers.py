@@ -62,9 +62,8 @@ def _slow(now: Snapshot) -> Iterator[Finding]:
         return
     times = now.family(gpu.LAST_REFRESH).items()
     ages = [now.timestamp - when for device, when in times if now.value(gpu.UP, *device)]
-    effect = (
-        f"Readings are up to {duration(max(0, *ages))} old" if ages else "No GPU has been read yet"
-    )
+    late = ages and not now.value(driver.NVML_GPUS_AWAITED)
+    effect = f"Readings are up to {duration(max(1, *ages))} old" if late else "Readings are awaited"
     yield finding(
         "warning",
         "GpuDriverSlow",

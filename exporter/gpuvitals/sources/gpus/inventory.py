@@ -66,13 +66,20 @@ class Inventory:
             record.error = record.awaited_since = None
             record.answered_at, record.excuses = time.time() - (now - report.began), 0
 
-    def note_progress(self, moved: dict[int, float], now: float) -> None:
-        """A GPU that has hung stays down until it has been read, whatever its calls do."""
+    def note_progress(self, moved: dict[int, float], now: float, *, main: bool) -> None:
+        """A GPU that has hung stays down until it has been read.
+
+        On a slow driver that takes long, so it stops counting as hung once its calls have kept
+        returning. A trial's calls do not show that: they may yet come to the one that hangs.
+        """
         for index, when in moved.items():
             record = self.seats.get(index)
             if record and record.awaited_since is not None:
-                if self._state(record, now) == reasons.HUNG:
-                    record.error = reasons.HUNG
+                if self._overdue(record, now) and self._state(record, now) == reasons.HUNG:
+                    record.error, record.hung_at = reasons.HUNG, now
+                steady = main and when - record.hung_at > self.hung_seconds
+                if steady and record.error == reasons.HUNG:
+                    record.error = reasons.INITIALIZING
                 record.awaited_since = max(record.awaited_since, when)
 
     def allow_for_pause(self, seconds: float) -> None:
@@ -94,7 +101,7 @@ class Inventory:
     def fail_all(self, reason: str) -> None:
         for record in self.seats.values():
             if record.uuid:
-                record.error = reason
+                record.error, record.hung_at = reason, time.monotonic()
 
     def start_over(self) -> None:
         """NVML is back. Its GPUs stay down until they answer, but no longer for its fault."""
@@ -111,13 +118,19 @@ class Inventory:
         """Whether several GPUs hang and no other answers, which is one fault of the driver."""
         hung, started_by = 0, now - self.hung_seconds / 2
         for record in self.seats.values():
-            if not record.error and (record.awaited_since or now) > started_by:
+            sound = record.error in (None, reasons.INITIALIZING)
+            if sound and (record.awaited_since or now) > started_by:
                 return False
             hung += self._state(record, now) == reasons.HUNG
         return hung > 1
 
     def settled(self, now: float) -> bool:
         return all(self._state(record, now) is not None for record in self.seats.values())
+
+    def awaited(self, now: float) -> int:
+        """How many GPUs have neither readings nor a fault yet."""
+        states = [self._state(record, now) for record in self.seats.values()]
+        return states.count(None) + states.count(reasons.INITIALIZING)
 
     def states(self, now: float) -> dict[Record, str]:
         """The GPUs to show, each with the reason why it is down, or an empty one."""

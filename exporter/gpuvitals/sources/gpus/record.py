@@ -23,6 +23,8 @@ class Record:
         self.error: str | None = None
         self.awaited_since: float | None = None
         """When it was asked for readings that it still owes, or last got a step further."""
+        self.hung_at = 0.0
+        """When it was last seen to hang."""
         self.excuses = 0
         """Restarts of the worker that have lengthened the wait for its next answer."""
         self.answered_at: float | None = None

@@ -99,6 +99,8 @@ class GpuSource:
             draft.set(driver.NVML_UP, (), 1)
             draft.set(driver.NVML_GPUS, (), census.gpus)
             draft.set(driver.NVML_INFO, census[1:], 1)
+            if awaited := supervisor.inventory.awaited(self._station.now()):
+                draft.set(driver.NVML_GPUS_AWAITED, (), awaited)
             self._write_speed(draft)
         else:
             return  # still starting: neither up nor down

@@ -153,7 +153,7 @@ class Supervisor:
         if progress.stalled or worker.progress.stalled:
             self.next_check = 0
         worker.note_progress(progress)
-        self.inventory.note_progress(progress.moved, now)
+        self.inventory.note_progress(progress.moved, now, main=post is self._main)
         if post is self._main:
             self.inventory.hung_seconds = progress.hung_seconds
 
