@@ -111,6 +111,25 @@ def test_nothing_takes_the_write_lock_while_a_gpu_holds_the_read_lock(serve, sta
     assert scrape.samples("nvml_fallback") == []
 
 
+@pytest.mark.parametrize("stalling", [3, 5], ids=["in its own worker", "in the main worker"])
+def test_a_list_waits_for_a_stall_in_another_worker(serve, standin, stalling):
+    node = standin("h100x8", *IN_THE_KERNEL)
+    exporter = started(serve, node, QUICK)
+    node.append("gpu.3.crash = segv")
+    exporter.scrape_until(lambda scrape: reason(scrape, "gpu_error", gpu=3) == "crashed")
+    node.append("gpu.3.crash =")
+    exporter.scrape_until(lambda new: all_up(new) and len(new.samples("gpu_processes")) == 8)
+    assert len(exporter.children()) == 2
+
+    node.append(f"gpu.{stalling}.hang.nvmlDeviceGetClockInfo = 1")
+    within(5, exporter, hung(stalling), always=others_current(stalling))
+    scrape = throughout(3, exporter, others_current(stalling))
+    assert scrape.samples("gpu_processes") == []
+
+    node.append(f"gpu.{stalling}.hang.nvmlDeviceGetClockInfo = 0")
+    exporter.scrape_until(lambda new: all_up(new) and len(new.samples("gpu_processes")) == 8)
+
+
 def test_a_list_also_waits_for_a_stall_that_begins_while_it_is_waiting(monkeypatch):
     gate = calls.Calls()
     entered, released = threading.Semaphore(0), threading.Semaphore(0)

@@ -5,6 +5,7 @@ holds a driver-wide lock for reading, which a process list wants for writing: a 
 behind a stalled GPU keeps every other reader out, those of CUDA programs too.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from gpuvitals.nvml.call_register import CallRegister
 from gpuvitals.nvml.library import NOT_THREAD_SAFE, Code, NvmlError
 from gpuvitals.nvml.messages import HUNG_SECONDS, SYSTEM, Progress, StalledCall, Timed
 
@@ -46,10 +48,10 @@ class _Caller:
 
 
 class Calls:
-    def __init__(self, on_timed: Callable[[Timed], None] | None = None) -> None:
-        self.stalled_elsewhere = False
-        """Whether another worker has a stalled call. The driver's lock spans processes."""
-        self._on_timed = on_timed
+    def __init__(
+        self, register: CallRegister | None = None, on_timed: Callable[[Timed], None] | None = None
+    ) -> None:
+        self._register, self._on_timed = register, on_timed
         self._callers: dict[int, _Caller] = {}
         self._local = threading.local()
         self._unsafe_lock = threading.Lock()
@@ -76,7 +78,9 @@ class Calls:
 
     @property
     def any_stalled(self) -> bool:
-        return self.stalled_elsewhere or bool(self._stalled(time.monotonic()))
+        """Whether a call of any worker is stalled."""
+        now = time.monotonic()
+        return bool(self._stalled(now)) or self._any_began_by(now - self._hung_seconds() / 2)
 
     def has_hung(self, index: int) -> bool:
         """Whether a call has hung, and then returned, since the index was last asked."""
@@ -122,9 +126,13 @@ class Calls:
     ) -> Any:
         started = time.monotonic()
         caller.call = _Call(name, started)
+        if self._register:
+            self._register.add(started)
         try:
             return function(*arguments)
         finally:
+            if self._register:
+                self._register.remove(started)
             now = time.monotonic()
             caller.steps.append(now - max(caller.returned, caller.asked))
             caller.call, caller.returned, caller.moved = None, now, now
@@ -151,14 +159,20 @@ class Calls:
         """
         arrived = counted = time.monotonic()
         while not self.any_stalled:
-            if not (under_way := self._under_way()):
+            if not self._any_began_by(math.inf):
                 return
-            if all(call.started > counted for _, call in under_way):
+            if not self._any_began_by(counted):
                 counted = time.monotonic()
                 if counted - arrived > _IDLE_WAIT_SECONDS:
                     return
             time.sleep(_POLL_SECONDS)
         raise NvmlError(Code.POSTPONED)
+
+    def _any_began_by(self, moment: float) -> bool:
+        """Whether any worker is still in a call that it began by then."""
+        # Ours come last, because our other threads can run while the kernel is asked.
+        elsewhere = self._register is not None and self._register.another_began_by(moment)
+        return elsewhere or any(call.started <= moment for _, call in self._under_way())
 
     def _under_way(self) -> list[tuple[int, _Call]]:
         return [(index, call) for index, each in self._callers.items() if (call := each.call)]

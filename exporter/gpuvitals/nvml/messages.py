@@ -35,7 +35,6 @@ class Ask(NamedTuple):
     indexes: list[int]
     whole: list[int]
     """Those to read and report in full, because another worker has read them since."""
-    stalled_elsewhere: bool
 
 
 class Census(NamedTuple):

@@ -1,4 +1,4 @@
-"""The worker process: `python -m gpuvitals.nvml.worker SOCKET_FD CRASH_FD`.
+"""The worker process: `python -m gpuvitals.nvml.worker SOCKET_FD CRASH_FD REGISTER_FD`.
 
 The main thread never calls NVML, so it always notices that the exporter has gone. Each GPU has a
 thread, as have the driver as a whole and its events.
@@ -20,6 +20,7 @@ from queue import SimpleQueue
 from types import FunctionType
 from typing import NamedTuple, NoReturn
 
+from gpuvitals.nvml.call_register import CallRegister
 from gpuvitals.nvml.calls import Calls
 from gpuvitals.nvml.identity import or_empty
 from gpuvitals.nvml.library import UNSUPPORTED, Code, Library, NvmlError, decode
@@ -57,11 +58,11 @@ class _Request(NamedTuple):
 
 
 class Worker:
-    def __init__(self, socket_fd: int, setup: Setup) -> None:
+    def __init__(self, socket_fd: int, register: CallRegister, setup: Setup) -> None:
         self._socket_fd, self._setup = socket_fd, setup
         self._library: Library | None = None
         self._census = Census(0, "", "", "")
-        self._calls = Calls(self._post if setup.records else None)
+        self._calls = Calls(register, self._post if setup.records else None)
         self._queues: dict[int, SimpleQueue[_Request]] = {}
         self._outbox: list[Message] = []
         self._outbox_lock = threading.Lock()
@@ -76,7 +77,6 @@ class Worker:
         The quick ones' answers leave in one parcel. A slow one sends its own.
         """
         self._gathering, asked = True, time.monotonic()
-        self._calls.stalled_elsewhere = ask.stalled_elsewhere
         for index in ask.indexes:
             self._calls.begin(index, asked)
             done = threading.Lock()
@@ -208,7 +208,7 @@ def _dotted(cuda_version: int) -> str:
     return f"{cuda_version // 1000}.{cuda_version % 1000 // 10}"
 
 
-def main(socket_fd: int, crash_fd: int) -> NoReturn:
+def main(socket_fd: int, crash_fd: int, register_fd: int) -> NoReturn:
     # The end of the socket does as much, unless this process is stopped or cannot take the GIL.
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     # A GPU that crashes every attempt must not fill the disk.
@@ -225,7 +225,7 @@ def main(socket_fd: int, crash_fd: int) -> NoReturn:
             received += data
             for message in unframe(received):
                 if worker is None:
-                    worker = Worker(socket_fd, message)
+                    worker = Worker(socket_fd, CallRegister(register_fd), message)
                 else:
                     worker.refresh(message)
     except ConnectionError:
@@ -235,4 +235,4 @@ def main(socket_fd: int, crash_fd: int) -> NoReturn:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]))
+    main(*map(int, sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Starts and ends workers: with backoff, and never beside more than a few that will not die."""
 
 import math
+import os
 import selectors
 import time
 from dataclasses import dataclass
@@ -29,10 +30,12 @@ class Pool:
     def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
         self._setup, self._selector = setup, selector
         self._dying: list[tuple[WorkerProcess, float]] = []
+        # The workers' `CallRegister` needs something to lock, and a pipe needs no folder.
+        self._register_fd, writing_end = os.pipe()
+        os.close(writing_end)
 
-    @property
-    def dying(self) -> list[WorkerProcess]:
-        return [worker for worker, _ in self._dying]
+    def close(self) -> None:
+        os.close(self._register_fd)
 
     def start_if_due(self, post: Post, now: float) -> None:
         """Raises OSError if the system refuses a process."""
@@ -41,7 +44,7 @@ class Pool:
         if post.worker or now < post.next_start or len(self._dying) > most_dying:
             return
         post.next_start = now + _LONGEST_BACKOFF_SECONDS
-        post.worker = WorkerProcess(self._setup)
+        post.worker = WorkerProcess(self._setup, self._register_fd)
         self._selector.register(post.worker.socket, selectors.EVENT_READ, post)
 
     def end(self, post: Post, *, failed: bool = True) -> None:
@@ -62,7 +65,7 @@ class Pool:
     def reap(self) -> list[int]:
         """The PIDs of the killed workers that are still there."""
         self._dying = [(each, since) for each, since in self._dying if each.popen.poll() is None]
-        return [worker.popen.pid for worker in self.dying]
+        return [worker.popen.pid for worker, _ in self._dying]
 
     def jammed(self, now: float) -> bool:
         """Whether workers that will not die keep the main post empty."""

@@ -30,7 +30,7 @@ _CRASHED_GPU = re.compile(r" in gpu_(\d+)$", re.MULTILINE)
 class WorkerProcess:
     """It dies with the thread that starts it. No method waits for it."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, register_fd: int) -> None:
         self.started = time.monotonic()
         self.census: Census | None = None
         self.asked: dict[int, float] = {}
@@ -40,27 +40,23 @@ class WorkerProcess:
         self.first_report: float | None = None
         self.calls, self.cpu_seconds = 0, 0.0
         self.progress = Progress({}, [], HUNG_SECONDS, {})
-        self._told_of_stall = False
         self._received = bytearray()
         self.socket, theirs = socket.socketpair()
         with theirs:
             reading_end, writing_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             self._crash_pipe = open(reading_end, "rb", buffering=0)  # noqa: SIM115
             with open(writing_end, "wb"):
-                self.popen = _spawn(setup, theirs.fileno(), writing_end)
+                self.popen = _spawn(setup, theirs.fileno(), writing_end, register_fd)
         self.socket.setblocking(False)
         self._send(setup)
         self.ask([SYSTEM])
 
-    def ask(
-        self, indexes: list[int], whole: Sequence[int] = (), *, stalled_elsewhere: bool = False
-    ) -> list[int]:
+    def ask(self, indexes: list[int], whole: Sequence[int] = ()) -> list[int]:
         """Returns those that were asked: no question queues behind an unanswered one."""
         indexes = [index for index in indexes if index not in self.asked]
-        if indexes or stalled_elsewhere != self._told_of_stall:
+        if indexes:
             self.asked.update(dict.fromkeys(indexes, time.monotonic()))
-            self._told_of_stall = stalled_elsewhere
-            self._send(Ask(indexes, list(whole), stalled_elsewhere))
+            self._send(Ask(indexes, list(whole)))
         return indexes
 
     def note_progress(self, progress: Progress) -> None:

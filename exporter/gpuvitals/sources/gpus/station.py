@@ -106,6 +106,7 @@ class Station:
             self._closing = True
             os.eventfd_write(self._bell, 1)
         self._thread.join()
+        self.supervisor.pool.close()
         self._selector.close()
         os.close(self._bell)
 

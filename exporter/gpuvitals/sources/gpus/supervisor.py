@@ -94,9 +94,7 @@ class Supervisor:
 
     def _ask(self, worker: WorkerProcess, indexes: list[int]) -> list[int]:
         whole = [index for index in indexes if self._readers.get(index, worker) is not worker]
-        others = [each for each in (*self.workers, *self.pool.dying) if each is not worker]
-        stalled = any(each.progress.stalled for each in others)
-        return worker.ask(indexes, whole, stalled_elsewhere=stalled)
+        return worker.ask(indexes, whole)
 
     def _questions(self, post: Post, worker: WorkerProcess, now: float) -> list[int]:
         if post.gpu is not None:
