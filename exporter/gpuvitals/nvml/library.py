@@ -70,6 +70,11 @@ class NvmlError(Exception):
         super().__init__(code)
         self.code = code
 
+    def without_frames(self) -> "NvmlError":
+        """For an error that is kept. Its frames would make a cycle with all that they hold."""
+        self.__context__ = None
+        return self.with_traceback(None)
+
 
 def decode(text: bytes) -> str:
     """Drivers have returned garbled names."""

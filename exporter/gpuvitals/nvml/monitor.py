@@ -49,6 +49,7 @@ class Monitor:
                 if not session.refresh(whole=False):
                     session = _Session(self)
         except NvmlError as error:
+            error.without_frames()  # the plan may have kept it
             return Down(self.index, error.code)
         self._session = session
         return session.report(started)

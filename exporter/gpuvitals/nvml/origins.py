@@ -25,7 +25,7 @@ class Origin:
             try:
                 answer = self._fetch(device)
             except NvmlError as error:
-                answer = error.with_traceback(None)
+                answer = error.without_frames()
             memo[self.request] = answer
         return answer if type(answer) is NvmlError else self._pick(answer)
 

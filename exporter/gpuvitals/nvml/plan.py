@@ -139,7 +139,7 @@ class Plan:
         try:
             memo.update(zip(ids, self._device.fields(ids), strict=True))
         except NvmlError as error:
-            memo.update(dict.fromkeys(ids, error))
+            memo.update(dict.fromkeys(ids, error.without_frames()))
             if error.code not in UNSUPPORTED and error.code != Code.POSTPONED:
                 self.errors[error] = "FieldValues"
         share = (time.perf_counter() - started) / len(ids)
