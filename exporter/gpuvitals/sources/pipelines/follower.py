@@ -14,8 +14,8 @@ from gpuvitals.sources.pipelines.saved import SavedSegment
 from gpuvitals.sources.users import user_name
 
 MAX_RECORDS_PER_USER = 1 << 20
-_MAX_HELD = 256
-"""Dead writers' files that are open at once, well under the usual limit of 1,024."""
+_MAX_HELD = 32
+"""Dead writers that are folded in with one save. Each holds a file and about 35 KiB until then."""
 _REMEMBERED = 4096
 _TIME_TO_PUBLISH = 2.0
 
