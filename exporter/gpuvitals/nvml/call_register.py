@@ -6,9 +6,9 @@ them only when it has really ended, so a killed worker that is stuck in the driv
 """
 
 import fcntl
-import struct
 
-_FLOCK = struct.Struct("hhqqi4x")
+from gpuvitals import file_locks
+
 _LAST_OFFSET = 2**62
 
 
@@ -26,9 +26,8 @@ class CallRegister:
 
     def another_began_by(self, moment: float) -> bool:
         """Whether another worker is still in a call that it began by then."""
-        question = _FLOCK.pack(fcntl.F_WRLCK, 0, 0, _offset(moment) + 1, 0)
-        answer = fcntl.fcntl(self._descriptor, fcntl.F_GETLK, question)
-        return bool(_FLOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+        until_then = file_locks.request(fcntl.F_WRLCK, _offset(moment) + 1)
+        return file_locks.conflicts(self._descriptor, fcntl.F_GETLK, until_then)
 
 
 def _offset(moment: float) -> int:

@@ -80,7 +80,7 @@ class Calls:
     def any_stalled(self) -> bool:
         """Whether a call of any worker is stalled."""
         now = time.monotonic()
-        return bool(self._stalled(now)) or self._any_began_by(now - self._hung_seconds() / 2)
+        return bool(self._stalled(now)) or self._any_began_by(now - self._stall_seconds())
 
     def has_hung(self, index: int) -> bool:
         """Whether a call has hung, and then returned, since the index was last asked."""
@@ -184,8 +184,11 @@ class Calls:
 
     def _is_stalled(self, call: _Call, now: float) -> bool:
         """A call stays stalled, even if the limit grows because the others have turned slow."""
-        call.stalled = call.stalled or now - call.started > self._hung_seconds() / 2
+        call.stalled = call.stalled or now - call.started > self._stall_seconds()
         return call.stalled
+
+    def _stall_seconds(self) -> float:
+        return self._hung_seconds() / 2
 
     def _hung_seconds(self) -> float:
         """On a slow driver, a call may have to wait for one call of every GPU.

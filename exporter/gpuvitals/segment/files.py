@@ -7,15 +7,15 @@ who may write a file can take the write lock, so no other user can pass for its 
 import fcntl
 import os
 import stat
-import struct
+
+from gpuvitals import file_locks
 
 SUFFIX = ".seg"
 DRAFT_SUFFIX = ".new"
 MAX_PER_USER = 4096
 
-_FLOCK = struct.Struct("@hhqqi4x")
-_READ_LOCK = _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0)
-_WRITE_LOCK = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+_READ_LOCK = file_locks.request(fcntl.F_RDLCK)
+_WRITE_LOCK = file_locks.request(fcntl.F_WRLCK)
 
 
 def open_existing(path: str, access: int = os.O_RDONLY) -> int:
@@ -46,8 +46,7 @@ def try_lock(descriptor: int, *, write: bool) -> bool:
 
 
 def has_writer(descriptor: int) -> bool:
-    answer = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _READ_LOCK)
-    return bool(_FLOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+    return file_locks.conflicts(descriptor, fcntl.F_OFD_GETLK, _READ_LOCK)
 
 
 def make_shared_folder(folder: str) -> None:
