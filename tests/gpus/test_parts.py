@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuvitals.catalog import gpu
-from gpuvitals.nvml import messages, plan
+from gpuvitals.nvml import calls, messages, plan
 from gpuvitals.nvml.messages import Report
 from gpuvitals.nvml.readings import Tier
 from gpuvitals.sources.gpus.record import Record
@@ -79,3 +79,10 @@ def test_a_counter_falls_at_a_reset_but_not_at_a_handover_between_workers(began,
     assert record.series[gpu.ENERGY] == {record.key: expected}
     assert record.series[gpu.THROTTLED_SECONDS] == {(*record.key, "a"): expected}
     assert record.series[gpu.POWER] == {record.key: 150}
+
+
+def test_one_odd_look_at_a_stalled_thread_does_not_change_where_it_is():
+    call = calls._Call("DeviceGetClockInfo", 0)
+    looks = [True] * 9 + [False, True] + [False] * 9 + [True]
+    answers = [call.note_look(in_kernel=look) for look in looks]
+    assert answers == [True] * 15 + [False] * 6

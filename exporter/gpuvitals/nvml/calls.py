@@ -22,6 +22,7 @@ _POLL_SECONDS = 0.01
 _IDLE_WAIT_SECONDS = 0.1
 _SLOW_CALL_SECONDS = 0.01
 _YIELD_SECONDS = 0.001
+_MOST_VOTES = 4
 _FEWEST_STEPS, _MOST_STEPS = 8, 32
 
 
@@ -30,6 +31,14 @@ class _Call:
     name: str
     started: float
     stalled: bool = False
+    kernel_votes: int = 0
+    """Rises with each look that finds its thread in the kernel, and falls with each other."""
+
+    def note_look(self, *, in_kernel: bool) -> bool:
+        """Whether it is in the kernel. One odd look must not let a worker start, or stop one."""
+        votes = self.kernel_votes + (1 if in_kernel else -1)
+        self.kernel_votes = max(-_MOST_VOTES, min(votes, _MOST_VOTES))
+        return self.kernel_votes >= 0
 
 
 class _Caller:
@@ -108,7 +117,8 @@ class Calls:
             caller = callers[index]
             others = (other for i, other in callers.items() if i not in (index, SYSTEM))
             alone = any(other.returned > caller.asked for other in others)
-            stalled.append(StalledCall(index, call.name, alone, _is_in_kernel(caller.thread_id)))
+            in_kernel = call.note_look(in_kernel=_is_in_kernel(caller.thread_id))
+            stalled.append(StalledCall(index, call.name, alone, in_kernel))
         return Progress(
             {index: caller.moved for index, caller in callers.items() if caller.busy},
             stalled,
