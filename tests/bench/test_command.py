@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
 from PIL import Image
 
 from gpuvitals.bench.variants import VARIANTS
+from tests.bench.running import bench
 from tests.demo.running import confined, leftovers, processes_of
 from tests.rig.exporter import GPUVITALS
 from tests.rig.processes import Process
@@ -18,19 +18,6 @@ from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("bench")
 QUICK = "--duration=100ms", "--workers=2", "--size=64"
-
-
-def bench(folder, *flags):
-    done = subprocess.run(
-        [*GPUVITALS, "bench", *map(str, flags)],
-        env=os.environ | confined(folder),
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert "Traceback" not in done.stderr
-    assert leftovers(folder) == []
-    return done
 
 
 @pytest.fixture(scope="module")

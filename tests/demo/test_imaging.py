@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from gpuvitals.bench.quality import psnr
 from gpuvitals.demo.thumbnails.imaging import Recipe, explain
 from gpuvitals.demo.thumbnails.progressive import coarse_scans
+from tests.bench import deep_files
 
 SIZE = 96
 RECIPES = {
@@ -66,6 +67,7 @@ def test_every_exif_orientation_comes_out_upright(tmp_path, coffee, recipe, exte
         ("RGB", "progressive.jpg", {"progressive": True}),
         ("RGB", "bad-exif.jpg", {"exif": b"Exif\0\0not a tiff header"}),
         ("RGB", "plain.bmp", {}),
+        ("RGB", "phone.avif", {"speed": 10}),
     ],
 )
 def test_each_colour_mode_keeps_its_look(tmp_path, coffee, recipe, mode, name, options):
@@ -74,20 +76,49 @@ def test_each_colour_mode_keeps_its_look(tmp_path, coffee, recipe, mode, name, o
     assert_looks_like(thumbnail(recipe, tmp_path / name), stored)
 
 
-@every_recipe
-@pytest.mark.parametrize(
-    ("name", "dtype", "white"),
-    [
-        ("deep.png", "<u2", 65535),
-        ("big-endian.tif", ">u2", 65535),
-        ("deep.pgm", "<u2", 65535),
-        ("float.tif", "f4", 1),
-    ],
-)
-def test_deep_grey_is_scaled_and_not_clipped(tmp_path, coffee, recipe, name, dtype, white):
-    grey = coffee.convert("L")
-    Image.fromarray((np.asarray(grey) / 255 * white).astype(dtype)).save(tmp_path / name)
+@pytest.fixture(scope="module")
+def grey(coffee):
+    return coffee.convert("L").reduce(4)
+
+
+@pytest.mark.parametrize("name", deep_files.READABLE)
+def test_deep_grey_is_scaled_by_its_white(tmp_path, grey, name):
+    (tmp_path / name).write_bytes(deep_files.READABLE[name](np.asarray(grey) / 255))
+    recipe = RECIPES["exact"]
+    assert psnr(recipe.decode(tmp_path / name).image, grey) > 50
     assert_looks_like(thumbnail(recipe, tmp_path / name), grey)
+
+
+def test_a_dark_picture_stays_dark_if_its_file_says_what_white_is(tmp_path):
+    for name in ("12-bit.tif", "12-of-16-stated.tif", "maxval-4095.pgm", "float.tif"):
+        (tmp_path / name).write_bytes(deep_files.READABLE[name](np.full((8, 8), 0.04)))
+        assert Recipe().decode(tmp_path / name).image.getextrema() == (10, 10), name
+
+
+def test_the_transparent_value_of_a_16_bit_png_turns_white(tmp_path):
+    values = np.array([[30000] * 16 + [30001] * 16] * 16, "u2")
+    Image.fromarray(values).save(tmp_path / "keyed.png", transparency=30000)
+    made = thumbnail(Recipe(), tmp_path / "keyed.png")
+    assert (made.getpixel((4, 4)), made.getpixel((28, 4))) == (255, 117)
+
+
+def test_lab_becomes_srgb_and_loses_its_profile(tmp_path, coffee):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+    coffee.convert("LAB").save(tmp_path / "lab.tif", icc_profile=profile)
+    made = thumbnail(RECIPES["exact"], tmp_path / "lab.tif")
+    assert_looks_like(made, coffee)
+    assert "icc_profile" not in made.info
+
+
+@every_recipe
+def test_an_mpo_gives_its_first_picture_upright(tmp_path, coffee, recipe):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    depth_map = Image.new("RGB", (60, 40))
+    coffee.save(
+        tmp_path / "portrait.jpg", "MPO", save_all=True, append_images=[depth_map], exif=exif
+    )
+    assert_looks_like(thumbnail(recipe, tmp_path / "portrait.jpg"), coffee.rotate(-90, expand=True))
 
 
 @every_recipe

@@ -37,6 +37,14 @@ def test_a_wrong_folder_is_named_with_its_cause(tmp_path, name, cause):
         photographs.find(tmp_path / name)
 
 
+def test_a_folder_of_formats_that_cannot_be_read_says_what_to_do(tmp_path):
+    (tmp_path / "IMG_1.HEIC").touch()
+    with pytest.raises(
+        SetupError, match=r"IMG_1\.HEIC: Pillow cannot read HEIC; export it as JPEG"
+    ):
+        photographs.find(tmp_path)
+
+
 def test_painted_photographs_differ_from_each_other_and_not_between_runs(tmp_path):
     first, again = (
         [path.read_bytes() for path in photographs.paint(tmp_path, 2, (300, 200))] for _ in "12"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.progress import Progress
 
-from gpuvitals.bench import sample
+from gpuvitals.bench import sample, workers
 from gpuvitals.bench.baseline import Baseline
 from gpuvitals.bench.measure import PHASES, measure
 from gpuvitals.bench.results import Regression, Report, Result, Workload
@@ -25,29 +25,31 @@ class Plan(NamedTuple):
     sample: int
     variants: Sequence[str]
     size: int
-    workers: int
+    workers: int | None
     seconds: float
     rate: float | None
 
 
 def run(plan: Plan, baseline: Baseline | None, progress: Progress) -> Report:
-    recipes = {
-        name: recipe_of(name, plan.size, plan.workers) for name in (REFERENCE, *plan.variants)
-    }
-    if baseline and not baseline.figures.keys() & recipes.keys():
+    names = REFERENCE, *plan.variants
+    if baseline and baseline.figures.keys().isdisjoint(names):
         raise SetupError(f"the baseline {baseline.path} has none of these variants")
     with Workspace("bench") as workspace:
         if plan.images:
-            images = sample.spread(photographs.find(plan.images), plan.sample)
+            found, unsupported = photographs.search(plan.images)
+            images = sample.spread(found, plan.sample)
         else:
             count = min(plan.sample, _PAINTED_COUNT)
             painted = photographs.paint(workspace.path, count, _PAINTED_SIZE)
             images = list(progress.track(painted, count, description="Painting photographs"))
+            unsupported = {}
+        worker_count = plan.workers or _default_workers(images, baseline)
+        recipes = {name: recipe_of(name, plan.size, worker_count) for name in names}
         task = progress.add_task("Comparing quality", total=len(images))
         chosen = sample.examine(
             images, recipes[REFERENCE], recipes.values(), partial(progress.advance, task)
         )
-        workload = Workload(chosen.sha256() if plan.images else None, plan.size, plan.workers)
+        workload = Workload(chosen.sha256() if plan.images else None, plan.size, worker_count)
         rate = plan.rate
         if baseline:
             baseline.check_comparable(workload, rate)
@@ -59,7 +61,7 @@ def run(plan: Plan, baseline: Baseline | None, progress: Progress) -> Report:
         regressions: list[Regression] = []
         for name, recipe in recipes.items():
             progress.update(task, description=f"Measuring {name}")
-            trial = Trial(name, paths, plan.size, plan.workers, plan.seconds, rate)
+            trial = Trial(name, paths, plan.size, worker_count, plan.seconds, rate)
             attempt = partial(measure, trial, chosen.worst_psnr_db[recipe])
             result, rate = attempt(partial(progress.advance, task))
             # A neighbour's burst of work is no regression: it must show twice.
@@ -69,6 +71,12 @@ def run(plan: Plan, baseline: Baseline | None, progress: Progress) -> Report:
                 regressions += [r for r in baseline.regressions(result) if r.figure in suspects]
             results.append(result)
     assert rate is not None
-    return Report(
-        workload, len(paths), chosen.megapixels, chosen.unreadable, rate, results, regressions
-    )
+    unreadable = chosen.unreadable | unsupported
+    return Report(workload, len(paths), chosen.megapixels, unreadable, rate, results, regressions)
+
+
+def _default_workers(images: Sequence[Path], baseline: Baseline | None) -> int:
+    cores = workers.by_cores()
+    if baseline and baseline.workload.workers == cores:
+        return cores  # That run had the memory for them, and fewer would not compare with it.
+    return min(cores, workers.by_memory(images))

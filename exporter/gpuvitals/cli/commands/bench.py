@@ -32,7 +32,7 @@ def _a_number(_: click.Context, __: click.Parameter, value: float | None) -> flo
     "--images",
     type=PATH,
     metavar="FOLDER",
-    help="Your photographs. By default it paints 12-megapixel JPEGs.",
+    help="Your photographs, of up to 250 megapixels. By default it paints 12-megapixel JPEGs.",
 )
 @click.option(
     "--sample", type=click.IntRange(1), default=16, help="The most photographs to measure with."
@@ -53,8 +53,7 @@ def _a_number(_: click.Context, __: click.Parameter, value: float | None) -> flo
 @click.option(
     "--workers",
     type=click.IntRange(1, 1024),
-    default=lambda: min(8, len(os.sched_getaffinity(0))),
-    show_default="the cores, up to 8",
+    show_default="the cores, up to 8, or fewer if the photographs would fill half the memory",
     help="Threads, processes or tiles, in the variants that have several.",
 )
 @click.option(

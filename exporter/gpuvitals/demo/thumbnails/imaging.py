@@ -8,9 +8,10 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
+from gpuvitals.demo.thumbnails.depth import load_as_8_bits
+from gpuvitals.demo.thumbnails.opening import open_photograph
 from gpuvitals.demo.thumbnails.progressive import coarse_scans
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 JPEG_QUALITY = 90
 # The decoder shrinks by averaging blocks. Stopping this far short leaves the rest to the filter.
 _REDUCED_MARGIN = 1.5
@@ -50,8 +51,7 @@ class Recipe:
     """Resize this many strips at once, on threads."""
 
     def decode(self, file: Path | io.BytesIO) -> Picture:
-        Image.init()
-        with Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
+        with open_photograph(file) as image:
             full_width = image.width
             scale = min(1.0, self.size / max(image.size))
             width, height = (max(1, round(side * scale)) for side in image.size)
@@ -60,13 +60,14 @@ class Recipe:
             if draft and isinstance(file, Path) and _has_scans_to_spare(image, full_width):
                 return self.decode(io.BytesIO(coarse_scans(file.read_bytes())))
             # Pillow is lazy: without this, the resize would be charged with the decoding.
-            image.load()
+            pixels = _filterable(load_as_8_bits(image))
             return Picture(
-                image=_filterable(image),
+                image=pixels,
                 box=draft[1][2:] if draft else image.size,
                 target=(width, height),
                 upright=_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)),
-                color_profile=image.info.get("icc_profile"),
+                # Lab has just become sRGB, which its profile does not describe.
+                color_profile=None if image.mode == "LAB" else image.info.get("icc_profile"),
             )
 
     def resize(self, picture: Picture) -> Picture:
@@ -117,14 +118,9 @@ def _has_scans_to_spare(drafted: Image.Image, full_width: int) -> bool:
 
 
 def _filterable(image: Image.Image) -> Image.Image:
-    """The image in a mode with 8 bits a channel and no palette, as the filters need."""
-    if image.mode.startswith("I"):
-        # convert() alone would clip every 16-bit value over 255 to white.
-        return image.convert("I").point(lambda value: value / 257 + 0.5).convert("L")
-    if image.mode == "F":
-        return image.point(lambda value: value * 255 + 0.5).convert("L")
+    """The image in a mode that the filters take, which has no palette."""
     if image.has_transparency_data:
-        mode = "LA" if image.mode in ("1", "L", "LA") else "RGBA"
+        mode = "LA" if image.mode in ("1", "L", "LA", "La") else "RGBA"
     else:
         mode = {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     return image if image.mode == mode else image.convert(mode)
