@@ -85,7 +85,12 @@ def test_a_broken_file_is_named_and_its_secrets_are_not(site, content, cause):
 
 @pytest.mark.parametrize(
     ("mark", "encoding"),
-    [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le")],
+    [
+        (b"", "utf-8"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+    ],
 )
 def test_files_saved_on_windows(site, mark, encoding):
     site.write(tls_server_config=MUTUAL_TLS, basic_auth_users={"zoë": HASH})
@@ -94,6 +99,29 @@ def test_files_saved_on_windows(site, mark, encoding):
     loaded = load(site)
     assert loaded.users == {"zoë": HASH.encode()}
     assert loaded.tls.requires_client_certificate
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "latin-1", "shift_jis"]
+)
+def test_pem_files_with_other_text_around_the_blocks(site, encoding):
+    site.write(tls_server_config=MUTUAL_TLS)
+    for name in ("server.pem", "server.key", "ca.pem"):
+        path = site.folder / name
+        text = f"subject=Zoë 東京\n{path.read_text()}Gültig bis März\n"
+        path.write_bytes(text.encode(encoding, errors="ignore"))
+    assert len(load(site).tls.context.get_ca_certs()) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_pem_files_that_were_joined_with_their_byte_order_marks(site, encoding):
+    site.write(tls_server_config=MUTUAL_TLS)
+    authority = (site.folder / "ca.pem").read_text()
+    site.renew()
+    for name, first in (("ca.pem", authority), ("server.pem", "The server's certificate\n")):
+        path = site.folder / name
+        path.write_bytes(first.encode(encoding) + path.read_text().encode(encoding))
+    assert len(load(site).tls.context.get_ca_certs()) == 2
 
 
 def test_user_names_stay_text(site):

@@ -1,7 +1,7 @@
 """Turns `tls_server_config` into an SSL context."""
 
-import codecs
 import ctypes
+import json
 import os
 import ssl
 from dataclasses import dataclass
@@ -52,8 +52,10 @@ def load_tls(section: Section, folder: Path, files_read: FilesRead) -> Tls | Non
     section.allow(*_KEYS)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     _choose_protocols(context, section)
+    # PEM is ASCII. OpenSSL trips over the rest, such as a byte-order mark between joined files.
     certificate, key, client_ca = (
-        _pem(section, name, folder, files_read) for name in ("cert", "key", "client_ca")
+        _pem(section, name, folder, files_read).encode("ascii", "ignore").decode()
+        for name in ("cert", "key", "client_ca")
     )
     for name, content in (("cert_file", certificate), ("key_file", key)):
         if not content:
@@ -108,8 +110,7 @@ def _pem(section: Section, name: str, folder: Path, files_read: FilesRead) -> st
         data = read_file(path, files_read)
     except OSError as error:
         raise section.error(key, f"cannot be read: {path}: {error.strerror}") from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if utf16 else "ascii", errors="ignore")
+    text = data.decode(json.detect_encoding(data), errors="ignore")
     if "-----BEGIN " not in text:
         raise section.error(key, f"is not a PEM file: {path}")
     return text
@@ -142,7 +143,7 @@ def _trust_clients(context: ssl.SSLContext, section: Section, client_ca: str) ->
     if not client_ca:
         raise section.error("client_ca_file", "is missing")
     try:
-        context.load_verify_locations(cadata=client_ca.encode("ascii", "ignore").decode())
+        context.load_verify_locations(cadata=client_ca)
     except (ssl.SSLError, ValueError) as error:
         raise section.error("client_ca_file", "holds no valid certificate") from error
     # Optional in the handshake, so that probes get through; the guard demands it for the rest.
