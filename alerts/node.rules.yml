@@ -110,3 +110,21 @@ groups:
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/HostSwapping.md
           dashboard_url: *exporter_dashboard
+
+      - alert: PipelineCannotReport
+        expr: |
+          gpuvitals_pipeline_processes_unable_to_report > 0
+          or ignoring (owner, pipeline, variant) gpuvitals_segment_folder_full == 1
+        for: 5m
+        labels:
+          severity: warning
+          simulated: *simulated
+        annotations:
+          summary: The segment folder has no room for a program's counts.
+          description: >-
+            {{ or $labels.pipeline "A new program" }} on {{ $labels.instance }} is unable to report:
+            the segment folder has no room. Free some space there before the program ends.
+          runbook_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
+            }}/PipelineCannotReport.md
+          dashboard_url: *exporter_dashboard

@@ -181,3 +181,19 @@ groups:
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/StageErrorsHigh.md
           dashboard_url: *pipeline_dashboard
+
+      - alert: PipelineOverLimit
+        expr: gpuvitals_pipeline_over_limit > 0
+        for: 10m
+        labels:
+          severity: warning
+          simulated: *simulated
+        annotations:
+          summary: A pipeline has so many series that further ones are left out.
+          description: >-
+            {{ $labels.owner }} is over the limit on {{ $labels.kind }}s on {{ $labels.instance }},
+            so further ones are left out. Look for an id in the names of {{ $labels.pipeline }}.
+          runbook_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
+            }}/PipelineOverLimit.md
+          dashboard_url: *pipeline_dashboard

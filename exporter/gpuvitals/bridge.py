@@ -92,7 +92,8 @@ class _OwnSegment(Folder):
 
     def readings(self, names: list[str]) -> Iterator[Reading]:
         began = time.monotonic()
-        data = PROCESS.writer.content()
+        with PROCESS.locked():
+            data = PROCESS.writer.content()
         yield Reading("", os.geteuid(), layout.parse_header(data), data, began, True, None)
 
 

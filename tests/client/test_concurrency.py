@@ -141,7 +141,7 @@ def test_kill_keeps_what_was_finished_and_takes_the_rest_away(node, app):
     program = app(WORK)
     program.run("""
         work(stage, 5)
-        stage.time().__enter__()
+        timer = stage.time().__enter__()
         frames = pipe.queue("frames", queue.Queue(8))
         frames.put(1)
     """)

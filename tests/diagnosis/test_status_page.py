@@ -9,6 +9,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from tests.client.rig import App
 from tests.demo.running import start_demo
 from tests.diagnosis.running import start_pipelines
 from tests.rig.exporter import start_serve
@@ -160,3 +161,11 @@ def test_a_slow_driver_is_named_and_old_readings_say_their_age(visit, serve, sta
     expect(page.locator(".finding")).to_contain_text("The driver is slow")
     expect(page.get_by_text("Perhaps", exact=True)).to_be_visible()
     expect(page.locator(".gpu .age").first).to_have_text(re.compile(r"Read \d+ s ago"))
+
+
+def test_a_pipeline_that_is_over_its_limit_is_named_and_not_blamed(visit, serve, workdir, stack):
+    exporter = serve()
+    script = "for n in range(1001): gpuvitals.Pipeline('many').stage(str(n))"
+    stack.enter_context(App(workdir / "app", exporter.pipeline_dir, script))
+    page = visit(exporter)
+    expect(page.locator(".questions")).to_contain_text("Cannot tellmany has 1,000 stages")

@@ -40,7 +40,7 @@ def test_a_missing_folder(workdir, app):
 
 def test_a_folder_that_is_deleted_under_both(node, app):
     program = app(COUNT + "count(3)")
-    program.run("stage.time().__enter__()")
+    program.run("timer = stage.time().__enter__()")
     for total in (3, 6):
         assert items(node.read()) == total
         shutil.rmtree(node.segments)

@@ -9,6 +9,7 @@ from gpuvitals.sources.pipelines import source
 from tests.client.rig import Node
 from tests.rig.exporter import GPUVITALS, private_paths
 from tests.rig.processes import Process
+from tests.rig.waiting import wait_for
 
 COUNT = """
 stage = gpuvitals.Pipeline("p").stage("s", p99=0.05)
@@ -59,7 +60,7 @@ def test_no_counter_falls_by_a_rounding_error(node, history):
 
 
 def test_the_time_of_a_killed_item_stays_when_its_file_is_taken_over(node, app, history):
-    history.run("stage.time().__enter__()")
+    history.run("timer = stage.time().__enter__()")
     node.until(lambda view: view.value("stage_oldest_in_flight_seconds") > 0.3)
     node.crash()
     history.kill()
@@ -117,12 +118,25 @@ def test_segments_that_survive_a_reboot_start_from_zero(node, history, monkeypat
 @pytest.mark.parametrize("lose", ["one segment", "the folder"])
 def test_lost_segments_start_from_zero_even_if_their_writer_lives(node, history, lose):
     node.close()
+    # The writer needs this lock to put its file back, which must wait for the first reading.
+    history.run("from gpuvitals.client.runtime import PROCESS; PROCESS.locked().acquire()")
     node.files()[0].unlink() if lose == "one segment" else shutil.rmtree(node.segments)
     node.restart(exact=False)
     assert not items(node.read())
+    history.run("PROCESS.locked().release()")
     assert items(node.until(lambda view: view.value("segments") == 1)) == 0
     history.run("count(5)")
     assert items(node.read()) == 5
+
+
+def test_a_segment_that_is_back_before_the_exporter_goes_on_exactly(node, history):
+    node.close()
+    node.files()[0].unlink()
+    wait_for(node.files)
+    node.restart()
+    assert items(node.read()) == 110
+    history.run("count(5)")
+    assert items(node.read()) == 115
 
 
 def test_the_first_exporter_counts_what_came_before_it(workdir, app):

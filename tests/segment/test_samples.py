@@ -9,7 +9,7 @@ import pytest
 
 from gpuvitals.client import readings
 from gpuvitals.segment import beacon, layout, subjects
-from gpuvitals.sources.pipelines import source
+from gpuvitals.sources.pipelines import saved, source
 from tests.client.rig import Node, View
 from tests.segment.fuzz_reader import Chain
 
@@ -97,3 +97,27 @@ def test_version_1_gpu_readings():
         (gpu,), _ = readings._parse(beacon.read_payload(file.fileno()))
     assert gpu[:6] == (UUID, 0, "NVIDIA H100", True, False, 1.7e9)
     assert gpu[6:] == (0.5, 1, 2, 3, 60, 25, 300.5, 700, 1980000000, ["sw_power_cap"])
+
+
+def test_version_1_totals_with_a_time_for_each_series():
+    state = saved.decode((SAMPLES / "v1-totals-by-series.json").read_bytes())
+    old, new = (each for each in state.series if each.key.kind == subjects.STAGE)
+    assert (old.key.labels[-1], new.key.labels[-1]) == ("old", "new")
+    assert old.last_active + 2 < new.last_active
+    assert len(state.folded.recent) == 2
+    assert state.folded.horizon < min(state.folded.recent.values())
+
+
+def test_version_1_totals_without_it_take_their_pipelines():
+    state = saved.decode((SAMPLES / "v1-totals.json").read_bytes())
+    assert state.folded is None
+    assert None not in [each.last_active for each in state.series]
+
+
+def test_a_version_1_segment_with_records_that_wait():
+    heartbeat = layout.parse_header(SEGMENT).heartbeat
+    # The second has been taken over by a client that does not know these cells.
+    for as_of, unable in ((heartbeat, 1), (heartbeat - 1, None)):
+        view = View(Chain().read(SEGMENT[:72] + struct.pack("<dd", 144, as_of) + SEGMENT[88:]))
+        assert_is_the_sample(view)
+        assert view.value("pipeline_processes_unable_to_report") == unable

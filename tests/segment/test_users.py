@@ -29,7 +29,7 @@ def by_owner(view):
 
 @as_root
 def test_no_user_can_alter_or_erase_the_numbers_of_another(node, app):
-    alice = app(as_user(ALICE) + COUNT + "count(5); stage.time().__enter__()")
+    alice = app(as_user(ALICE) + COUNT + "count(5); timer = stage.time().__enter__()")
     (segment,) = node.files()
     (lock,) = node.segments.glob("*.lock")
     bob = app(as_user(BOB) + COUNT + "count(1)", env={"GPUVITALS_OWNER": str(ALICE)})

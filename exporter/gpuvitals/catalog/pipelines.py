@@ -1,12 +1,21 @@
 """Pipelines, stages and queues"""
 
-from gpuvitals.catalog.metric import Group
+from gpuvitals.catalog.metric import FLAG, Group
 
 PIPELINE = ("owner", "pipeline", "variant")
 
 _pipeline = Group("pipelines", PIPELINE)
 PIPELINE_PROCESSES = _pipeline.gauge(
     "pipeline_processes", "Live processes that take part; 0 once the job has ended."
+)
+PIPELINE_UNABLE_TO_REPORT = _pipeline.gauge(
+    "pipeline_processes_unable_to_report",
+    "Live processes with counts that have no room in the segment folder yet. Absent if none has.",
+)
+PIPELINE_OVER_LIMIT = _pipeline.gauge(
+    "pipeline_over_limit",
+    "While a limit keeps live series out: how many of that kind (pipeline, stage, queue) the pipeline with the most has.",
+    "kind",
 )
 PIPELINE_DURATION = _pipeline.histogram(
     "pipeline_duration_seconds", "End-to-end latency, from begin() to end()."
@@ -122,6 +131,9 @@ PROGRAM_RESIDENT = _program.gauge(
 
 _reader = Group("pipelines")
 SEGMENTS = _reader.gauge("segments", "Segments that are being read.")
+SEGMENT_FOLDER_FULL = _reader.gauge(
+    "segment_folder_full", "1 if the segment folder's file system has no room left.", valid=FLAG
+)
 SEGMENTS_SKIPPED = _reader.counter(
     "segments_skipped_total", "Files in the segment folder that were not read, and why.", "reason"
 )

@@ -1,4 +1,4 @@
-"""Counters, gauges and running clocks in the process's segment, for any number of threads.
+"""Counters and gauges in the process's segment, for any number of threads.
 
 A thread takes a slab of counters from a deque, adds to it, and puts it back. So no two threads
 ever add to one cell, none waits, and there are only as many slabs as were ever in use at once.
@@ -7,17 +7,16 @@ ever add to one cell, none waits, and there are only as many slabs as were ever 
 import math
 import weakref
 from collections import Counter, deque
+from collections.abc import Iterator
 from functools import partial
-from time import monotonic
+from typing import TypeVar
 
 from gpuvitals.client import runtime
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.histogram import PER_DOUBLING, TOP_BUCKET, ZERO_BUCKET
-from gpuvitals.segment import layout, subjects
+from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import PAGE, Subject
 from gpuvitals.segment.writer import Writer
-
-MAX_SPANS = 1 << 14
 
 Slab = dict[int, int]
 """The cell of each counter, by its index."""
@@ -28,26 +27,39 @@ _BEYOND = {
 }
 """The buckets that each end of the range stands for, so that the hot path needs no bounds."""
 
-_everything: "weakref.WeakSet[Tally | Levels | Spans]" = weakref.WeakSet()
+_everything: "weakref.WeakSet[Tally | Levels]" = weakref.WeakSet()
 _admitted: Counter[int] = Counter()
 _drops: dict[str, "Tally"] = {}
+
+
+_T = TypeVar("_T")
+
+
+def taking_from(pool: deque[_T]) -> Iterator[_T]:
+    """`for one in taking: break` pops one, or raises IndexError.
+
+    A signal handler can raise between a call of `pop` and the assignment, which would lose what was
+    popped for good. Python runs none there in a `for`.
+    """
+    return iter(pool.pop, None)
 
 
 class Tally:
     """The counters of one subject."""
 
-    __slots__ = ("__weakref__", "slabs", "subject")
+    __slots__ = ("__weakref__", "slabs", "subject", "taking")
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.slabs: deque[Slab] = deque()
+        self.forget()
         _everything.add(self)
 
     def add(self, *amounts: tuple[int, float]) -> bool:
         """Add each amount to the counter of that index: all, or none if there is no room."""
         slabs = self.slabs
         try:
-            slab = slabs.pop()
+            for slab in self.taking:  # noqa: B007
+                break
         except IndexError:
             slab = {}
         try:
@@ -57,9 +69,8 @@ class Tally:
                         return True
                     if not self._extend(slab, index):
                         return False
-            cells = PROCESS.writer.cells
             for index, amount in amounts:
-                cells[slab[index]] += amount
+                PROCESS.writer.cells[slab[index]] += amount
             return True
         finally:
             if slab:
@@ -76,7 +87,8 @@ class Tally:
         return bool(cell)
 
     def forget(self) -> None:
-        self.slabs = deque()
+        self.slabs: deque[Slab] = deque()
+        self.taking = taking_from(self.slabs)
 
 
 class Levels:
@@ -111,58 +123,6 @@ class Levels:
 
     def forget(self) -> None:
         self.first = 0
-
-
-class Spans:
-    """Cells for the start times of what has not ended, so that the exporter sees a stall."""
-
-    __slots__ = ("__weakref__", "_cells", "free", "tally", "total")
-
-    def __init__(self, tally: Tally, total: int) -> None:
-        self.tally = tally
-        self.total = total
-        self.forget()
-        _everything.add(self)
-
-    def another(self) -> int:
-        """A cell for when none is free."""
-        first = None
-        if self._cells < MAX_SPANS:
-            first = PROCESS.claim(lambda writer: writer.spans(self.tally.subject, self.total))
-        if not first:
-            drop("too_many_in_flight", "%s has too much unfinished to show", self.tally.subject[1])
-            return layout.SCRATCH
-        self._cells += PAGE
-        self.free.extend(range(first + PAGE - 1, first, -1))
-        return first
-
-    def forget(self) -> None:
-        self.free: deque[int] = deque()
-        self._cells = 0
-
-
-class Wait:
-    """A running clock. Its time counts toward the total from the start, and not only at `end`."""
-
-    __slots__ = ("_cell", "_free", "_spans", "_start")
-
-    def __init__(self, spans: Spans) -> None:
-        self._spans = spans
-        self._free: deque[int] | None = spans.free
-        try:
-            self._cell = spans.free.pop()
-        except IndexError:
-            self._cell = spans.another()
-        self._start = PROCESS.writer.cells[self._cell] = monotonic()
-
-    def end(self) -> None:
-        free, self._free = self._free, None
-        if free is self._spans.free:  # Not if it has ended, or was begun before a fork.
-            seconds = monotonic() - self._start
-            PROCESS.writer.cells[self._cell] = 0.0
-            if self._cell != layout.SCRATCH:
-                free.append(self._cell)
-            self._spans.tally.add((self._spans.total, seconds))
 
 
 def admit(subject: Subject) -> bool:

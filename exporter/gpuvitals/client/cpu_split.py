@@ -7,16 +7,15 @@ and then every call costs microseconds: an item's path makes few, and none to `m
 
 import math
 import resource
-import sys
-import threading
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator
 from time import monotonic, thread_time
 from typing import Any, TypeVar
 
-from gpuvitals.client import runtime
+from gpuvitals.client import runtime, threads
 from gpuvitals.client.cells import Tally
+from gpuvitals.client.event_loops import Loop
 from gpuvitals.segment.subjects import CORE_WAIT, CPU, OFF_CPU
 
 _SAMPLE_GAP = 0.005
@@ -33,23 +32,25 @@ class Thread:
     typical_wait = 0.0
 
     def __init__(self) -> None:
-        self.id = threading.get_native_id()
+        self.id = threads.native.get_native_id()
         self.wait: float | None = None
         """Seconds that it has lately waited for a core, for each second on one."""
         self.stages: set[object] = set()
         """Those that have counted it as a worker."""
         self._last = (0.0, 0.0)
         self._turn: list[bool] = []
-        self._loop: Any = None
+        self._loop: Loop | None = None
 
-    def next_turn(self, loop: Any) -> list[bool]:
+    def next_turn(self, loop: Loop) -> list[bool]:
         """Filled before the running task can resume.
 
         Items share it until then: a notebook's loop gets no turn for as long as a cell runs.
         """
-        if self._loop is not loop:
+        if loop.schedule is None:
+            return [True]
+        if self._loop != loop:
             self._loop, self._turn = loop, []
-            loop.call_soon(self._take_turn, self._turn)
+            loop.schedule(*loop.delay, self._take_turn, self._turn)
         return self._turn
 
     def _take_turn(self, turn: list[bool]) -> None:
@@ -70,7 +71,9 @@ class Thread:
         return cpu
 
 
-class _Local(threading.local):
+class _Local(threads.native._local):  # type: ignore[misc]
+    """Greenlets share it, as they share the thread's clocks."""
+
     thread: Thread | None = None
 
 
@@ -84,14 +87,6 @@ def this_thread() -> Thread:
         _local.thread = Thread()
         _threads.append(weakref.ref(_local.thread))
     return _local.thread
-
-
-def running_loop() -> Any:
-    events = sys.modules.get("asyncio.events")
-    try:
-        return events and events._get_running_loop()
-    except AttributeError:  # It is half imported.
-        return None
 
 
 class _Mark:
@@ -129,7 +124,7 @@ class CpuSplit:
         self.skip = self._gap = int(2 * rate * _SAMPLE_GAP * (now * 1e7 % 1))
         self._last = now
 
-    def begin(self, item: object, start: float, thread: Thread, loop: Any) -> None:
+    def begin(self, item: object, start: float, thread: Thread, loop: Loop | None) -> None:
         if self._typical < 2 * _SAMPLE_GAP:
             self._plan_next(start)
         mark = _Mark()
@@ -155,6 +150,9 @@ class CpuSplit:
         if self.unsampled:
             self._add(0.0, 0.0, 0.0)
         for item, mark in self._marks.copy().items():
+            if not is_unfinished(item):
+                self.cancel(item)
+                continue
             # Until the loop has had its turn, the task that is running may be ours or another.
             if monotonic() - mark.wall < runtime.TICK / 2 or mark.suspended == []:
                 continue
@@ -165,8 +163,6 @@ class CpuSplit:
                 mark.wall, mark.cpu, mark.sleeps = now, cpu, -1
                 self._marks[item] = mark
                 self._settle(mark, wall, used, slept=True)
-            if not is_unfinished(item):
-                self.cancel(item)
 
     def meter(self, awaitable: Awaitable[_T]) -> Generator[Any, Any, _T]:
         """Await it, and count only the CPU time of its own steps."""

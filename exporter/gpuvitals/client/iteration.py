@@ -50,11 +50,10 @@ class _Pass:
         if self._body:
             self._body.cancel()  # A `break` and an exception look the same from here.
 
-    def _waiting(self) -> "_Waiting":
+    def _end_body(self) -> None:
         body, self._body = self._body, None
         if body:
             body.__exit__(None, None, None)
-        return _Waiting(self._wait, self._level)
 
     def _stepping(self, item: _T) -> _T:
         body, self._body = self._body, self._step.time().__enter__()
@@ -68,10 +67,15 @@ class _SyncPass(_Pass):
         return self
 
     def __next__(self) -> Any:
-        with self._waiting():
-            if self._items is None:
-                self._items = iter(self._loader)  # It may start workers.
-            item = next(self._items)
+        self._end_body()
+        with self._level.waiting_to_get(), self._wait.time() as timer:
+            try:
+                if self._items is None:
+                    self._items = iter(self._loader)  # It may start workers.
+                item = next(self._items)
+            except StopIteration:
+                timer.cancel()
+                raise
         return self._stepping(item)
 
 
@@ -80,24 +84,13 @@ class _AsyncPass(_Pass):
         return self
 
     async def __anext__(self) -> Any:
-        with self._waiting():
-            if self._items is None:
-                self._items = aiter(self._loader)
-            item = await anext(self._items)
+        self._end_body()
+        with self._level.waiting_to_get(), self._wait.time() as timer:
+            try:
+                if self._items is None:
+                    self._items = aiter(self._loader)
+                item = await anext(self._items)
+            except StopAsyncIteration:
+                timer.cancel()
+                raise
         return self._stepping(item)
-
-
-class _Waiting:
-    def __init__(self, wait: Stage, level: QueueLevel) -> None:
-        self._starved = level.waiting_to_get()
-        self._timer = wait.time()
-
-    def __enter__(self) -> None:
-        self._timer.__enter__()
-
-    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
-        if isinstance(error, StopIteration | StopAsyncIteration):
-            self._timer.cancel()
-        else:
-            self._timer.__exit__(kind, error, traceback)
-        self._starved.end()

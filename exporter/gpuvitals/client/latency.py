@@ -24,7 +24,7 @@ _EASING = 0.75
 class Latency:
     __slots__ = (
         *("_exemplars", "_joined", "_levels", "_no_objective"),
-        *("_p95", "_p99", "_slabs", "_slow", "_tally"),
+        *("_p95", "_p99", "_slabs", "_slow", "_taking", "_tally"),
     )
 
     def __init__(self, subject: Subject, details: tuple[str, ...] = ()) -> None:
@@ -41,29 +41,30 @@ class Latency:
         If it is slow, `trace_id` or the active OpenTelemetry span's becomes an exemplar.
         """
         # The hot path: whatever is out of the ordinary raises, and is left to the slow one.
-        slabs = self._slabs
         try:
-            slab = slabs.pop()
+            for slab in self._taking:  # noqa: B007
+                break
         except IndexError:
             return self._observe_slowly(seconds, trace_id)
         try:
-            bucket = type(seconds) is float and slab[ceil(log2(seconds) * _PER_DOUBLING)]
-        except (KeyError, ValueError, OverflowError):
-            bucket = False
+            try:
+                bucket = type(seconds) is float and slab[ceil(log2(seconds) * _PER_DOUBLING)]
+            except (KeyError, ValueError, OverflowError):
+                bucket = False
+            if bucket:
+                cells = PROCESS.writer.cells
+                cells[bucket] += 1.0
+                cells[slab[SUM]] += seconds
+                if seconds <= self._slow:
+                    return None
+                if seconds > self._p95:
+                    cells[slab[OVER_P95]] += 1.0
+                if seconds > self._p99:
+                    cells[slab[OVER_P99]] += 1.0
+        finally:
+            self._slabs.append(slab)
         if not bucket:
-            slabs.append(slab)
             return self._observe_slowly(seconds, trace_id)
-        cells = PROCESS.writer.cells
-        cells[bucket] += 1.0
-        cells[slab[SUM]] += seconds
-        if seconds <= self._slow:
-            slabs.append(slab)
-            return None
-        if seconds > self._p95:
-            cells[slab[OVER_P95]] += 1.0
-        if seconds > self._p99:
-            cells[slab[OVER_P99]] += 1.0
-        slabs.append(slab)
         if self._no_objective:
             self._slow = seconds
         if trace_id is not None or _OPENTELEMETRY in _modules:
@@ -123,7 +124,7 @@ class Latency:
 
     def _after_fork(self) -> None:
         self._joined = False
-        self._slabs = self._tally.slabs
+        self._slabs, self._taking = self._tally.slabs, self._tally.taking
         self._exemplars: dict[int, int] = {}
 
 

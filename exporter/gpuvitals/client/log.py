@@ -1,17 +1,16 @@
 """The client's log. Each problem gets one line, on the logger `gpuvitals`."""
 
 import contextlib
-import threading
+from collections import deque
 from collections.abc import Iterator
 
+from gpuvitals.client import threads
 from gpuvitals.text import printable
 
+unsaid: deque[tuple[str, tuple[object, ...]]] = deque()
+"""Lines that wait for a moment, or a thread, in which it is safe to log."""
 
-class _Local(threading.local):
-    held: list[tuple[str, tuple[object, ...]]] | None = None
-
-
-_local = _Local()
+_local = threads.native._local()
 _said: dict[str, object] = {}
 
 
@@ -19,29 +18,29 @@ def warn_once(key: str, message: str, *arguments: object) -> None:
     """Forked children remember what their parent has said."""
     mine = object()
     if _said.setdefault(key, mine) is mine:
-        if _local.held is None:
-            _emit(message, arguments)
-        else:
-            _local.held.append((message, arguments))
+        unsaid.append((message, arguments))
+        flush()
 
 
 @contextlib.contextmanager
 def held_back() -> Iterator[None]:
     """For code under our lock: a handler has a lock of its own, and may use a wrapped queue."""
-    if _local.held is not None:
-        yield
-        return
-    held = _local.held = []
+    before = getattr(_local, "held", False)
     try:
+        _local.held = True
         yield
     finally:
-        _local.held = None
-        for line in held:
-            _emit(*line)
+        _local.held = before
+        if unsaid:
+            flush()
 
 
-def _emit(message: str, arguments: tuple[object, ...]) -> None:
-    with contextlib.suppress(Exception):  # The application's handlers, or its shutdown.
-        import logging
+def flush() -> None:
+    # An eventlet lock that a second real thread takes can leave its greenlets waiting for ever.
+    unsafe = threads.are_greenlets() and threads.in_ours()
+    while unsaid and not (unsafe or getattr(_local, "held", False)):
+        with contextlib.suppress(Exception):  # The application's handlers, or its shutdown.
+            message, arguments = unsaid.popleft()
+            import logging
 
-        logging.getLogger("gpuvitals").warning("gpuvitals: %s", printable(message % arguments))
+            logging.getLogger("gpuvitals").warning("gpuvitals: %s", printable(message % arguments))

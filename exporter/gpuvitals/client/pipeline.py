@@ -225,7 +225,7 @@ def _ends(producer: str | None, consumer: str | None) -> tuple[str, str]:
 def _shared(subject: Subject, make: Callable[[], Latency]) -> Latency | None:
     """The process's one object for the subject, or None if it is over the limit."""
     if subject not in _latencies:
-        with PROCESS.locked():
+        with runtime.held_back(), PROCESS.locked():
             if subject not in _latencies and admit(subject):
                 _latencies[subject] = make()
     return _latencies.get(subject)

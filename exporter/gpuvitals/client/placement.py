@@ -33,6 +33,7 @@ class Placement:
             if not (reuse and self._writer.adopt([os.path.join(self._folder, n) for n in ours])):
                 self._publish(names)
         except OSError as error:
+            files.raise_if_not_ours(error)
             self._report(error.strerror)
             return
         if announce and not read:
@@ -44,11 +45,14 @@ class Placement:
             )
 
     def is_sound(self) -> bool:
-        backing = self._writer.backing
-        return backing is not None and backing.is_in_place()
+        return self._has_file() and not self._writer.overflow
 
     def repair(self) -> None:
-        if self.is_sound():
+        if self._has_file():
+            try:
+                self._writer.catch_up()
+            except OSError as error:
+                self._report(error.strerror)
             return
         if self._writer.backing:
             self._writer.withdraw()
@@ -61,6 +65,10 @@ class Placement:
         except OSError as error:
             self._failures += 1
             self._report(error.strerror)
+
+    def _has_file(self) -> bool:
+        backing = self._writer.backing
+        return backing is not None and backing.is_in_place()
 
     def _publish(self, names: list[str]) -> None:
         limit = files.MAX_PER_USER

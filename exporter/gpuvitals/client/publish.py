@@ -52,7 +52,7 @@ def publish_pool(
         subjects.RETRIES: _checked(retries, _LARGEST),
         subjects.OOMS: _checked(ooms, _LARGEST),
     }
-    with runtime.PROCESS.locked():
+    with runtime.held_back(), runtime.PROCESS.locked():
         if subject not in _pools:
             if not admit(subject):
                 return

@@ -4,11 +4,13 @@ import functools
 import weakref
 from collections import deque
 from collections.abc import Callable
-from time import monotonic, sleep
+from contextlib import AbstractContextManager, nullcontext
+from time import monotonic
 from typing import NamedTuple
 
-from gpuvitals.client import arguments, runtime
-from gpuvitals.client.cells import Levels, Spans, Tally, Wait, admit, drop
+from gpuvitals.client import arguments, runtime, threads
+from gpuvitals.client.cells import Levels, Tally, admit, drop
+from gpuvitals.client.spans import Spans, Wait
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
 
@@ -74,13 +76,13 @@ class QueueLevel:
     def withdraw(self) -> None:
         self._levels.hide()
 
-    def waiting_to_put(self) -> "Wait | _NoWait":
+    def waiting_to_put(self) -> AbstractContextManager[object]:
         self.show()
-        return Wait(self._waits.put) if self._waits else _NoWait()
+        return Wait(self._waits.put) if self._waits else nullcontext()
 
-    def waiting_to_get(self) -> "Wait | _NoWait":
+    def waiting_to_get(self) -> AbstractContextManager[object]:
         self.show()
-        return Wait(self._waits.get) if self._waits else _NoWait()
+        return Wait(self._waits.get) if self._waits else nullcontext()
 
     def _tick(self) -> None:
         if not self._levels.first:
@@ -95,11 +97,6 @@ class QueueLevel:
             peaks.popleft()
         self._peak = max(self._peak_now, *(peak for _, peak in peaks))
         self._levels.set(subjects.PEAK, self._peak if self._peak >= 0 else None)
-
-
-class _NoWait:
-    def end(self) -> None:
-        pass
 
 
 class PolledDepth:
@@ -120,17 +117,19 @@ class PolledDepth:
         elif level.admitted:
             self.running.add(self)
             level.show()
-            runtime.start_thread("gpuvitals-queue", self._run)
+            threads.start("gpuvitals-queue", self._run, program_code=True)
 
     def check(self) -> None:
         if self._asked and monotonic() - self._asked > HUNG_SECONDS:
             self._asked = None
             self._fail("queue_callable_hung", "does not answer")
 
-    def _run(self) -> None:
-        while self._level():
+    def _run(self, pause: threads.Pause) -> None:
+        # Unlike a thread, a greenlet lives on in a forked child, where `running` is emptied.
+        while self._level() and self in self.running:
             self._poll()
-            sleep(runtime.TICK)
+            if not pause(runtime.TICK):
+                break
         self.running.discard(self)
 
     def _poll(self) -> None:
@@ -138,6 +137,9 @@ class PolledDepth:
         try:
             depth = arguments.measurement(self.ask(), DEEPEST)
         except BaseException as error:
+            # In a greenlet, these come from the program's signal handlers.
+            if isinstance(error, SystemExit | KeyboardInterrupt) and not threads.in_ours():
+                raise
             self._fail("queue_callable_failed", f"raised {type(error).__name__}")
         else:
             if depth is None:
@@ -154,7 +156,7 @@ class PolledDepth:
 
 def _waits_of(subject: Subject) -> _Waits | None:
     if subject not in _waits:
-        with runtime.PROCESS.locked():
+        with runtime.held_back(), runtime.PROCESS.locked():
             if subject not in _waits and admit(subject):
                 spans = functools.partial(Spans, Tally(subject))
                 _waits[subject] = _Waits(spans(subjects.PUT_BLOCKED), spans(subjects.GET_BLOCKED))

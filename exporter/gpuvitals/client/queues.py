@@ -1,5 +1,6 @@
 """Stand-ins for the application's queues. They time the waits, and pass everything else on."""
 
+import contextlib
 import functools
 import queue
 import sys
@@ -105,7 +106,8 @@ class _Blocking(_NoWaitCalls):
             result = put(item, block, timeout)
         elif (result := _attempt(queue.Full, put, item, False)) is _WOULD_BLOCK:
             self._gpuvitals_moved()
-            result = _waiting(self._gpuvitals_level.waiting_to_put(), put, item, block, timeout)
+            with self._gpuvitals_level.waiting_to_put():
+                result = put(item, block, timeout)
         self._gpuvitals_moved()
         return result
 
@@ -114,7 +116,8 @@ class _Blocking(_NoWaitCalls):
         if not block or (timeout is not None and timeout <= 0):
             item = get(block, timeout)
         elif (item := _attempt(queue.Empty, get, False)) is _WOULD_BLOCK:
-            item = _waiting(self._gpuvitals_level.waiting_to_get(), get, block, timeout)
+            with self._gpuvitals_level.waiting_to_get():
+                item = get(block, timeout)
         self._gpuvitals_moved()
         return item
 
@@ -130,14 +133,14 @@ class _Opaque(_Queue):
     """A queue whose `put` or `get` is its own. Each is called once, and all of it is the wait."""
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
-        wait = self._gpuvitals_level.waiting_to_put()
-        result = _waiting(wait, self._gpuvitals_inner.put, *args, **kwargs)
+        with self._gpuvitals_level.waiting_to_put():
+            result = self._gpuvitals_inner.put(*args, **kwargs)
         self._gpuvitals_moved()
         return result
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
-        wait = self._gpuvitals_level.waiting_to_get()
-        item = _waiting(wait, self._gpuvitals_inner.get, *args, **kwargs)
+        with self._gpuvitals_level.waiting_to_get():
+            item = self._gpuvitals_inner.get(*args, **kwargs)
         self._gpuvitals_moved()
         return item
 
@@ -156,31 +159,30 @@ class _Managed(_Blocking):
 class _Async(_NoWaitCalls):
     async def put(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
-        wait = self._gpuvitals_level.waiting_to_put() if inner.full() else None
         try:
-            return await inner.put(*args, **kwargs)
+            with self._gpuvitals_level.waiting_to_put() if inner.full() else _NO_WAIT:
+                return await inner.put(*args, **kwargs)
         finally:
-            if wait:
-                wait.end()
             self._gpuvitals_moved()
 
     async def get(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
-        wait = self._gpuvitals_level.waiting_to_get() if inner.empty() else None
         try:
-            return await inner.get(*args, **kwargs)
+            with self._gpuvitals_level.waiting_to_get() if inner.empty() else _NO_WAIT:
+                return await inner.get(*args, **kwargs)
         finally:
-            if wait:
-                wait.end()
             self._gpuvitals_moved()
 
 
 _WOULD_BLOCK = object()
+_NO_WAIT = contextlib.nullcontext()
 
 
 def _depth_reader(inner: Any) -> Callable[[], float | None] | None:
     own, qsize = type(inner), getattr(inner, "qsize", None)
-    if own in (queue.Queue, queue.LifoQueue, queue.PriorityQueue):
+    if getattr(getattr(own, "qsize", None), "__module__", None) == "queue" and hasattr(
+        own, "_qsize"
+    ):
         # Without its lock, which a fork could catch in the hands of our background thread.
         return inner._qsize  # type: ignore[no-any-return]
     if qsize is None or own.__module__ in ("_queue", "asyncio.queues", "multiprocessing.queues"):
@@ -203,13 +205,6 @@ def _attempt(refusal: type[Exception], call: Callable[..., Any], *args: Any) -> 
         return _WOULD_BLOCK
 
 
-def _waiting(wait: Any, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    try:
-        return call(*args, **kwargs)
-    finally:
-        wait.end()
-
-
 @functools.cache
 def _with_operators(kind: Any, operators: tuple[str, ...]) -> type[_Queue]:
     """Python looks these up on the class, past `__getattr__`. A queue's subclass may have some."""
@@ -223,7 +218,7 @@ def _with_operators(kind: Any, operators: tuple[str, ...]) -> type[_Queue]:
 def _kind_of(inner: object) -> tuple[Any, str]:
     def classes(module: str, *names: str) -> tuple[type, ...]:
         loaded = sys.modules.get(module)
-        return tuple(getattr(loaded, name) for name in names) if loaded else ()
+        return tuple(getattr(loaded, name) for name in names if hasattr(loaded, name))
 
     if isinstance(inner, classes("asyncio.queues", "Queue")):
         return _Async, subjects.PRIVATE
@@ -231,9 +226,16 @@ def _kind_of(inner: object) -> tuple[Any, str]:
         hasattr(inner, name) for name in ("put", "get", "qsize")
     ):
         return _Managed, subjects.SHARED
+    green = (*classes("gevent.queue", "SimpleQueue"), *classes("eventlet.queue", "LightQueue"))
+    # They put their own classes in the module `queue`, and a program may still have the real ones.
+    replaced = [
+        each
+        for each in type(inner).__mro__
+        if each.__module__ in ("queue", "_queue") and each.__name__ in ("Queue", "SimpleQueue")
+    ]
     interprocess = classes("multiprocessing.queues", "JoinableQueue", "Queue")
     for kind, scope, bases in (
-        (_Blocking, subjects.PRIVATE, (queue.Queue, queue.SimpleQueue)),
+        (_Blocking, subjects.PRIVATE, (queue.Queue, queue.SimpleQueue, *green, *replaced)),
         (_Interprocess, subjects.SHARED, interprocess),
     ):
         if base := next((base for base in bases if isinstance(inner, base)), None):
@@ -243,5 +245,5 @@ def _kind_of(inner: object) -> tuple[Any, str]:
         return _Opaque, subjects.SHARED
     raise TypeError(
         f"cannot wrap a {type(inner).__name__}: queue takes the queues of the modules queue,"
-        " asyncio and multiprocessing. Use watch_queue for any other"
+        " asyncio, multiprocessing, gevent and eventlet. Use watch_queue for any other"
     )

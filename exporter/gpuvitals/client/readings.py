@@ -99,7 +99,8 @@ def _search(last: _Look) -> _Look:
     try:
         folder = str(segment_dir())
         running = [each for each in beacon.beacons(folder, os.listdir(folder)) if each.running]
-    except OSError:
+    except OSError as failure:
+        files.raise_if_not_ours(failure)
         running = []
     for each in running:
         if each.trusted and (look := _read(os.path.join(folder, each.name), last)):
@@ -114,14 +115,16 @@ def _read(path: str, last: _Look) -> _Look | None:
     """None if no exporter holds the file. It is opened each time, so no descriptor is left open."""
     try:
         descriptor = files.open_existing(path)
-    except OSError:
+    except OSError as error:
+        files.raise_if_not_ours(error)
         return None
     try:
         status = os.fstat(descriptor)
         if not files.has_writer(descriptor) or (path == last.path and status.st_uid != last.uid):
             return None
         payload = beacon.read_payload(descriptor) or beacon.read_payload(descriptor)
-    except OSError:
+    except OSError as error:
+        files.raise_if_not_ours(error)
         return None
     finally:
         os.close(descriptor)

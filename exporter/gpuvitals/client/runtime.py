@@ -4,29 +4,33 @@ Nothing starts before the first use. A forked child starts afresh, at its own fi
 """
 
 import atexit
-import contextlib
 import functools
 import os
-import signal
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
+from gpuvitals.client import log, threads
 from gpuvitals.client.log import held_back, warn_once
 from gpuvitals.client.placement import Placement
 from gpuvitals.programs import own_program
 from gpuvitals.segment.writer import Writer
 
-__all__ = ["PROCESS", "TICK", "on_exit", "on_fork", "on_tick", "poll", "program", "warn_once"]
+__all__ = [
+    "PROCESS",
+    "TICK",
+    "held_back",
+    "on_exit",
+    "on_fork",
+    "on_tick",
+    "poll",
+    "program",
+    "warn_once",
+]
 
 TICK = 1.0
 _FIRST_TICK = 0.1
-_PROGRAM_SIGNALS = (
-    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1),
-    *(signal.SIGUSR2, signal.SIGALRM, signal.SIGCHLD, signal.SIGWINCH),
-)
 Callback = Callable[[], object]
 _T = TypeVar("_T")
 
@@ -39,7 +43,9 @@ _polled: list[Callback] = []
 class Process:
     writer: Writer
     """An empty stand-in until the first `claim`."""
+    _lock: AbstractContextManager[object]
     _claiming: bool
+    _has_thread: bool
     _postponed: list[Callback]
     _placement: Placement | None
 
@@ -54,22 +60,23 @@ class Process:
         children = getattr(processes, "_children", None)  # active_children() would reap them.
         return self.forked or bool(children or getattr(processes, "_parent_process", None))
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
+        """The bare lock, which no signal handler's exception can leave taken. Do not log under it.
+
+        It is a real one under gevent and eventlet too, so nothing under it may switch greenlets.
+        """
         if sys.is_finalizing():  # Other threads have stopped for good, maybe with the lock.
-            self._lock = threading.RLock()
-        with held_back(), self._lock:
-            yield
+            self._lock = threads.native.RLock()
+        return self._lock
 
     def claim(self, take: Callable[[Writer], _T]) -> _T | None:
         """Take records from the segment. None from a signal handler that interrupts a claim."""
-        with self.locked():
+        with held_back(), self.locked():
             if self._claiming:
                 return None
             self._claiming = True
             try:
-                starting = self._placement is None
-                if starting:
+                if self._placement is None:
                     self.writer = Writer(os.environ.get("GPUVITALS_OWNER", ""))
                     self._placement = Placement(self.writer)
                     self._placement.start(announce=not self.has_relatives)
@@ -80,8 +87,9 @@ class Process:
                     postponed, self._postponed = self._postponed, []
                     for callback in postponed:
                         callback()
-        if starting:
-            start_thread("gpuvitals", self._keep_house)
+            starting, self._has_thread = not self._has_thread, True
+        if starting:  # If it cannot start now, the next claim tries again.
+            self._has_thread = threads.start("gpuvitals", self._keep_house)
         return taken
 
     def postpone(self, callback: Callback) -> bool:
@@ -101,21 +109,31 @@ class Process:
         if placement and not placement.is_sound():
             self.claim(lambda _: placement.repair())
 
-    def _keep_house(self) -> None:
-        time.sleep(_FIRST_TICK)
-        while True:
+    def _keep_house(self, pause: threads.Pause) -> None:
+        seconds = _FIRST_TICK
+        while pause(seconds):
             self._tick()
-            time.sleep(TICK)
+            seconds = TICK
 
     def _finish(self) -> None:
         if self._placement:
-            for callback in (*_exit_callbacks, self._stay_in_folder):
+            for callback in (*_exit_callbacks, self._stay_in_folder, log.flush):
                 contain(callback)
+        if self._placement or _polled:
+            self._leave_process()
+
+    def _leave_process(self) -> None:
+        """The process outlives a sub-interpreter, and must not keep its threads or its file."""
+        if threads.in_subinterpreter():
+            self._has_thread = True  # so that a late claim starts no other
+            threads.stop_all()
+            if self.writer.backing:
+                self.writer.backing.close()
 
     def _reset(self) -> None:
         self.writer = Writer("")
-        self._lock = threading.RLock()
-        self._claiming = False
+        self._lock = threads.native.RLock()
+        self._claiming = self._has_thread = False
         self._postponed = []
         self._placement = None
 
@@ -127,6 +145,7 @@ class Process:
         if self.writer.backing:
             self.writer.backing.close()  # Or the parent would seem to live as long as we do.
         self._reset()
+        log.unsaid.clear()
         for callback in _fork_callbacks:
             contain(callback)
         for callback in _polled:
@@ -169,28 +188,18 @@ def poll(callback: Callback) -> None:
 def contain(callback: Callback) -> None:
     try:
         callback()
-    except Exception as error:
+    except BaseException as error:
+        # A thread of ours must outlive even a `sys.exit`. On the program's, that is the program's.
+        if not (isinstance(error, Exception) or threads.in_ours()):
+            raise
         name = getattr(callback, "__qualname__", type(callback).__name__)
         warn_once(f"failure {name}", "%s failed, and the rest goes on: %r", name, error)
 
 
-def start_thread(name: str, run: Callback) -> None:
-    """The thread takes none of the program's signals, which the program may block and wait for."""
-    if sys.is_finalizing():  # Python 3.11 would wait for ever for it to start.
-        return
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, _PROGRAM_SIGNALS)
-        with contextlib.suppress(RuntimeError):  # At the limit on processes, or during the exit.
-            threading.Thread(target=run, name=name, daemon=True).start()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
 def _start_polling(callback: Callback) -> None:
-    def run() -> None:
-        while True:
+    def run(pause: threads.Pause) -> None:
+        contain(callback)
+        while pause(TICK):
             contain(callback)
-            time.sleep(TICK)
 
-    start_thread("gpuvitals-poll", run)
+    threads.start("gpuvitals-poll", run)

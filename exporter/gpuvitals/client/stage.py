@@ -3,28 +3,30 @@
 import functools
 import types
 import weakref
-from collections import deque
 from collections.abc import Callable
 from time import monotonic
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from gpuvitals.client import cpu_split, runtime
-from gpuvitals.client.cells import Levels, Spans, drop
+from gpuvitals.client import cpu_split, event_loops, log, runtime
+from gpuvitals.client.cells import Levels, drop
 from gpuvitals.client.cpu_split import CpuSplit
 from gpuvitals.client.latency import Latency
 from gpuvitals.client.runtime import PROCESS
+from gpuvitals.client.spans import Clock, Span, Spans
 from gpuvitals.client.stage_gpus import StageGpus
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import SCRATCH, Subject
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_Sample = tuple[int, float]
+"""A sampled item's cell and its start."""
 
 
 class Stage(Latency):
     """Made by `Pipeline.stage`. Threads, tasks and child processes may share it, and it pickles."""
 
-    __slots__ = ("_free", "_gpus", "_pipeline", "_spans", "_split", "_threads", "_used", "_workers")
+    __slots__ = ("_gpus", "_pipeline", "_spans", "_split", "_threads", "_used", "_workers")
 
     def __init__(self, pipeline: Any, name: str) -> None:
         subject = Subject(subjects.STAGE, (pipeline.name, pipeline.variant, name))
@@ -32,6 +34,7 @@ class Stage(Latency):
         self._workers: int | None = None
         self._gpus = StageGpus(subject.labels)
         super().__init__(subject, (runtime.program(), "work"))
+        self._spans = Spans(self._tally, subjects.BUSY)
 
     @property
     def name(self) -> str:
@@ -44,7 +47,9 @@ class Stage(Latency):
         """
         timer = Timer()
         timer._stage = self
+        timer._spans = self._spans
         timer._trace_id = trace_id
+        timer._clock = None
         return timer
 
     def timed(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -107,19 +112,22 @@ class Stage(Latency):
         self._levels.show()
         self._gpus.show()
 
-    def _another_cell(self) -> int:
+    def _another_clock(self) -> Clock:
         """Every process comes here for its first item, before the clock starts."""
         if not self._joined:
             self._join()
         return self._spans.another()
 
-    def _begin_sample(self, timer: "Timer") -> None:
-        loop, thread = cpu_split.running_loop(), cpu_split.this_thread()
-        if not loop and self not in thread.stages:
-            thread.stages.add(self)
-            self._threads.add(thread)
+    def _begin_sample(self, item: _Sample) -> None:
+        loop, thread = event_loops.running(), cpu_split.this_thread()
+        # A thread that runs tasks or greenlets can have any number of items in the stage.
+        if (self in thread.stages) == bool(loop):
+            (thread.stages.discard if loop else thread.stages.add)(self)
+            (self._threads.discard if loop else self._threads.add)(thread)
             self._count_workers()
-        self._split.begin(timer, timer._start, thread, loop)
+        self._split.begin(item, item[1], thread, loop)
+        if log.unsaid:
+            log.flush()
 
     def _count_workers(self) -> None:
         self._levels.set(subjects.WORKERS, self._workers or len(self._threads) or None)
@@ -130,13 +138,11 @@ class Stage(Latency):
         if self._levels.first:
             super()._tick()
             self._count_workers()
-            self._split.tick(lambda timer: timer._free is not None)
+            self._split.tick(lambda item: PROCESS.writer.cells[item[0]] == item[1])
 
     def _after_fork(self) -> None:
         super()._after_fork()
         self._used = False
-        self._spans = Spans(self._tally, subjects.BUSY)
-        self._free = self._spans.free
         self._split = CpuSplit(self._tally)
         self._threads: weakref.WeakSet[cpu_split.Thread] = weakref.WeakSet()
 
@@ -148,7 +154,7 @@ class RefusedStage(Stage):
 
     def time(self, trace_id: str | None = None) -> "Timer":
         timer = _RefusedTimer()
-        timer._stage = self
+        timer._stage, timer._spans, timer._clock = self, self._spans, None
         return timer
 
     def _join(self) -> bool:
@@ -159,67 +165,67 @@ class RefusedStage(Stage):
         pass
 
 
-class Timer:
+class Timer(Span):
     """It may end on another thread. A second end, or one in a forked child, does nothing."""
 
-    __slots__ = ("_cell", "_free", "_sampled", "_stage", "_start", "_trace_id")
+    __slots__ = ("_sample", "_stage", "_trace_id")
     _stage: Stage
     _trace_id: str | None
-    _free: deque[int] | None
+    _sample: _Sample | None
 
+    # This and `_end` are the hot path, so they spell out what `Wait` leaves to `Span._stop`.
     def __enter__(self) -> Self:
         stage = self._stage
-        free = self._free = stage._free
         try:
-            cell = self._cell = free.pop()
+            clock = self._spans.free.pop()
         except IndexError:
-            cell = self._cell = stage._another_cell()
-        self._start = PROCESS.writer.cells[cell] = monotonic()
+            clock = stage._another_clock()
+        start = self._start = monotonic()
+        self._clock, self._sample = clock, None
+        PROCESS.writer.cells[clock.cell] = start
         split = stage._split
         if split.skip > 0:
             split.skip -= 1
-            self._sampled = False
         else:
-            self._sampled = True
-            stage._begin_sample(self)
+            self._sample = clock.cell, start
+            stage._begin_sample(self._sample)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
-        stage, free = self._stage, self._free
-        if free is not stage._free:
+    def _end(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
+        if self._clock is None:
+            self._block = None
             return
-        self._free = None
-        if self._sampled:
-            seconds = stage._split.end(self) - self._start
+        stage = self._stage
+        if self._sample:
+            seconds = stage._split.end(self._sample) - self._start
         else:
             seconds = monotonic() - self._start
             stage._split.unsampled += seconds
+        # Looked up again, since another thread may have ended it during those calls.
+        clock: Clock | None = self._clock
+        if clock is None or clock.pool is not self._spans.free:
+            self._block = None
+            return
         # Cleared before the time is added, so that no reading counts it twice.
-        cell = self._cell
-        PROCESS.writer.cells[cell] = 0.0
-        if cell != SCRATCH:
-            free.append(cell)
+        PROCESS.writer.cells[clock.cell] = 0.0
+        self._clock = self._block = None
+        if clock.cell != SCRATCH:
+            clock.pool.append(clock)
         stage.observe(seconds, self._trace_id)
         if kind is not None and kind is not GeneratorExit:
             stage._tally.add((subjects.ERRORS, 1))
 
     def cancel(self) -> None:
         """End it with no observation, as for work that turned out not to be an item."""
-        stage, free = self._stage, getattr(self, "_free", None)
-        if free is stage._free:
-            self._free = None
-            stage._split.cancel(self)
-            seconds = monotonic() - self._start
-            PROCESS.writer.cells[self._cell] = 0.0
-            if self._cell != SCRATCH:
-                free.append(self._cell)
-            stage._tally.add((subjects.BUSY, seconds))
+        if self._clock is not None:
+            self._stop()
+            self._stage._split.cancel(self._sample)
 
     def _metered(self, awaitable: Any) -> Any:
         """A coroutine's own steps can be told from other tasks', which a `with` block's cannot."""
-        if not self._sampled:
+        if not self._sample:
             return awaitable
-        self._stage._split.cancel(self)
+        self._stage._split.cancel(self._sample)
         return _meter(self._stage._split, awaitable)
 
 
@@ -227,7 +233,7 @@ class _RefusedTimer(Timer):
     __slots__ = ()
 
     def __enter__(self) -> Self:
-        self._free, self._sampled = None, False
+        self._sample = None
         self._stage._join()
         return self
 

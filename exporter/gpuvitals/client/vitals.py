@@ -5,11 +5,11 @@ import functools
 import os
 import resource
 import threading
-import time
 from collections import deque
 
-from gpuvitals.client import cgroup, runtime
+from gpuvitals.client import cgroup, runtime, threads
 from gpuvitals.client.cells import Levels, Tally
+from gpuvitals.client.process_lock import ProcessLock
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
 
@@ -25,13 +25,31 @@ class Vitals:
         subject = Subject(subjects.PROGRAM, (runtime.program(),))
         self.levels = Levels(subject)
         self._tally = Tally(subject)
-        self._totals = {subjects.PROGRAM_CPU: 0.0, subjects.VOLUNTARY: 0, subjects.INVOLUNTARY: 0}
+        self._lock = ProcessLock()
+        # What came before a sub-interpreter, or before our turn, may have been counted by another.
+        first = self._lock.take() and not threads.in_subinterpreter()
+        self._totals = dict.fromkeys(_usage(), 0.0) if first else _usage()
         self._ticks = 0
         self._limit: cgroup.CpuLimit | None = None
         self._gil_taken: deque[bool] = deque(maxlen=_PROBES_KEPT)
 
+    def show(self) -> None:
+        if self._lock.held:
+            self.levels.show()
+
+    def finish(self) -> None:
+        if self._lock.held:
+            self._add_totals()
+            if threads.in_subinterpreter():
+                self._lock.release()
+
     def tick(self) -> None:
-        cpu = self.add_totals()
+        if not self._lock.held:
+            self._totals = _usage()
+            if not self._lock.take():
+                return
+        self.levels.show()
+        cpu = self._add_totals()
         with contextlib.suppress(OSError):
             self._read_limits()
         with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
@@ -42,12 +60,10 @@ class Vitals:
         self._gil_taken.extend([busy and _gil_is_taken() for _ in range(_PROBES_PER_TICK)])
         self.levels.set(subjects.GIL_TAKEN, sum(self._gil_taken) / len(self._gil_taken))
 
-    def add_totals(self) -> float:
+    def _add_totals(self) -> float:
         """Returns the CPU time since the last call."""
         with runtime.PROCESS.locked():
-            usage = resource.getrusage(resource.RUSAGE_SELF)
-            now = (usage.ru_utime + usage.ru_stime, usage.ru_nvcsw, usage.ru_nivcsw)
-            before, self._totals = self._totals, dict(zip(self._totals, now, strict=True))
+            before, self._totals = self._totals, _usage()
         growth = {index: max(self._totals[index] - old, 0) for index, old in before.items()}
         self._tally.add(*growth.items())
         return growth[subjects.PROGRAM_CPU]
@@ -71,36 +87,47 @@ class Vitals:
 
 
 @functools.cache
-def of_this_process() -> Vitals:
+def _vitals() -> Vitals:
     return Vitals()
 
 
+def of_this_process() -> Vitals:
+    with runtime.PROCESS.locked():  # A second object would never get the process's lock.
+        return _vitals()
+
+
 def show() -> None:
-    of_this_process().levels.show()
+    of_this_process().show()
+
+
+def _usage() -> dict[int, float]:
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return {
+        subjects.PROGRAM_CPU: usage.ru_utime + usage.ru_stime,
+        subjects.VOLUNTARY: usage.ru_nvcsw,
+        subjects.INVOLUNTARY: usage.ru_nivcsw,
+    }
 
 
 def _cores_allowed() -> set[int]:
     """Affinity belongs to each thread, and ours was inherited before the others were pinned."""
+    # Not `threading.enumerate`, whose lock is for greenlets alone under eventlet.
+    known = threading._active.copy().values()  # type: ignore[attr-defined]
     cores: set[int] = set()
-    for thread in threading.enumerate():
-        if thread.native_id and not thread.name.startswith("gpuvitals"):
+    for native_id in {os.getpid(), *(getattr(thread, "native_id", None) for thread in known)}:
+        if native_id and not threads.is_ours(native_id):
             with contextlib.suppress(OSError):
-                cores |= os.sched_getaffinity(thread.native_id)
+                cores |= os.sched_getaffinity(native_id)
     return cores or os.sched_getaffinity(0)
 
 
 def _gil_is_taken() -> bool:
     """A sleep is one voluntary switch. A second one is the wait to get the GIL back."""
     before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-    time.sleep(_PROBE_GAP)
+    threads.sleep(_PROBE_GAP)
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before > 1
 
 
-def _tick() -> None:
-    show()
-    of_this_process().tick()
-
-
-runtime.on_tick(_tick)
-runtime.on_exit(lambda: of_this_process().add_totals())
-runtime.on_fork(of_this_process.cache_clear)
+runtime.on_tick(lambda: of_this_process().tick())
+runtime.on_exit(lambda: of_this_process().finish())
+runtime.on_fork(_vitals.cache_clear)

@@ -1,10 +1,11 @@
 """Which stage limits a pipeline."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpuvitals.catalog import pipelines
-from gpuvitals.diagnosis.load import StageLoad, measure_program
+from gpuvitals.diagnosis.load import QueueLoad, StageLoad, measure_program
 from gpuvitals.diagnosis.window import Window
 
 SATURATED = 0.85
@@ -13,6 +14,8 @@ PREFETCH_WAIT = 0.2
 """A loop that waits this much for batches that busy workers prepare is limited by them."""
 GIL_TAKEN = 0.6
 """From this share of probes that find it taken, a program's work is done under the GIL."""
+_MOST_READERS = 16
+"""Of the stages that read a queue, the busiest are tried for turns. Each try visits every stage."""
 
 
 class Bottleneck(NamedTuple):
@@ -119,24 +122,27 @@ def _possible_turns(stages: Sequence[StageLoad]) -> Iterator[tuple[StageLoad, ..
     for stage in stages:
         if stage.workers and stage.busy:
             pools.setdefault((stage.programs, stage.workers), []).append(stage)
+    readers: list[tuple[StageLoad, list[StageLoad]]] = []
     for pool in pools.values():
         free = [stage for stage in pool if not stage.inputs]
         if len(free) > 1:
             yield tuple(free)
-        for head in pool:
-            upstream = _upstream(head, stages)
-            followers = [stage for stage in free if stage.name not in upstream]
-            if head.inputs and followers:
-                yield (head, *followers)
+        if free:
+            readers += [(stage, free) for stage in pool if stage.inputs]
+    inputs = {stage.name: stage.inputs for stage in stages}
+    for head, free in heapq.nlargest(_MOST_READERS, readers, key=lambda each: each[0].saturation):
+        upstream = _upstream(head, inputs)
+        if followers := [stage for stage in free if stage.name not in upstream]:
+            yield (head, *followers)
 
 
-def _upstream(stage: StageLoad, stages: Sequence[StageLoad]) -> set[str]:
+def _upstream(stage: StageLoad, inputs: Mapping[str, Sequence[QueueLoad]]) -> set[str]:
     """The names of the stages that feed it, through any number of queues."""
     names: set[str] = set()
     queues = stage.inputs
     while new := {queue.producer for queue in queues} - names:
         names |= new
-        queues = [queue for each in stages if each.name in new for queue in each.inputs]
+        queues = [queue for name in new for queue in inputs.get(name, ())]
     return names
 
 

@@ -17,6 +17,7 @@ SLOWDOWNS = (*FAULTY_SLOWDOWNS, "sw_power_cap")
 
 METRICS = (
     *(pipelines.PIPELINE_PROCESSES, pipelines.STAGE_INFO, pipelines.STAGE_GPU_INFO),
+    pipelines.PIPELINE_UNABLE_TO_REPORT,
     *(pipelines.STAGE_ITEMS, pipelines.STAGE_WORKERS, pipelines.STAGE_IN_FLIGHT),
     *(pipelines.STAGE_OLDEST_IN_FLIGHT, pipelines.STAGE_BUSY, pipelines.STAGE_CPU),
     *(pipelines.STAGE_CORE_WAIT, pipelines.STAGE_OFF_CPU),

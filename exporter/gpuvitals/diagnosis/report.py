@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gpuvitals.diagnosis.words import pipeline_title
+
 State = Literal["bottleneck", "clear", "idle", "unknown"]
 Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
 Severity = Literal["critical", "warning"]
@@ -78,7 +80,7 @@ class Verdict:
 
     @property
     def title(self) -> str:
-        return self.pipeline if self.variant == "default" else f"{self.pipeline} ({self.variant})"
+        return pipeline_title(self.pipeline, self.variant)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

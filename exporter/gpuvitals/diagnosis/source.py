@@ -38,11 +38,7 @@ class DiagnosisSource:
             self._bottlenecks = {}
         elif draft.monotonic - self._judged >= _JUDGE_EVERY_SECONDS:
             self._judged = draft.monotonic
-            self._bottlenecks = {
-                (*each.key, each.bottleneck, each.bound): 1
-                for each, _ in _verdicts(*self._windows(draft.finish()))
-                if each.bottleneck is not None and each.bound is not None
-            }
+            self._judge(*self._windows(draft.finish()))
         draft.series[diagnosis.BOTTLENECK] = self._bottlenecks
 
     def close(self) -> None:
@@ -67,6 +63,13 @@ class DiagnosisSource:
             findings=found,
             checks=checks,
         )
+
+    def _judge(self, recent: Window, minute: Window) -> None:
+        self._bottlenecks = {
+            (*each.key, each.bottleneck, each.bound): 1
+            for each, _ in _verdicts(recent, minute)
+            if each.bottleneck is not None and each.bound is not None
+        }
 
     def _windows(self, now: Snapshot) -> tuple[Window, Window]:
         recent = self._recent.until(now)

@@ -47,6 +47,19 @@ def judge(window: Window, pipeline: Labels) -> Verdict:
             window_seconds=window.seconds,
         )
 
+    if window.now.value(pipelines.PIPELINE_UNABLE_TO_REPORT, *pipeline):
+        return verdict(
+            "unknown",
+            "It is running, but unable to report: the segment folder has no room.",
+            "Free some space there. It counts in memory meanwhile, and then writes all of it.",
+        )
+    if any(window.values(pipelines.PIPELINE_UNABLE_TO_REPORT, pipeline)):
+        # Its late counts arrived all at once, and would pass for a burst of work.
+        return verdict(
+            "unknown",
+            "Too little evidence: it has only just been able to report again.",
+            "A verdict needs a few seconds of steady load.",
+        )
     if window.seconds < FEWEST_SECONDS:
         return verdict(
             "unknown",

@@ -55,16 +55,15 @@ def _in_flow_order(stages: Sequence[load.StageLoad]) -> list[load.StageLoad]:
     """As declared, except that a stage follows those that feed it, and the step comes last."""
     by_name = {stage.name: stage for stage in stages}
     ordered: list[load.StageLoad] = []
-
-    def place(stage: load.StageLoad) -> None:
-        if by_name.pop(stage.name, None):
-            for queue in stage.inputs:
-                if queue.producer in by_name:
-                    place(by_name[queue.producer])
-            ordered.append(stage)
-
     for stage in sorted(stages, key=lambda stage: (stage.role == "step", stage.role == "loader")):
-        place(stage)
+        # With a stack of its own, since a chain may be longer than Python's allows.
+        path = [(stage, iter(stage.inputs))] if by_name.pop(stage.name, None) else []
+        while path:
+            queue = next(path[-1][1], None)
+            if queue is None:
+                ordered.append(path.pop()[0])
+            elif producer := by_name.pop(queue.producer, None):
+                path.append((producer, iter(producer.inputs)))
     return ordered
 
 

@@ -38,3 +38,7 @@ def listing(names: Sequence[str], most: int = 6) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def pipeline_title(pipeline: str, variant: str) -> str:
+    return pipeline if variant == "default" else f"{pipeline} ({variant})"

@@ -59,14 +59,16 @@ class Backing:
         for path in paths:
             try:
                 descriptor = files.open_existing(path, os.O_RDWR)
-            except OSError:
+            except OSError as error:
+                files.raise_if_not_ours(error)
                 continue
             try:
                 if files.try_lock(descriptor, write=True) and _is_adoptable(os.fstat(descriptor)):
                     found = cls(path, descriptor), os.pread(descriptor, _MAX_ADOPTED_BYTES, 0)
                 else:
                     found = None
-            except OSError:
+            except OSError as error:
+                files.raise_if_not_ours(error)
                 found = None
             if found:
                 yield found
@@ -85,7 +87,8 @@ class Backing:
     def is_in_place(self) -> bool:
         try:
             status = os.stat(self.path)
-        except OSError:
+        except OSError as error:
+            files.raise_if_not_ours(error)
             return False
         return (status.st_dev, status.st_ino) == self._inode and self._holds_descriptor()
 
@@ -104,7 +107,8 @@ class Backing:
         """A daemon closes every descriptor, and may then get the same number for its own file."""
         try:
             status = os.fstat(self._descriptor)
-        except OSError:
+        except OSError as error:
+            files.raise_if_not_ours(error)
             return False
         return (status.st_dev, status.st_ino) == self._inode
 

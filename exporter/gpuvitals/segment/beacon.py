@@ -33,7 +33,8 @@ def beacons(folder: str, names: Iterable[str]) -> Iterator[Beacon]:
     for name in filter(is_beacon, names):
         try:
             descriptor = files.open_existing(os.path.join(folder, name))
-        except OSError:
+        except OSError as error:
+            files.raise_if_not_ours(error)
             continue
         try:
             status = os.fstat(descriptor)

@@ -62,3 +62,9 @@ def keeps_users_apart(folder: os.stat_result) -> bool:
     others_can_write = folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
     sticky = folder.st_mode & stat.S_ISVTX
     return folder.st_uid in (0, os.geteuid()) and bool(sticky or not others_can_write)
+
+
+def raise_if_not_ours(error: OSError) -> None:
+    """A signal handler's `TimeoutError` is an `OSError` too. It has no number."""
+    if error.errno is None:
+        raise error

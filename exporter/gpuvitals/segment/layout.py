@@ -15,11 +15,15 @@ MAX_BYTES = 16 << 20
 MAX_RECORDS = 1 << 15
 
 HEADER_BYTES = 512
-_HEADER = struct.Struct("<8sII16sdddd")
+_HEADER = struct.Struct("<8sII16sdddd8xdd")
 USED, HEARTBEAT, PUBLISHED, MOVES = range(4, 8)
 """The header's cells, by their position in the segment."""
 SCRATCH = 8
 """A cell that nobody reads, for what has no room of its own."""
+UNWRITTEN = 9
+"""The bytes of records that wait in the writer's memory, since its file could not grow."""
+UNWRITTEN_AS_OF = 10
+"""A copy of the heartbeat. An earlier release that takes the file over keeps up neither cell."""
 _OWNER = slice(256, HEADER_BYTES)
 MAX_OWNER_BYTES = HEADER_BYTES - 256
 
@@ -57,6 +61,8 @@ class Header(NamedTuple):
     """When it first had a file, on the monotonic clock."""
     moved: bool
     owner: str
+    incomplete: bool = False
+    """Whether the writer has records that are not in the file."""
 
     def end_of_spans(self, now: float) -> float:
         """Until when a dead writer's unfinished spans count. Its last beat dates its death."""
@@ -79,7 +85,7 @@ class Subject(NamedTuple):
 
 
 def pack_header(segment_id: bytes, owner: str) -> bytes:
-    fixed = _HEADER.pack(MAGIC, VERSION, HEADER_BYTES, segment_id, HEADER_BYTES, 0, 0, 0)
+    fixed = _HEADER.pack(MAGIC, VERSION, HEADER_BYTES, segment_id, HEADER_BYTES, *[0] * 5)
     claim = owner.encode(errors="replace")[:MAX_OWNER_BYTES]
     return fixed.ljust(_OWNER.start, b"\0") + claim.ljust(MAX_OWNER_BYTES, b"\0")
 
@@ -91,12 +97,14 @@ def parse_header(data: bytes) -> Header:
         raise Unreadable("newer_version")
     if len(data) < HEADER_BYTES:
         raise Unreadable("truncated")
-    _, version, size, segment_id, used, heartbeat, published, moves = _HEADER.unpack_from(data)
+    _, version, size, segment_id, *cells = _HEADER.unpack_from(data)
+    used, heartbeat, published, moves, unwritten, as_of = cells
     sane = version == VERSION and size == HEADER_BYTES and heartbeat >= 0 and published >= 0
     if not (sane and HEADER_BYTES <= used <= MAX_BYTES and used % CELL == 0):
         raise Unreadable("garbage")
     owner = data[_OWNER].rstrip(b"\0").decode(errors="replace")
-    return Header(segment_id.hex(), int(used), heartbeat, published, moves != 0, owner)
+    incomplete = unwritten > 0 and as_of >= heartbeat
+    return Header(segment_id.hex(), int(used), heartbeat, published, moves != 0, owner, incomplete)
 
 
 def records(data: bytes, start: int, used: int) -> Iterator[Record]:

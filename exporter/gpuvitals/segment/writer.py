@@ -8,13 +8,15 @@ import zlib
 from collections import defaultdict
 from contextlib import suppress
 
-from gpuvitals.segment import layout
+from gpuvitals.segment import files, layout, subjects
 from gpuvitals.segment.backing import Backing
 from gpuvitals.segment.layout import CELL, PAGE, Subject, Unreadable
+from gpuvitals.segment.overflow import Overflow
 
 _Use = tuple[Subject, int, int, int]
 """What a record serves: its subject, type, argument and size in cells."""
 
+_NO_ROOM = Subject(subjects.DROPS, ("no_room",))
 _EXEMPLAR_CELLS = (layout.EXEMPLAR_BODY.size + layout.CHECKSUM.size) // CELL
 
 
@@ -24,13 +26,19 @@ class Writer:
     Cells keep their positions when the segment moves, so look `cells` up for each write.
     """
 
+    cells: "memoryview[float] | Overflow"
+
     def __init__(self, owner: str) -> None:
         self.owner = owner
         self.backing: Backing | None = None
         self._subjects: dict[Subject, int] = {}
         self._spare: defaultdict[_Use, list[int]] = defaultdict(list)
         self._records = 0
-        self._live_in_memory(layout.pack_header(os.urandom(16), owner))
+        self.overflow: Overflow | None = None
+        """Set from when the file fails to grow until `catch_up` succeeds."""
+        self._memory = _private_memory()
+        self._memory[: layout.HEADER_BYTES] = layout.pack_header(os.urandom(16), owner)
+        self.cells = memoryview(self._memory).cast("d")
 
     def counts(self, subject: Subject, first: int) -> int | None:
         """The first of a page of counters, for the indexes from `first`; None if there is no room.
@@ -64,29 +72,45 @@ class Writer:
         """It spans several cells, so a checksum lets the reader skip one that is half written."""
         body = layout.EXEMPLAR_BODY.pack(seconds, time.time(), trace_id)
         record = body + layout.CHECKSUM.pack(zlib.crc32(body))
-        self._memory[cell * CELL : cell * CELL + len(record)] = record
+        self._write(cell * CELL, record)
 
     def beat(self) -> None:
-        self.cells[layout.HEARTBEAT] = time.monotonic()
+        self.cells[layout.UNWRITTEN_AS_OF] = self.cells[layout.HEARTBEAT] = time.monotonic()
 
     def content(self) -> bytes:
-        return self._memory[: int(self.cells[layout.USED])]
+        """The whole segment, with any records that its file lacks."""
+        content = bytearray(self._memory[: int(self.cells[layout.USED])])
+        if overflow := self.overflow:
+            content += overflow.memory[len(content) : self._end()]
+            header = memoryview(content).cast("d")
+            header[layout.USED], header[layout.UNWRITTEN] = len(content), 0
+        return bytes(content)
 
     def publish(self, folder: str) -> None:
         """Move to a new file, with all that has been written so far. Raises OSError."""
         self.beat()
-        backing = Backing.create(folder, self.owner, self._stamped(self.content()))
-        # Again, for what other threads wrote while the file was being made.
         content = self._stamped(self.content())
-        backing.memory[: len(content)] = content
-        self._live_in(backing.memory)
+        backing = Backing.create(folder, self.owner, content)
+        self._move_to(backing.memory, len(content))
         self.backing = backing
+
+    def catch_up(self) -> None:
+        """Write the records that had no room in the file. Raises OSError if there is none yet."""
+        if self.overflow and self.backing:
+            end = self._end()
+            self.backing.reserve(end)
+            cells = memoryview(self._memory).cast("d")
+            self.overflow.move_to_file(end)
+            cells[layout.USED], cells[layout.UNWRITTEN] = end, 0
+            self.cells, self.overflow = cells, None
 
     def withdraw(self) -> None:
         """Go on in memory, until `publish` succeeds again."""
         backing, self.backing = self.backing, None
         if backing:
-            self._live_in_memory(self.content())
+            memory, content = _private_memory(), self.content()
+            memory[: len(content)] = content
+            self._move_to(memory, len(content))
             backing.remove()
 
     def adopt(self, paths: list[str]) -> bool:
@@ -108,7 +132,8 @@ class Writer:
         }
         if len(records) > layout.MAX_RECORDS // 2:
             raise Unreadable("too_large")
-        self._live_in(backing.memory)
+        self._memory, self.cells = backing.memory, memoryview(backing.memory).cast("d")
+        self.cells[layout.UNWRITTEN] = 0
         self.backing, self._records = backing, len(records)
         self._subjects = {subject: offset for offset, subject in named.items()}
         unfinished = []
@@ -116,13 +141,17 @@ class Writer:
             if subject := named.get(record.subject):
                 first, end = record.start // CELL, record.end // CELL
                 self._spare[subject, record.type, record.argument, end - first].append(first)
-                if record.type == layout.LEVELS and self.cells[first] == layout.PRESENT:
-                    self.cells[first] = layout.DEPARTED
+                if record.type == layout.LEVELS:
+                    # A queue that was let go counts toward its process's limit, not toward ours.
+                    if self.cells[first] == layout.PRESENT or subject.kind == subjects.QUEUE:
+                        self.cells[first] = layout.DEPARTED
                 elif record.type == layout.SPANS:
                     started = (cell for cell in range(first, end) if self.cells[cell])
                     unfinished += [(subject, record.argument, cell) for cell in started]
         for subject, total, cell in unfinished:
             self._close_span(subject, total, cell, header.end_of_spans(time.monotonic()))
+        if header.incomplete and (page := self.counts(_NO_ROOM, subjects.DROPPED)):
+            self.cells[page] += 1
         self.beat()
 
     def _close_span(self, subject: Subject, total: int, cell: int, end: float) -> None:
@@ -151,19 +180,28 @@ class Writer:
     def _append(self, record_type: int, subject: int, argument: int, body: bytes) -> int | None:
         body += bytes(-len(body) % CELL)
         size = layout.RECORD.size + len(body)
-        start = int(self.cells[layout.USED])
+        start = self._end()
         if start + size > layout.MAX_BYTES or self._records >= layout.MAX_RECORDS:
             return None
-        if self.backing:
+        if self.backing and not self.overflow:
             try:
                 self.backing.reserve(start + size)
-            except OSError:
-                self.withdraw()
-        head = layout.RECORD.pack(size, record_type, subject, argument)
-        self._memory[start : start + size] = head + body
-        self.cells[layout.USED] = start + size  # Last: this is what makes the record exist.
+            except OSError as error:
+                files.raise_if_not_ours(error)
+                self.cells = self.overflow = Overflow(self._memory, start)
+        self._write(start, layout.RECORD.pack(size, record_type, subject, argument) + body)
+        # Last: this is what makes the record exist.
+        self.cells[layout.UNWRITTEN if self.overflow else layout.USED] += size
         self._records += 1
         return start
+
+    def _end(self) -> int:
+        return int(self.cells[layout.USED] + self.cells[layout.UNWRITTEN])
+
+    def _write(self, start: int, data: bytes) -> None:
+        overflow = self.overflow
+        memory = overflow.memory if overflow and start >= overflow.start else self._memory
+        memory[start : start + len(data)] = data
 
     def _stamped(self, content: bytes) -> bytes:
         stamped = bytearray(content)
@@ -174,12 +212,21 @@ class Writer:
             cells[layout.PUBLISHED] = cells[layout.HEARTBEAT]
         return bytes(stamped)
 
-    def _live_in_memory(self, content: bytes) -> None:
-        memory = mmap.mmap(-1, layout.MAX_BYTES, mmap.MAP_PRIVATE)
-        memory[: len(content)] = content
-        self._live_in(memory)
-
-    def _live_in(self, memory: mmap.mmap) -> None:
+    def _move_to(self, memory: mmap.mmap, end: int) -> None:
+        """`memory` has a copy already. The records are copied again, for what has changed since."""
+        source, target, cells = (
+            memoryview(self._memory),
+            memoryview(memory),
+            memoryview(memory).cast("d"),
+        )
+        overflow = self.overflow
+        split, rest = (overflow.start, memoryview(overflow.memory)) if overflow else (end, source)
+        # These lines make no call, so no other thread can count between the copy and the change.
+        target[layout.HEADER_BYTES : split] = source[layout.HEADER_BYTES : split]
+        target[split:end] = rest[split:end]
         # The old mapping is never closed: it goes when the last thread that is using it lets go.
-        self._memory = memory
-        self.cells = memoryview(memory).cast("d")
+        self._memory, self.cells, self.overflow = memory, cells, None
+
+
+def _private_memory() -> mmap.mmap:
+    return mmap.mmap(-1, layout.MAX_BYTES, mmap.MAP_PRIVATE)

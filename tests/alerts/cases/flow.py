@@ -207,3 +207,42 @@ def stall_ends_with_its_node(site):
     stage.node.outage(19.5, 31)
     stage.fires("PipelineStalled", 17, 21)
     stage.node.fires("GpuvitalsDown", 22, 31)
+
+
+@case()
+def too_many_stages(site):
+    pipeline = site.node().pipeline()
+    pipeline.set("pipeline_over_limit", {0: 1000, 15: 0}, kind="stage")
+    says = (
+        "ada is over the limit on stages on node-1, so further ones are left out."
+        " Look for an id in the names of thumbnails."
+    )
+    pipeline.fires("PipelineOverLimit", 10, 15, says, kind="stage")
+
+
+@case(short_of="PipelineOverLimit")
+def too_many_stages_while_two_versions_overlap(site):
+    site.node().pipeline().set("pipeline_over_limit", {0: 600, 9: 0}, kind="stage")
+
+
+@case()
+def full_segment_folder(site):
+    """Once a pipeline is known to suffer, the alert names it instead."""
+    node = site.node()
+    node.set("segment_folder_full", {0: 1, 16: 0})
+    pipeline = node.pipeline()
+    pipeline.dashboard = node.dashboard
+    pipeline.set("pipeline_processes_unable_to_report", {0: 0, 8: 2, 16: 0})
+    says = (
+        " on node-1 is unable to report: the segment folder has no room."
+        " Free some space there before the program ends."
+    )
+    node.fires("PipelineCannotReport", 5, 8, "A new program" + says)
+    pipeline.fires("PipelineCannotReport", 13, 16, "thumbnails" + says)
+
+
+@case(short_of="PipelineCannotReport")
+def segment_folder_that_is_full_for_a_moment(site):
+    node = site.node()
+    node.set("segment_folder_full", {0: 1, 4: 0})
+    node.pipeline().set("pipeline_processes_unable_to_report", {0: 1, 4: 0})

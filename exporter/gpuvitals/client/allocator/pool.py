@@ -2,9 +2,8 @@
 
 import atexit
 import contextlib
-import threading
 
-from gpuvitals.client import cuda, runtime
+from gpuvitals.client import cuda, runtime, threads
 from gpuvitals.client.allocator.reading import AllocatorReader, PoolReading, headroom
 from gpuvitals.client.publish import publish_pool
 
@@ -27,13 +26,13 @@ class Pool:
         # A forked child has a copy of its parent's figures, which must not count twice.
         self._inherited |= bool(self.gpus_in_use)
         self.gpus_in_use = frozenset()
-        self._reading = threading.Lock()
-        self._publishing = threading.Lock()
+        self._reading = threads.native.allocate_lock()
+        self._publishing = threads.native.allocate_lock()
         self._reports = 0
 
     def report(self, reading: PoolReading) -> None:
         """Publish a reading that cannot wait for the next poll."""
-        with self._publishing:
+        with runtime.held_back(), self._publishing:
             self._reports += 1
             self._publish(reading)
 

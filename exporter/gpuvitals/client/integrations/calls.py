@@ -53,9 +53,10 @@ def timed(
             error = type(raised)
             raise
         finally:
-            thread.stage = None
-            if thread.timer:
-                thread.timer.__exit__(error, None, None)
+            # The thread lets go of the timer, so that it is noticed if its end is interrupted.
+            timer, thread.stage, thread.timer = thread.timer, None, None
+            if timer:
+                timer.__exit__(error, None, None)
 
     return call
 

@@ -1,5 +1,6 @@
 """PyTorch's DataLoader: the wait for each batch, the step between two waits, and the workers."""
 
+import contextlib
 import functools
 import sys
 import threading
@@ -53,12 +54,11 @@ class _Epoch:
     def next_batch(self, original: Function, iterator: Any) -> Any:
         if self._prefetch:
             self._prefetch.set_depth(_batches_ready(self._iterator))
-        waits = [queue.waiting_to_get() for queue in self._queues]
-        try:
+        with (
+            self._queues[0].waiting_to_get(),
+            self._prefetch.waiting_to_get() if self._prefetch else contextlib.nullcontext(),
+        ):
             batch = _timed_unless_exhausted("dataloader", original, iterator)
-        finally:
-            for wait in waits:
-                wait.end()
         self._step, self._step_began = start("step"), time.monotonic()
         if (gpus := torch_gpus()) != self._gpus:
             self._gpus = gpus
@@ -181,14 +181,9 @@ def _fetching(worker_info: Callable[[], object], original: Function) -> Function
 
 
 def _timed_unless_exhausted(stage: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    timer = start(stage)
-    try:
-        result = function(*args, **kwargs)
-    except StopIteration:
-        timer.cancel()
-        raise
-    except BaseException as error:
-        timer.__exit__(type(error), None, None)
-        raise
-    timer.__exit__(None, None, None)
-    return result
+    with session.current.stage(stage).time() as timer:
+        try:
+            return function(*args, **kwargs)
+        except StopIteration:
+            timer.cancel()
+            raise

@@ -11,5 +11,6 @@ ALERTS = frozenset(
         *("StageP95LatencyHigh", "StageP99LatencyHigh"),
         *("PipelineP95LatencyHigh", "PipelineP99LatencyHigh"),
         *("QueueSaturated", "StageErrorsHigh", "PipelineStalled", "GpuStarved", "GpuJobHung"),
+        *("PipelineOverLimit", "PipelineCannotReport"),
     )
 )

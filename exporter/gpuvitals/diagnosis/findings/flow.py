@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpuvitals.catalog import gpu, pipelines
 from gpuvitals.diagnosis import thresholds
 from gpuvitals.diagnosis.findings.readings import Readings, finding, gpu_finding
+from gpuvitals.diagnosis.findings.reporting import find_gaps
 from gpuvitals.diagnosis.report import Finding, Severity, StageView, Verdict
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import amount, duration, listing, percent
@@ -37,9 +38,11 @@ def find_slow(readings: Readings) -> Iterator[Finding]:
         yield from late
         if late:
             yield from _full_queues(readings, verdict)
+        may_wait = _with_reason_to_wait(readings, verdict)
         for stage in verdict.stages:
             yield from _failing(readings, verdict, stage)
-            yield from _stalled(readings, verdict, stage)
+            if stage.stage not in may_wait:
+                yield from _stalled(readings, verdict, stage)
         for uuid in verdict.starved_gpus:
             yield finding(
                 "warning",
@@ -49,6 +52,7 @@ def find_slow(readings: Readings) -> Iterator[Finding]:
                 _next_step(verdict),
                 **_labels(verdict, uuid=uuid),
             )
+    yield from find_gaps(readings)
 
 
 def _next_step(verdict: Verdict) -> str:
@@ -111,6 +115,20 @@ def _failing(readings: Readings, verdict: Verdict, stage: StageView) -> Iterator
         )
 
 
+def _with_reason_to_wait(readings: Readings, verdict: Verdict) -> set[str | None]:
+    """The stages in which an old item is no stall of their own."""
+    names = {
+        queue.producer
+        for queue in verdict.queues
+        if (readings.minute.rate(pipelines.QUEUE_PUT_BLOCKED, (*verdict.key, queue.queue)) or 0)
+        > thresholds.HELD_BACK
+    }
+    # A loop's body holds its pauses, such as a validation pass in other stages.
+    if any(stage.latency for stage in verdict.stages):
+        names.update(stage.stage for stage in verdict.stages if stage.role == "step")
+    return names
+
+
 def _stalled(readings: Readings, verdict: Verdict, stage: StageView) -> Iterator[Finding]:
     now, key = readings.now, (*verdict.key, stage.stage)
     age = now.value(pipelines.STAGE_OLDEST_IN_FLIGHT, *key) or 0
@@ -122,16 +140,6 @@ def _stalled(readings: Readings, verdict: Verdict, stage: StageView) -> Iterator
     )
     mean = (busy - age * in_flight) / items if items else 0
     if age < thresholds.STALL_FACTOR * max(stage.objectives.values(), default=mean):
-        return
-    # A loop's body holds its pauses, such as a validation pass in other stages.
-    if stage.role == "step" and any(other.latency for other in verdict.stages):
-        return
-    outputs = (queue.queue for queue in verdict.queues if queue.producer == stage.stage)
-    if any(
-        (readings.minute.rate(pipelines.QUEUE_PUT_BLOCKED, (*verdict.key, queue)) or 0)
-        > thresholds.HELD_BACK
-        for queue in outputs
-    ):
         return
     yield finding(
         "critical",

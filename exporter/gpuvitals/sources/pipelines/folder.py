@@ -51,6 +51,16 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    def is_full(self) -> bool:
+        try:
+            space = os.statvfs(self.path)
+        except OSError:
+            return False
+        # A file system with no limit gives 0 for its size.
+        return bool(
+            (space.f_blocks and not space.f_bavail) or (space.f_files and not space.f_favail)
+        )
+
     def readings(self, names: list[str]) -> Iterator[Reading]:
         """Files that were read before come first, so that newcomers cannot crowd them out."""
         if self._skipping:

@@ -3,20 +3,23 @@
 import functools
 import os
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 
 from gpuvitals.segment import files
-from gpuvitals.segment.layout import Unreadable
+from gpuvitals.segment.layout import Subject, Unreadable
+from gpuvitals.segment.reader import Entry
+from gpuvitals.sources.pipelines.folded import Folded
 from gpuvitals.sources.pipelines.folder import Folder, Reading
-from gpuvitals.sources.pipelines.ledger import RETENTION, Followed, Ledger
+from gpuvitals.sources.pipelines.ledger import RETENTION, Ledger
 from gpuvitals.sources.pipelines.saved import SavedSegment
+from gpuvitals.sources.pipelines.totals import Followed
 from gpuvitals.sources.users import user_name
 
 MAX_RECORDS_PER_USER = 1 << 20
 _MAX_HELD = 32
 """Dead writers that are folded in with one save. Each holds a file and about 35 KiB until then."""
-_REMEMBERED = 4096
+_REMEMBERED = 256
 _TIME_TO_PUBLISH = 2.0
 
 
@@ -32,7 +35,7 @@ class Follower:
         self._started = time.monotonic()
         self._dead: dict[str, Reading] = {}
         self._unremovable: set[str] = set()
-        self._folded: deque[str] = deque(maxlen=_REMEMBERED)
+        self.folded = Folded(self._started)
 
     def refresh(self, names: list[str], now: float, save: Callable[[], None]) -> None:
         """`save` is called before any file is removed."""
@@ -47,10 +50,10 @@ class Follower:
                         raise Unreadable("duplicate")
                     if records[reading.uid] > MAX_RECORDS_PER_USER:
                         raise Unreadable("over_limit")
-                    self._take(key, reading, now, records)
+                    taken = self._take(key, reading, now, records)
                     seen.add(key)
                     # The first refresh removes nothing: the totals are not whole until its end.
-                    if reading.held is not None and self._may_remove(key):
+                    if taken and reading.held is not None and self._may_remove(key):
                         self._dead[key] = reading
                 except Unreadable as error:
                     self._folder.skip(reading.name, error.reason)
@@ -59,6 +62,7 @@ class Follower:
                         os.close(reading.held)
                 if len(self._dead) >= _MAX_HELD:
                     self._remove_dead(save)
+            self._ledger.admit_waiting(now)
             self._remove_dead(save)
         finally:
             self._let_go()
@@ -75,32 +79,57 @@ class Follower:
                 ]
         return saved
 
-    def _take(self, key: str, reading: Reading, now: float, records: Counter[int]) -> None:
-        segment = self.segments.get(key)
-        counted = True
-        if segment is None:
-            segment = Followed(reading.uid, self._owner(key, reading))
-            counted = not self._may_have_been_served(key, reading)
+    def await_return(self, key: str, saved: SavedSegment, now: float) -> None:
+        """Keep the place of a saved segment that has no file: its writer may make another."""
+        uid = key.partition("/")[0]
+        segment = Followed(int(uid) if uid.isdecimal() else 0, saved.owner, now, missing_since=now)
+        for name, counts in saved.last_counts or ():
+            # The first refresh may have given its series' place to a live one.
+            if series := self._ledger.series.get(name):
+                segment.follow(Entry(Subject(name.kind, name.labels), counts), series)
+        self.segments[key] = segment
+
+    def _take(self, key: str, reading: Reading, now: float, records: Counter[int]) -> bool:
+        """False if a part of it has no place yet."""
+        known = self.segments.get(key)
+        # One that was never read stands for the saved counts of a segment that had no file.
+        read_before = known and (known.reader.records or not known.series)
+        segment = known
+        if not (segment and read_before):
+            segment = Followed(reading.uid, self._owner(key, reading), reading.header.published)
         try:
             segment.reader.update(reading.data, reading.header, reading.began, alive=reading.alive)
         finally:
             records[reading.uid] += segment.reader.records
-        if key not in self.segments or segment.missing_since is not None:
+        if known is None and self._may_have_been_served(key, reading):
+            segment.counted = {name: dict(e.counts) for name, e in segment.reader.entries.items()}
+        elif known and known is not segment:
+            self._ledger.fold(known)
+            segment.owner, segment.counted = known.owner, known.counted
+        if known is None or known.missing_since is not None:
             self.segments[key], segment.missing_since = segment, None
             self._ledger.unsaved = True
-        self._ledger.take(segment, now, alive=reading.alive, counted=counted)
+        was_alive, segment.alive = segment.alive, reading.alive
+        taken = self._ledger.take(segment, now)
+        if reading.alive:
+            self._ledger.gaps.note_process_limits(segment)
+            if reading.header.incomplete:
+                self._ledger.gaps.note_unable(segment)
+        elif reading.header.incomplete and (was_alive or known is None):
+            self._ledger.count_drop(segment, "no_room", now)
+        return taken
 
     def _may_have_been_served(self, key: str, reading: Reading) -> bool:
         """If so it counts only from now: a part of an old total would read as a spike."""
         if not self._folder.hold_dead:
             return False
-        moved, published = reading.header.moved, reading.header.published
-        if self.expected is not None:
-            return moved and key not in self.expected
+        published = reading.header.published
         # A writer that has lost its lock, as by closing every descriptor, was taken for dead.
-        if moved and (published < self._started or key in self._folded):
-            return True
-        return published < max(self._started - _TIME_TO_PUBLISH, reading.began - RETENTION)
+        folded = reading.header.moved and self.folded.may_include(key, published)
+        if self.expected is not None:
+            return folded and key not in self.expected
+        unread = not reading.header.moved and published < self._started - _TIME_TO_PUBLISH
+        return folded or unread or published < reading.began - RETENTION
 
     def _owner(self, key: str, reading: Reading) -> str:
         if self.expected and key in self.expected:
@@ -115,11 +144,16 @@ class Follower:
             save()
             for key, reading in self._dead.items():
                 if self._folder.remove(reading.name):
-                    self._ledger.fold(self.segments.pop(key))
-                    self._folded.append(key)
+                    self._fold(key)
                 else:  # Another user's, in a folder that is not ours. It stays a part of the sum.
                     self._unremovable.add(key)
             self._let_go()
+
+    def _fold(self, key: str) -> None:
+        segment = self.segments.pop(key)
+        self._ledger.fold(segment)
+        self.folded.recent[key] = segment.published
+        self.folded.keep_only(_REMEMBERED)
 
     def _let_go(self) -> None:
         while self._dead:
@@ -144,8 +178,7 @@ class Follower:
                 or kept[segment.uid] > files.MAX_PER_USER
                 or records[segment.uid] > MAX_RECORDS_PER_USER
             ):
-                self._ledger.fold(self.segments.pop(key))
-                self._folded.append(key)
+                self._fold(key)
                 self._unremovable.discard(key)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from gpuvitals.segment import subjects
 from gpuvitals.segment.reader import Counts
-from gpuvitals.sources.pipelines.ledger import Key, Series
+from gpuvitals.sources.pipelines.folded import Folded
+from gpuvitals.sources.pipelines.totals import Key, Series
 
 FILE_NAME = "pipeline-totals.json"
 VERSION = 1
@@ -28,7 +29,8 @@ class Saved:
     trust_owner: bool
     series: list[Series] = field(default_factory=list)
     segments: dict[str, SavedSegment] = field(default_factory=dict)
-    last_active: dict[tuple[str, ...], float] = field(default_factory=dict)
+    folded: Folded | None = None
+    """Earlier releases do not save it."""
 
 
 def encode(saved: Saved) -> bytes:
@@ -38,6 +40,11 @@ def encode(saved: Saved) -> bytes:
         segments[name] = {"owner": segment.owner}
         if segment.last_counts is not None:
             segments[name]["last_counts"] = [(position[k], c) for k, c in segment.last_counts]
+    jobs: dict[tuple[str, ...], float] = {}
+    for series in saved.series:
+        if series.last_active is not None:
+            for job in (_job(series.key), (series.key.owner,)):
+                jobs[job] = max(series.last_active, jobs.get(job, -math.inf))
     content = {
         "version": VERSION,
         "beacon": saved.beacon,
@@ -52,12 +59,15 @@ def encode(saved: Saved) -> bytes:
                 "offset": series.offset,
                 "details": series.details,
                 "declared": series.declared,
+                "last_active": series.last_active,
             }
             for series in saved.series
         ],
         "segments": segments,
-        "last_active": list(saved.last_active.items()),
+        "last_active": list(jobs.items()),
     }
+    if saved.folded:
+        content["folded"] = {"horizon": saved.folded.horizon, "recent": saved.folded.recent}
     return json.dumps(content, separators=(",", ":")).encode()
 
 
@@ -67,20 +77,27 @@ def decode(data: bytes) -> Saved:
         content = json.loads(data)
         if content["version"] != VERSION:
             raise ValueError(f"its version is {content['version']}, and ours is {VERSION}")
-        series = [_series(each) for each in content["series"]]
+        jobs = {_labels(job): float(last) for job, last in content["last_active"]}
+        series = [_series(each, jobs) for each in content["series"]]
         return Saved(
             beacon=str(content["beacon"]),
             boot=str(content["boot"]),
             trust_owner=bool(content["trust_owner"]),
             series=series,
             segments={name: _segment(each, series) for name, each in content["segments"].items()},
-            last_active={_labels(job): float(last) for job, last in content["last_active"]},
+            folded=_folded(content["folded"]) if "folded" in content else None,
         )
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"it is damaged ({error!r})") from error
 
 
-def _series(fields: Any) -> Series:
+def _job(key: Key) -> tuple[str, ...]:
+    """Earlier releases keep one time of last activity for each pipeline, program and owner."""
+    first = subjects.KINDS[key.kind].identity[0]
+    return (key.owner, *key.labels[: {"pipeline": 2, "program": 1}.get(first, 0)])
+
+
+def _series(fields: Any, jobs: dict[tuple[str, ...], float]) -> Series:
     key = Key(str(fields["owner"]), fields["kind"], _labels(fields["labels"]))
     kind = subjects.KINDS[key.kind]
     details = [_labels(each) for each in fields["details"]]
@@ -90,7 +107,10 @@ def _series(fields: Any) -> Series:
     if not sound or any(len(each) != len(kind.details) for each in details):
         raise ValueError("it is damaged (a series has the wrong shape)")
     offset = _counts(fields["offset"])
-    return Series(key, int(fields["uid"]), dict(offset), offset, details, declared)
+    series = Series(key, int(fields["uid"]), dict(offset), offset, details, declared)
+    last_active = fields.get("last_active", jobs.get(_job(key)))
+    series.last_active = None if last_active is None else float(last_active)
+    return series
 
 
 def _segment(fields: Any, series: list[Series]) -> SavedSegment:
@@ -98,6 +118,10 @@ def _segment(fields: Any, series: list[Series]) -> SavedSegment:
     if "last_counts" in fields:
         segment.last_counts = [(series[at].key, _counts(c)) for at, c in fields["last_counts"]]
     return segment
+
+
+def _folded(fields: Any) -> Folded:
+    return Folded(float(fields["horizon"]), {k: float(v) for k, v in fields["recent"].items()})
 
 
 def _labels(values: Any) -> tuple[str, ...]:

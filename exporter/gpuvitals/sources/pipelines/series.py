@@ -7,7 +7,8 @@ from gpuvitals.histogram import Histogram
 from gpuvitals.segment import subjects
 from gpuvitals.segment.reader import ONE
 from gpuvitals.snapshot import Labels
-from gpuvitals.sources.pipelines.ledger import Ledger, Series
+from gpuvitals.sources.pipelines.ledger import Ledger
+from gpuvitals.sources.pipelines.totals import Series
 from gpuvitals.sources.source import Draft
 
 _OBJECTIVES = (("p95", subjects.OVER_P95), ("p99", subjects.OVER_P99))
@@ -70,11 +71,12 @@ class SeriesWriter:
         if self._ledger.series:
             self._mig_parents.update({mig[-1]: mig[1] for mig in draft.family(gpu.MIG_INFO)})
         for (owner, kind, labels), series in self._ledger.series.items():
-            if series.job in self._ledger.last_active:
+            if series.last_active is not None:
                 if series.live:
                     self._ledger.remember(series, [level for _, level in series.live])
                 live = [level.values for _, level in series.live]
                 self._writers[kind](series, (owner, *labels), live)
+        self._ledger.gaps.write(draft, self._ledger.series.values())
         draft.histograms.update(self._histograms)
 
     def _pipeline(self, series: Series, labels: Labels, live: list[Values]) -> None:

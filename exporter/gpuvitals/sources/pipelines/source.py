@@ -59,8 +59,9 @@ class PipelineSource:
             self._tenure.publish(readings.encode(draft, self._settings.interval))
         self._follower.refresh(names, draft.monotonic, self._save)
         if self._follower.expected is not None:
-            self._reconcile(self._follower.expected)
+            self._reconcile(self._follower.expected, draft.monotonic)
         self._ledger.expire(draft.monotonic)
+        self._note_full_folder(draft)
         self._series.write(draft)
         # Before the snapshot is served: no total may be seen that a restart could not reach.
         if self._ledger.unsaved:
@@ -93,17 +94,27 @@ class PipelineSource:
         if same and state.beacon in tenure.predecessors:
             self._totals_lost = False
             self._follower.expected = state.segments
-            self._ledger.last_active = state.last_active
+            self._follower.folded = state.folded or self._follower.folded
             for series in state.series:
                 self._ledger.insert(series)
 
-    def _reconcile(self, expected: dict[str, saved.SavedSegment]) -> None:
+    def _note_full_folder(self, draft: Draft) -> None:
+        full = self._folder.is_full()
+        draft.set(pipelines.SEGMENT_FOLDER_FULL, (), int(full))
+        # A client of an earlier release removes its file when that cannot grow.
+        for segment in self._follower.segments.values() if full else ():
+            if segment.alive and segment.missing_since is not None:
+                self._ledger.gaps.note_unable(segment)
+
+    def _reconcile(self, expected: dict[str, saved.SavedSegment], now: float) -> None:
         """After the first reading: whatever cannot go on exactly starts from zero."""
-        missing = [each for key, each in expected.items() if key not in self._follower.segments]
-        for segment in missing:
-            for key, counts in segment.last_counts or ():
-                self._ledger.series[key].add(counts, folded=True)
-        for owner in {each.owner for each in missing if each.last_counts is None}:
+        missing = {k: each for k, each in expected.items() if k not in self._follower.segments}
+        for key, segment in missing.items():
+            if segment.last_counts is None:
+                self._follower.folded.recent[key] = now
+            else:
+                self._follower.await_return(key, segment, now)
+        for owner in {each.owner for each in missing.values() if each.last_counts is None}:
             log.warning("segments were lost, so totals start from zero", owner=owner)
             self._ledger.restart(owner)
         if self._totals_lost:
@@ -121,7 +132,7 @@ class PipelineSource:
             trust_owner=self._settings.trust_owner,
             series=list(self._ledger.series.values()),
             segments=self._follower.to_save(),
-            last_active=self._ledger.last_active,
+            folded=self._follower.folded,
         )
         try:
             self._state_path.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,0 +1,24 @@
+"""The diagnosis of a chain of 1,000 stages, beside that of 100."""
+
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from benchmarks.results import Row, at_most, heading, ratio
+from tests.diagnosis.chains import SHAPES
+from tests.diagnosis.scenes import Scene
+
+
+def rows() -> Iterator[Row]:
+    yield heading("One diagnosis", "1,000 stages", "100 stages")
+    for title, build in SHAPES.items():
+        scenes = build(1000), build(100)
+        rounds = [[_milliseconds(scene) for scene in scenes] for _ in range(15)]
+        large, small = (median(column) for column in zip(*rounds, strict=True))
+        yield ratio(title, "ms", large, small, at_most(15))
+
+
+def _milliseconds(scene: Scene) -> float:
+    started = time.process_time()
+    scene.source.report(scene.snapshot)
+    return (time.process_time() - started) * 1000

@@ -1,0 +1,171 @@
+"""Running clocks in the segment: what has begun and not ended, so that a stall shows.
+
+No clock may run on once nobody can end it. A signal handler can raise at the first line of
+`__exit__`, before any `try`, and a traceback or a variable may keep the span alive for ever after.
+So a span in a `with` block watches the `__exit__` that the block holds, which goes when the block
+is left by any way. And a span is the only owner of its `Clock`, so the background thread can tell
+when one was let go.
+"""
+
+from collections import deque
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self
+from weakref import ref
+
+from gpuvitals.client import runtime
+from gpuvitals.client.cells import Tally, drop
+from gpuvitals.client.runtime import PROCESS
+from gpuvitals.segment.layout import PAGE, SCRATCH
+
+MAX_SPANS = 1 << 14
+
+
+class Clock:
+    """The right to one cell. Either its pool has it, or the span whose start is in the cell."""
+
+    __slots__ = ("__weakref__", "cell", "pool")
+
+    def __init__(self, cell: int, pool: "deque[Clock]") -> None:
+        self.cell = cell
+        self.pool = pool
+
+
+_lost: "deque[ref[Clock]]" = deque()
+_clocks: "dict[ref[Clock], tuple[Spans, int]]" = {}
+
+
+class Spans:
+    """The cells for the start times of one kind of span. Their time counts toward `total`."""
+
+    __slots__ = ("_cells", "free", "tally", "total")
+
+    def __init__(self, tally: Tally, total: int) -> None:
+        self.tally = tally
+        self.total = total
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """A span that began before this, in the parent of a fork, ends without a trace."""
+        self.free: deque[Clock] = deque()
+        self._cells = 0
+
+    def another(self) -> Clock:
+        """A clock for when none is free."""
+        _used.add(self)
+        first = None
+        if self._cells < MAX_SPANS:
+            first = PROCESS.claim(lambda writer: writer.spans(self.tally.subject, self.total))
+        if not first:
+            drop("too_many_in_flight", "%s has too much unfinished to show", self.tally.subject[1])
+            return Clock(SCRATCH, self.free)
+        self._cells += PAGE
+        self.free.extend([self.clock_for(cell) for cell in range(first + PAGE - 1, first, -1)])
+        return self.clock_for(first)
+
+    def clock_for(self, cell: int) -> Clock:
+        clock = Clock(cell, self.free)
+        _clocks[ref(clock, _lost.append)] = self, cell
+        return clock
+
+
+_used: set[Spans] = set()
+
+
+class _WatchedExit(property):
+    """`ExitStack` calls `__exit__` on the class."""
+
+    def __call__(self, span: "Span", *exception: Any) -> None:
+        span._end(*exception)
+
+
+class Span:
+    """A running clock. Its time counts toward the total from the start, and not only at the end."""
+
+    __slots__ = ("_block", "_clock", "_spans", "_start")
+    _spans: Spans
+    _start: float
+    _clock: Clock | None
+    """None unless it is running."""
+    _block: object
+    """Only the span has this, so a collection that takes both leaves the end to `__exit__`."""
+
+    def __enter__(self) -> Self:
+        raise NotImplementedError
+
+    def _end(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
+        raise NotImplementedError
+
+    def _stop(self) -> None:
+        """Add its time to the total, unless it has ended."""
+        now = monotonic()
+        spans, clock = self._spans, self._clock
+        if clock is not None and clock.pool is spans.free:
+            # No signal handler runs between the store and the `append`, since no call does.
+            PROCESS.writer.cells[clock.cell] = 0.0
+            self._clock = None
+            if clock.cell != SCRATCH:
+                clock.pool.append(clock)
+            spans.tally.add((spans.total, now - self._start))
+
+    def _exit_for_block(self) -> Any:
+        # Python would let go of a bound method just before it runs, and of this just after.
+        end = partial(type(self)._end, self)
+        if self._clock is None:
+            self._block = ref(end, self._end_interrupted)
+        return end
+
+    def _end_interrupted(self, _: object) -> None:
+        """The block has been left, by an exception that was raised inside the span's own calls."""
+        self._end(BaseException, None, None)
+
+    if TYPE_CHECKING:
+        __exit__ = _end
+    else:
+        __exit__ = _WatchedExit(_exit_for_block)
+
+
+class Wait(Span):
+    """Time blocked on a queue."""
+
+    __slots__ = ()
+
+    def __init__(self, spans: Spans) -> None:
+        self._spans = spans
+        self._clock = None
+
+    def __enter__(self) -> Self:
+        try:
+            clock = self._spans.free.pop()
+        except IndexError:
+            clock = self._spans.another()
+        self._start, self._clock = monotonic(), clock
+        PROCESS.writer.cells[clock.cell] = self._start
+        return self
+
+    def _end(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
+        self._stop()
+        self._block = None
+
+
+def _end_abandoned() -> None:
+    """When these were let go is not known, so their time counts as busy and as no item."""
+    while _lost:
+        spans, cell = _clocks.pop(_lost.popleft())
+        start, PROCESS.writer.cells[cell] = PROCESS.writer.cells[cell], 0.0
+        spans.free.append(spans.clock_for(cell))
+        if start:
+            spans.tally.add((spans.total, monotonic() - start))
+            name = spans.tally.subject.labels
+            drop("abandoned_timer", "a timer of %r was begun and never ended", name)
+
+
+def _after_fork() -> None:
+    _clocks.clear()
+    _lost.clear()
+    while _used:
+        _used.pop().start_afresh()
+
+
+runtime.on_tick(_end_abandoned)
+runtime.on_fork(_after_fork)

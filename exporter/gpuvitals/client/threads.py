@@ -1,0 +1,120 @@
+"""Starts the client's background threads, also under gevent, eventlet and in sub-interpreters."""
+
+import _thread
+import functools
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from importlib.machinery import BuiltinImporter
+from typing import Any
+
+Pause = Callable[[float], bool]
+"""Sleeps for that many seconds. False means that the thread must end."""
+
+_PROGRAM_SIGNALS = (
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1),
+    *(signal.SIGUSR2, signal.SIGALRM, signal.SIGCHLD, signal.SIGWINCH),
+)
+_LONGEST_WAIT = 1.0
+
+
+def _unpatched_thread_module() -> Any:
+    spec = BuiltinImporter.find_spec("_thread")
+    assert spec
+    module = BuiltinImporter.create_module(spec)
+    assert module
+    BuiltinImporter.exec_module(module)
+    return module
+
+
+native = _unpatched_thread_module()
+"""A copy of `_thread` of our own. gevent and eventlet turn the usual one over to greenlets."""
+
+_ours: set[int] = set()
+_to_stop: list[tuple[Any, threading.Thread]] = []
+
+
+def are_greenlets() -> bool:
+    """Whether the program's threads and their locks are gevent's or eventlet's."""
+    return bool(threading.get_ident() != native.get_ident())
+
+
+def is_ours(native_id: int) -> bool:
+    return native_id in _ours
+
+
+def in_ours() -> bool:
+    return native.get_native_id() in _ours
+
+
+@functools.cache
+def in_subinterpreter() -> bool:
+    if is_main := getattr(native, "_is_main_interpreter", None):
+        return not is_main()
+    try:  # Python 3.11, and early releases of 3.12
+        import ctypes
+
+        get = ctypes.PYFUNCTYPE(ctypes.c_void_p)
+        ours, main = (get((f"PyInterpreterState_{n}", ctypes.pythonapi)) for n in ("Get", "Main"))
+    except (ImportError, AttributeError):
+        return False
+    return bool(ours() != main())
+
+
+def sleep(seconds: float) -> None:
+    """Like `time.sleep` as it is before any patching."""
+    with (lock := native.allocate_lock()):
+        lock.acquire(timeout=seconds)
+
+
+def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False) -> bool:
+    """Start a real thread. False if that cannot be done now.
+
+    `program_code` gets whatever the program's threads are, since it may share their sockets.
+    """
+    if sys.is_finalizing():  # Python 3.11 would wait for ever for it to start.
+        return False
+    green = are_greenlets()
+    real = not (green and program_code)
+    stop, masked = native.allocate_lock() if real else threading.Lock(), native.allocate_lock()
+    stop.acquire(), masked.acquire()
+
+    def main() -> None:
+        if real:
+            # The program may block these and wait for them. Its own threads' masks are left alone.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _PROGRAM_SIGNALS)
+            _ours.add(native.get_native_id())
+            masked.release()
+        try:
+            run(lambda seconds: not stop.acquire(timeout=seconds))
+        finally:
+            _ours.discard(native.get_native_id())
+
+    try:
+        if green:  # The patched `threading` would print an error for it in a forked child.
+            (native if real else _thread).start_new_thread(main, ())
+        else:
+            thread = threading.Thread(target=main, name=name, daemon=True)
+            thread.start()
+            if in_subinterpreter():
+                _to_stop.append((stop, thread))
+    except (
+        RuntimeError
+    ):  # At the limit on processes, during the exit, or in an isolated interpreter.
+        return False
+    if real:
+        masked.acquire(timeout=_LONGEST_WAIT)
+    return True
+
+
+def stop_all() -> None:
+    """Python aborts the whole process if a sub-interpreter ends before its threads do."""
+    while _to_stop:
+        stop, thread = _to_stop.pop()
+        stop.release()
+        thread.join()
+
+
+os.register_at_fork(after_in_child=_ours.clear)

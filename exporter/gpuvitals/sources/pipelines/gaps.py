@@ -1,0 +1,68 @@
+"""The pipelines whose series are not whole in one refresh: over a limit, or out of room."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from gpuvitals.catalog import pipelines
+from gpuvitals.segment import layout, subjects
+from gpuvitals.segment.layout import Subject
+from gpuvitals.sources.pipelines.places import Limit, limits_of
+from gpuvitals.sources.pipelines.totals import Followed, Key, Series
+from gpuvitals.sources.source import Draft
+
+_KINDS = {subjects.PIPELINE: "pipeline", subjects.STAGE: "stage", subjects.QUEUE: "queue"}
+_OVER_LIMIT = Subject(subjects.DROPS, ("over_limit",))
+
+
+class Gaps:
+    def __init__(self) -> None:
+        self._unable: Counter[tuple[str, ...]] = Counter()
+        self._refused: defaultdict[Limit, set[Key]] = defaultdict(set)
+        self._full_processes: list[list[Key]] = []
+        self._dropping: set[str] = set()
+
+    def note_unable(self, segment: Followed) -> None:
+        """Its process runs, and cannot write all that it counts."""
+        for (kind, labels), entry in segment.reader.entries.items():
+            present = any(level.state == layout.PRESENT for level in entry.levels)
+            if kind == subjects.PIPELINE and present and segment.series.get(entry):
+                self._unable[segment.owner, *labels] += 1
+
+    def note_refusal(self, limit: Limit, key: Key) -> None:
+        if key.kind in _KINDS:
+            self._refused[limit].add(key)
+
+    def note_process_limits(self, segment: Followed) -> None:
+        """A client says only that it has left something out, so see which of its limits is full."""
+        if _OVER_LIMIT not in segment.reader.entries:
+            return
+        self._dropping.add(segment.owner)
+        for kind in _KINDS:
+            keys = [
+                Key(segment.owner, *subject)
+                for subject, entry in segment.reader.entries.items()
+                if subject.kind == kind and any(e.state != layout.DEPARTED for e in entry.levels)
+            ]
+            if len(keys) >= subjects.KINDS[kind].limit:
+                self._full_processes.append(keys)
+
+    def write(self, draft: Draft, everything: Iterable[Series]) -> None:
+        for labels, processes in self._unable.items():
+            draft.set(pipelines.PIPELINE_UNABLE_TO_REPORT, labels, processes)
+        # A forked worker's limit counts its parent's series too, which are in another segment.
+        suspects = [(owner, kind) for owner in self._dropping for kind in _KINDS]
+        holders: dict[Limit, list[Key]] = {limit: [] for limit in (*suspects, *self._refused)}
+        for series in everything if holders else ():
+            for limit in limits_of(series):
+                if limit in holders and (series.live or limit in self._refused):
+                    holders[limit].append(series.key)
+        full = [
+            [*sorted(self._refused[limit]), *keys]
+            for limit, keys in holders.items()
+            if limit in self._refused or len(keys) >= subjects.KINDS[limit[1]].limit
+        ]
+        for keys in (*self._full_processes, *full):
+            # The one with the most is to blame, whichever was refused. Of equals, the newest.
+            counts = Counter((key.owner, *key.labels[:2]) for key in reversed(keys))
+            ((pipeline, count),) = counts.most_common(1)
+            draft.set(pipelines.PIPELINE_OVER_LIMIT, (*pipeline, _KINDS[keys[0].kind]), count)
