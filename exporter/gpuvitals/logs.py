@@ -2,7 +2,10 @@
 
 import logging
 import os
+import select
 import sys
+import threading
+from typing import TextIO, cast
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
@@ -15,6 +18,35 @@ LEVELS = {
     "warn": logging.WARNING,
     "error": logging.ERROR,
 }
+_PATIENCE_MILLISECONDS = 200
+
+
+class _LossyStderr:
+    """Loses the lines that cannot be written, so that no caller fails or hangs on its log."""
+
+    def __init__(self) -> None:
+        # It is None if we were started with it closed, and its number may be another file's now.
+        self._descriptor = sys.stderr.fileno() if sys.stderr else os.open(os.devnull, os.O_WRONLY)
+        self._poll = select.poll()
+        self._poll.register(self._descriptor, select.POLLOUT)
+        self._lock = threading.Lock()
+        self._failing = self._mid_line = False
+
+    def write(self, text: str) -> None:
+        with self._lock:
+            data = b"\n" * self._mid_line + text.encode(errors="backslashreplace")
+            # A slow reader is waited for, but only once if it has stopped reading.
+            while data and self._poll.poll(0 if self._failing else _PATIENCE_MILLISECONDS):
+                try:
+                    # A pipe that is ready takes this much without blocking.
+                    written = os.write(self._descriptor, data[: select.PIPE_BUF])
+                except OSError:
+                    break
+                self._mid_line, data = not data[:written].endswith(b"\n"), data[written:]
+            self._failing = bool(data)
+
+    def flush(self) -> None:
+        """Nothing is buffered."""
 
 
 def configure(level: str, format: str) -> None:
@@ -34,8 +66,7 @@ def configure(level: str, format: str) -> None:
                 key_order=["time", "level", "msg"], bool_as_flag=False
             ),
         ]
-    # None if we were started with it closed.
-    stream = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    stream = cast(TextIO, _LossyStderr())
     structlog.configure(
         processors=common,
         wrapper_class=structlog.make_filtering_bound_logger(LEVELS[level]),
@@ -48,6 +79,7 @@ def configure(level: str, format: str) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=max(LEVELS[level], logging.INFO), force=True)
+    logging.captureWarnings(True)
 
 
 def _escape_control_characters(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

@@ -28,7 +28,7 @@ _SOURCES = (
     ("workloads", "sources.workloads:WorkloadSource"),
     ("host", "sources.host:HostSource"),
     ("pipelines", "sources.pipelines:PipelineSource"),
-    ("diagnosis", "diagnosis.source:DiagnosisSource"),
+    ("diagnosis", "diagnosis.background:BackgroundDiagnosisSource"),
 )
 
 
@@ -52,6 +52,7 @@ def serve(settings: Settings, on_listening: Callable[[Sequence[str]], None] | No
     """Run the exporter until SIGTERM or SIGINT. `on_listening` is given its URLs."""
     # A scrape that arrives during a refresh waits this long for the GIL, not the usual 5 ms.
     sys.setswitchinterval(0.0005)
+    threading.excepthook = _exit_with_thread
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
@@ -85,6 +86,18 @@ def serve(settings: Settings, on_listening: Callable[[Sequence[str]], None] | No
         finally:
             sampler.stop()
     log.info("stopped")
+
+
+def _exit_with_thread(failure: threading.ExceptHookArgs) -> None:
+    """Without one of its threads the exporter would look alive, and its supervisor would not act.
+
+    An orderly stop may wait for that thread, and all that we store is made to survive a kill.
+    """
+    try:
+        name = failure.thread and failure.thread.name
+        log.error("a thread has died, so we exit", thread=name, exc_info=failure.exc_value)
+    finally:
+        os._exit(1)
 
 
 def _make_folder(purpose: str, folder: Path, mode: int) -> None:

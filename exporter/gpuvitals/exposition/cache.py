@@ -1,6 +1,6 @@
 """Renders a snapshot on its first scrape, and serves those bytes until the next snapshot."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ Translation = Callable[[Snapshot], Mapping[Metric, Family]]
 """Gives further families to serve, such as the same readings under another exporter's names."""
 
 _KEPT_RESPONSES = 16
-_OPENMETRICS_END = Chunk(b"# EOF\n")
+_LARGEST_JOINED = 512 * 2**10
+_OPENMETRICS_END = Chunk([b"# EOF\n"])
 
 
 class View(NamedTuple):
@@ -41,18 +42,26 @@ class Exposition:
         self._translation = translation
         self._snapshot: Snapshot | None = None
         self._translated: Mapping[Metric, Family] = {}
-        self._responses: dict[View, bytes] = {}
+        self._responses: dict[View, Sequence[bytes]] = {}
         self._rendered: dict[Format, dict[Metric, _Rendered]] = {each: {} for each in Format}
+        # The two differ only in their Content-Type.
+        self._rendered[Format.TEXT_1] = self._rendered[Format.TEXT]
 
     def render(self, snapshot: Snapshot, view: View) -> bytes:
+        return b"".join(self.parts(snapshot, view))
+
+    def parts(self, snapshot: Snapshot, view: View) -> Sequence[bytes]:
+        """The body. A large one stays in parts, which it shares with other views and snapshots."""
         if snapshot is not self._snapshot:
             self._translated = self._translation(snapshot) if self._translation else {}
             self._snapshot, self._responses = snapshot, {}
         body = self._responses.get(view)
         if body is None:
-            parts = list(self._chunks(snapshot, view))
-            body = chunks.join_gzipped(parts) if view.gzip else chunks.join(parts)
+            families = list(self._chunks(snapshot, view))
+            body = chunks.gzipped(families) if view.gzip else chunks.plain(families)
             if len(self._responses) < _KEPT_RESPONSES:
+                if sum(map(len, body)) <= _LARGEST_JOINED:
+                    body = [b"".join(body)]
                 self._responses[view] = body
         return body
 
@@ -63,13 +72,15 @@ class Exposition:
                 if series and metric.collector not in view.hidden:
                     last = known.get(metric) or self._start(metric, view.format)
                     if series is not last.series and series != last.series:
-                        last.chunk = Chunk(last.encoder.values(series))
+                        last.chunk = Chunk([last.encoder.values(series)])
                     last.series = series
                     yield last.chunk
         for metric, histograms in snapshot.histograms.items():
             if metric.collector not in view.hidden:
                 last = known.get(metric) or self._start(metric, view.format)
                 if histograms != last.series:
+                    # Let go first, so that each new part can take the memory of an old one.
+                    last.chunk, last.series = Chunk([]), None
                     last.chunk, last.series = Chunk(last.encoder.histograms(histograms)), histograms
                 yield last.chunk
         if view.format is Format.OPENMETRICS:
@@ -83,5 +94,5 @@ class Exposition:
             encoder = ProtobufEncoder(metric, self._edges)
         else:
             encoder = TextEncoder(metric, self._edges, openmetrics=format is Format.OPENMETRICS)
-        rendered = self._rendered[format][metric] = _Rendered(encoder, Chunk(b""))
+        rendered = self._rendered[format][metric] = _Rendered(encoder, Chunk([]))
         return rendered

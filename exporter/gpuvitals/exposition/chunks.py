@@ -10,24 +10,26 @@ _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
 @dataclass(slots=True)
 class Chunk:
-    data: bytes
+    parts: Sequence[bytes]
     deflated: bytes | None = None
 
 
-def join(chunks: Sequence[Chunk]) -> bytes:
-    return b"".join([chunk.data for chunk in chunks])
+def plain(chunks: Sequence[Chunk]) -> list[bytes]:
+    return [part for chunk in chunks for part in chunk.parts]
 
 
-def join_gzipped(chunks: Sequence[Chunk]) -> bytes:
+def gzipped(chunks: Sequence[Chunk]) -> list[bytes]:
     """One gzip stream. After a full flush no block refers back, so blocks can be kept and mixed."""
     # A line resembles the last few, so a small window is enough, and it is cleared at each flush.
     compressor = zlib.compressobj(1, wbits=-12, memLevel=5)
     parts, checksum, size = [_GZIP_HEADER], 0, 0
     for chunk in chunks:
         if chunk.deflated is None:
-            chunk.deflated = compressor.compress(chunk.data) + compressor.flush(zlib.Z_FULL_FLUSH)
+            blocks = [*map(compressor.compress, chunk.parts), compressor.flush(zlib.Z_FULL_FLUSH)]
+            chunk.deflated = b"".join(blocks)
         parts.append(chunk.deflated)
-        checksum = zlib.crc32(chunk.data, checksum)
-        size += len(chunk.data)
+        for part in chunk.parts:
+            checksum = zlib.crc32(part, checksum)
+            size += len(part)
     parts += compressor.flush(), struct.pack("<II", checksum, size % 2**32)
-    return b"".join(parts)
+    return parts

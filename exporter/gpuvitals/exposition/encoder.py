@@ -1,6 +1,6 @@
 """What the encoders have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from gpuvitals.catalog import Metric
@@ -12,7 +12,8 @@ class Encoder(Protocol):
 
     def values(self, series: Family) -> bytes: ...
 
-    def histograms(self, series: HistogramFamily) -> bytes: ...
+    def histograms(self, series: HistogramFamily) -> Sequence[bytes]:
+        """In parts, because this family can be many megabytes, of which few may have changed."""
 
 
 def label_pairs(metric: Metric, labels: Labels) -> Iterator[tuple[str, str]]:

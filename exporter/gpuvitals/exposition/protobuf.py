@@ -95,17 +95,17 @@ class ProtobufEncoder:
             getattr(sample, self._metric.kind).value = value
         return _delimited(self._message.SerializeToString())
 
-    def histograms(self, series: HistogramFamily) -> bytes:
+    def histograms(self, series: HistogramFamily) -> list[bytes]:
         known, self._histograms = self._histograms, {}
         for labels, histogram in series.items():
-            entry = known.get(labels)
+            entry = known.pop(labels, None)
             if entry is None or entry[0] != histogram:
                 sample = {"label": self._pairs(labels), "histogram": self._histogram(histogram)}
                 entry = histogram, _MetricFamily(metric=[sample]).SerializeToString()
             self._histograms[labels] = entry
         # Messages that are joined parse as one, with their repeated fields appended.
         parts = [self._message.SerializeToString(), *(b for _, b in self._histograms.values())]
-        return _delimited(b"".join(parts))
+        return [_delimited(b"".join(parts))]
 
     def _histogram(self, histogram: Histogram) -> dict[str, object]:
         """Both forms at once: Prometheus keeps the native one, the classic one, or both."""

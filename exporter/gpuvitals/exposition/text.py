@@ -28,7 +28,7 @@ class TextEncoder:
         self._header = _openmetrics_header(metric) if openmetrics else _text_header(metric)
         self._labels: list[Labels] = []
         self._template = ""
-        self._histograms: dict[Labels, tuple[Histogram, str]] = {}
+        self._histograms: dict[Labels, tuple[Histogram, bytes]] = {}
 
     def values(self, series: Family) -> bytes:
         labels = list(series)
@@ -39,14 +39,14 @@ class TextEncoder:
         # The plus turns a bool into a number.
         return (self._header + self._template % tuple([+v for v in series.values()])).encode()
 
-    def histograms(self, series: HistogramFamily) -> bytes:
+    def histograms(self, series: HistogramFamily) -> list[bytes]:
         known, self._histograms = self._histograms, {}
         for labels, histogram in series.items():
-            entry = known.get(labels)
+            entry = known.pop(labels, None)
             if entry is None or entry[0] != histogram:
-                entry = histogram, self._histogram(labels, histogram)
+                entry = histogram, self._histogram(labels, histogram).encode()
             self._histograms[labels] = entry
-        return "".join([self._header, *(text for _, text in self._histograms.values())]).encode()
+        return [self._header.encode(), *(text for _, text in self._histograms.values())]
 
     def _histogram(self, labels: Labels, histogram: Histogram) -> str:
         name, pairs = self._metric.name, self._pairs(labels)

@@ -27,6 +27,7 @@ class Sampler:
     ) -> None:
         self.snapshot: Snapshot | None = None
         self._last: tuple[Draft, Snapshot] | None = None
+        self._created = time.monotonic()
         self._sources = sources
         self._interval = interval
         self._listeners = listeners
@@ -37,9 +38,8 @@ class Sampler:
     @property
     def stuck(self) -> bool:
         """True if a source has hung, as on a dead file system, and the snapshot is long overdue."""
-        if self.snapshot is None:
-            return False
-        return time.monotonic() - self.snapshot.monotonic > self._interval + _OVERDUE_SECONDS
+        last = self.snapshot.monotonic if self.snapshot else self._created
+        return time.monotonic() - last > self._interval + _OVERDUE_SECONDS
 
     def start(self) -> None:
         self._thread.start()

@@ -1,6 +1,7 @@
 """Accepts connections, and keeps idle or slow ones from crowding out a scraper."""
 
 import asyncio
+import asyncio.sslproto
 import socket
 import ssl
 from contextlib import suppress
@@ -15,6 +16,10 @@ MAX_CONNECTIONS = 256
 _HANDSHAKE_SECONDS = 10
 _TLS_HANDSHAKE_BYTE = b"\x16"
 _RETRY_SECONDS = 0.1
+STALL_SECONDS = 20
+_TCP_NOTSENT_LOWAT = 25  # conda-forge builds Python without this name
+_UNSENT_BYTES = 128 * 2**10
+_BUFFER_BYTES = 16 * 2**10
 
 
 class Connections:
@@ -26,6 +31,8 @@ class Connections:
         self._strangers: dict[int, socket.socket] = {}
         self._served: dict[int, socket.socket] = {}
         self._opening: set[asyncio.Task[None]] = set()
+        # asyncio gives each TLS connection 256 KiB to read into, and has no setting for it.
+        asyncio.sslproto.SSLProtocol.max_size = _BUFFER_BYTES
 
     async def accept(self, listener: socket.socket, server: web.Server) -> None:
         loop = asyncio.get_running_loop()
@@ -42,17 +49,24 @@ class Connections:
             # A flood of connections must leave turns for those that are already open.
             await asyncio.sleep(0)
 
-    async def note_response(self, request: web.Request, response: web.StreamResponse) -> None:
-        if response.status == 200 and (handle := request.get_extra_info("socket")):
+    def count(self) -> int:
+        self._strangers, self._served = _still_open(self._strangers), _still_open(self._served)
+        return len(self._strangers) + len(self._served)
+
+    def note_served(self, request: web.Request) -> None:
+        """Makes its connection the last to be dropped."""
+        if handle := request.get_extra_info("socket"):
             descriptor = handle.fileno()
             if connection := self._take(descriptor):
                 self._served[descriptor] = connection
 
+    def drop(self, request: web.Request) -> None:
+        if handle := request.get_extra_info("socket"):
+            _drop(handle)
+
     def _admit(self, connection: socket.socket) -> None:
         self._take(connection.fileno())  # the closed connection that had this number before
-        if len(self._strangers) + len(self._served) >= MAX_CONNECTIONS:
-            self._strangers, self._served = _still_open(self._strangers), _still_open(self._served)
-        if len(self._strangers) + len(self._served) >= MAX_CONNECTIONS:
+        if self.count() >= MAX_CONNECTIONS:
             # Newcomers keep half of the room, or a scraper would be dropped before it could ask.
             crowd = self._strangers if len(self._served) <= len(self._strangers) else self._served
             _drop(crowd.pop(next(iter(crowd))))
@@ -65,9 +79,14 @@ class Connections:
         try:
             async with asyncio.timeout(_HANDSHAKE_SECONDS):
                 context = await self._tls_context(connection)
-                await asyncio.get_running_loop().connect_accepted_socket(
+                _limit_unsent_data(connection)
+                transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
                     server, connection, ssl=context
                 )
+                # Under TLS it would otherwise buffer 512 KiB of answers and 256 KiB of requests.
+                transport.set_write_buffer_limits(_BUFFER_BYTES)
+                if context:
+                    transport.set_read_buffer_limits(2 * _BUFFER_BYTES)  # type: ignore[attr-defined]
         except OSError:  # includes a time-out and a failed handshake
             connection.close()
 
@@ -83,6 +102,13 @@ class Connections:
         finally:
             loop.remove_reader(connection)
         return tls.context if connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE_BYTE else None
+
+
+def _limit_unsent_data(connection: socket.socket) -> None:
+    """The kernel would hold 4 MiB for a client that does not read, for as long as it liked."""
+    with suppress(OSError):  # a sandbox's kernel may lack these options
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
+        connection.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
 
 
 def _still_open(connections: dict[int, socket.socket]) -> dict[int, socket.socket]:

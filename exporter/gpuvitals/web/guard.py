@@ -1,42 +1,40 @@
 """Holds every route but the probes to the web configuration."""
 
 import base64
-import time
 
 from aiohttp import hdrs, web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from gpuvitals.web import probes
-from gpuvitals.web.config import RateLimit, WebConfig
+from gpuvitals.web.config import WebConfig
 from gpuvitals.web.passwords import Passwords
+from gpuvitals.web.rate_limit import RateLimiter
 from gpuvitals.web.reload import LiveConfig
 from gpuvitals.web.tls import Tls
 
 
-def guard(live: LiveConfig) -> Middleware:
-    passwords = Passwords()
-    bucket = _TokenBucket()
+class Guard:
+    def __init__(self, live: LiveConfig) -> None:
+        self._live = live
+        self._passwords = Passwords()
+        self._limiter = RateLimiter()
 
-    @web.middleware
-    async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
-        config = live.current()
-        try:
-            if request.rel_url.raw_path not in (probes.HEALTHY, probes.READY):
-                if config.tls:
-                    _check_connection(request, config.tls)
-                if config.users:
-                    await _check_password(request, config, passwords)
-                # Last, so that strangers cannot use up the scraper's allowance.
-                if config.rate_limit and not bucket.take(config.rate_limit):
-                    raise web.HTTPTooManyRequests
-            response = await handler(request)
-        except web.HTTPException as refusal:
-            refusal.headers.update(config.headers)
-            raise
-        response.headers.update(config.headers)
-        return response
+    async def admit(self, request: web.Request, handler: Handler) -> Handler:
+        """The handler that is to answer. Raises if the request is refused."""
+        if request.rel_url.raw_path in (probes.HEALTHY, probes.READY):
+            return handler
+        config = self._live.current()
+        if config.tls:
+            _check_connection(request, config.tls)
+        if config.users:
+            await _check_password(request, config, self._passwords)
+        # Last, so that strangers cannot use up the scraper's allowance.
+        if config.rate_limit:
+            return self._limiter.admit(request, handler, config.rate_limit)
+        return handler
 
-    return middleware
+    async def add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(self._live.current().headers)
 
 
 def _check_connection(request: web.Request, tls: Tls) -> None:
@@ -75,16 +73,3 @@ async def _check_password(request: web.Request, config: WebConfig, passwords: Pa
     raise web.HTTPUnauthorized(
         headers={hdrs.WWW_AUTHENTICATE: 'Basic realm="gpuvitals", charset="UTF-8"'}
     )
-
-
-class _TokenBucket:
-    def __init__(self) -> None:
-        self._full_at = 0.0
-
-    def take(self, limit: RateLimit) -> bool:
-        now = time.monotonic()
-        debt = max(self._full_at - now, 0)
-        if debt > limit.interval * (limit.burst - 1):
-            return False
-        self._full_at = now + debt + limit.interval
-        return True

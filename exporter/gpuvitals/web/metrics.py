@@ -9,13 +9,14 @@ from gpuvitals.exposition.formats import negotiate
 from gpuvitals.settings import Settings
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.web.probes import fresh_snapshot
+from gpuvitals.web.sending import response_of
 
 
 def routes(settings: Settings, sampler: Sampler) -> list[web.RouteDef]:
     exposition = Exposition(settings.classic_buckets, _translation(settings))
     disabled = frozenset(COLLECTORS) - settings.collectors
 
-    async def metrics(request: web.Request) -> web.Response:
+    async def metrics(request: web.Request) -> web.StreamResponse:
         view = View(
             negotiate(request.headers.get(hdrs.ACCEPT, "")),
             gzip_accepted(request.headers.get(hdrs.ACCEPT_ENCODING, "")),
@@ -26,8 +27,7 @@ def routes(settings: Settings, sampler: Sampler) -> list[web.RouteDef]:
         headers = {hdrs.CONTENT_TYPE: view.format.value, hdrs.VARY: "Accept, Accept-Encoding"}
         if view.gzip:
             headers[hdrs.CONTENT_ENCODING] = "gzip"
-        body = exposition.render(await fresh_snapshot(sampler), view)
-        return web.Response(body=body, headers=headers)
+        return response_of(exposition.parts(await fresh_snapshot(sampler), view), headers)
 
     return [web.get(settings.telemetry_path, metrics)]
 

@@ -15,6 +15,7 @@ _FIRST_SNAPSHOT_SECONDS = 5
 
 def routes(sampler: Sampler) -> list[web.RouteDef]:
     async def healthy(_: web.Request) -> web.Response:
+        _refuse_if_stuck(sampler)  # It may never recover, and a restart is the one cure there is.
         return web.Response(text="gpuvitals is healthy.\n")
 
     async def ready(_: web.Request) -> web.Response:
@@ -36,7 +37,11 @@ async def fresh_snapshot(sampler: Sampler) -> Snapshot:
 def _require_fresh(sampler: Sampler) -> Snapshot:
     if sampler.snapshot is None:
         raise web.HTTPServiceUnavailable(text="gpuvitals is taking its first readings.\n")
-    if sampler.stuck:
-        # Old readings must not pass for current ones; a failed scrape raises GpuvitalsDown.
-        raise web.HTTPServiceUnavailable(text="gpuvitals has stopped refreshing its readings.\n")
+    # Old readings must not pass for current ones; a failed scrape raises GpuvitalsDown.
+    _refuse_if_stuck(sampler)
     return sampler.snapshot
+
+
+def _refuse_if_stuck(sampler: Sampler) -> None:
+    if sampler.stuck:
+        raise web.HTTPServiceUnavailable(text="gpuvitals has stopped refreshing its readings.\n")

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
 from gpuvitals.web.connections import Connections
+from gpuvitals.web.sending import Sender
 
 if TYPE_CHECKING:
     from gpuvitals.web.reload import LiveConfig
@@ -24,11 +26,21 @@ def run(
     already_stopped: Callable[[], bool],
 ) -> None:
     connections = Connections(config)
+    sender, guard = Sender(connections), None
     if config:
-        from gpuvitals.web.guard import guard
+        from gpuvitals.web.guard import Guard
 
-        application.middlewares.append(guard(config))
-    application.on_response_prepare.append(connections.note_response)
+        guard = Guard(config)
+        application.on_response_prepare.append(guard.add_headers)
+
+    @web.middleware
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # The sender may run a handler more than once, and the guard must count the request once.
+        if guard:
+            handler = await guard.admit(request, handler)
+        return await sender.answer(request, handler)
+
+    application.middlewares.append(answer)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
     async def serve() -> None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -39,6 +40,8 @@ def routes(
     files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
     # Requests that come together wait for one report, rather than take a thread each.
     one_at_a_time = asyncio.Lock()
+    # A request that is given up leaves its report running, and the next must not run beside it.
+    thread = ThreadPoolExecutor(1, "report")
 
     @lru_cache(maxsize=1)
     def report(snapshot: Snapshot) -> str:
@@ -63,7 +66,7 @@ def routes(
     async def answer(render: Callable[[Snapshot], str]) -> web.Response:
         async with one_at_a_time:
             # Off the event loop, so that no scrape waits behind it.
-            text = await asyncio.to_thread(render, await fresh_snapshot(sampler))
+            text = await asyncio.wrap_future(thread.submit(render, await fresh_snapshot(sampler)))
         return web.json_response(text=text, headers=_HEADERS)
 
     async def api(_: web.Request) -> web.Response:

@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import structlog
+
 from gpuvitals.programs import UNKNOWN
 from gpuvitals.sources.files import read_text
 from gpuvitals.sources.users import user_name
 
+log = structlog.get_logger()
 _T = TypeVar("_T")
 
 PATIENCE_SECONDS = 0.2
@@ -60,7 +63,10 @@ class Inspector(Generic[_T]):
         with contextlib.suppress(IndexError):
             while True:
                 pid = self._waiting.popleft()
-                self._answers[pid] = self._inspect(pid)
+                try:
+                    self._answers[pid] = self._inspect(pid)
+                except Exception:  # Any user can start an odd process, and it costs only itself.
+                    log.exception("cannot look up a process", pid=pid)
 
 
 def user_of(pid: int, procfs: Path) -> str:

@@ -57,7 +57,7 @@ class Kubelet:
             self.pods = Pods(list_allocations(self._socket, TIMEOUT_SECONDS), self._pod_names())
         except ImportError as error:
             self._fail(f"{error}: pip install grpcio")
-        except ConnectionError as error:
+        except Exception as error:  # No answer of the kubelet's is worth the exporter's end.
             self._fail(str(error))
         else:
             self.up, self._failures = True, 0

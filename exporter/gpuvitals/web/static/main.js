@@ -9,6 +9,8 @@ import { duration } from "./words.js";
 const POLL_MS = 1000;
 const TIMEOUT_MS = 10000;
 const GRACE_SECONDS = 3;
+// The notice stays up between refusals, or it would blink at every update.
+const LIMIT_NOTICE_MS = 5000;
 // A relative URL would inherit a password from the page's address, which fetch refuses.
 const DATA_URL = new URL("static/live.json", location.origin + location.pathname);
 
@@ -16,6 +18,7 @@ const part = (id) => document.getElementById(id);
 let latest = null;
 let takenAt = 0;
 let trouble = "";
+let retryAt = 0;
 
 function draw(data) {
   const { diagnosis } = data;
@@ -30,20 +33,42 @@ function draw(data) {
 
 function showFreshness() {
   const age = (Date.now() - takenAt) / 1000;
-  const stale = latest ? age > 2 * latest.interval_seconds + GRACE_SECONDS : Boolean(trouble);
-  const shown = latest ? `These readings are stale: they are ${duration(Math.round(age))} old. ` : "";
-  document.body.classList.toggle("stale", stale);
+  const old = duration(Math.round(age));
+  const limited = !trouble && Date.now() < retryAt + LIMIT_NOTICE_MS;
+  const outdated = latest ? age > 2 * latest.interval_seconds + GRACE_SECONDS : Boolean(trouble);
+  const stale = outdated && !limited;
+  const shown = latest ? `These readings are stale: they are ${old} old. ` : "";
+  // Old readings turn grey whatever the cause, so that an old "Nothing is wrong" is not green.
+  document.body.classList.toggle("stale", outdated);
   part("stale").hidden = !stale;
   part("stale").textContent = stale ? shown + trouble : "";
-  part("pulse").textContent = stale ? "Stale" : latest ? "Live" : "Connecting";
-  const state = stale ? "Stale" : latest?.diagnosis && headline(latest.diagnosis).label;
+  document.body.classList.toggle("rate-limited", limited);
+  part("limited").hidden = !limited;
+  part("limited").textContent = limited ? limitNotice(old) : "";
+  const warning = stale ? "Stale" : limited ? "Rate limited" : "";
+  part("pulse").textContent = warning || (latest ? "Live" : "Connecting");
+  const state = warning || (latest?.diagnosis && headline(latest.diagnosis).label);
   document.title = state ? `${state} · gpuvitals` : "gpuvitals";
+}
+
+function limitNotice(old) {
+  const wait = duration(Math.max(1, Math.ceil((retryAt - Date.now()) / 1000)));
+  const shown = latest ? `These readings are ${old} old. ` : "";
+  return `A rate limit slows this page down. ${shown}The next update is in ${wait}.`;
 }
 
 async function read() {
   let reply;
   try {
     reply = await fetch(DATA_URL, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    if (reply.status === 429) {
+      retryAt = Date.now() + (Number(reply.headers.get("Retry-After")) * 1000 || POLL_MS);
+      trouble = "";
+      // The exporter's refusal carries the last readings that any page got. A proxy's has none.
+      const data = await reply.json().catch(() => null);
+      if (!data?.version) return null;
+      return { ...data, age_seconds: data.age_seconds + Number(reply.headers.get("Age")) };
+    }
     if (reply.ok) return await reply.json();
   } catch {
     trouble = "The exporter does not answer.";
@@ -56,7 +81,7 @@ async function read() {
 async function poll() {
   try {
     // A tab that nobody looks at costs the node nothing.
-    const data = document.hidden && latest ? null : await read();
+    const data = (document.hidden && latest) || Date.now() < retryAt ? null : await read();
     if (data) {
       draw(data);
       [latest, takenAt, trouble] = [data, Date.now() - data.age_seconds * 1000, ""];

@@ -18,6 +18,9 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 const isLate = (finding, verdict) => finding.alert.endsWith("LatencyHigh") && isAbout(finding, verdict);
 
+// These say that we cannot see all of a pipeline, and not that it is slow.
+const isGap = ({ alert }) => alert === "PipelineOverLimit" || alert === "PipelineCannotReport";
+
 // A pipeline that keeps its GPU busy is doing what it should, unless it is late.
 const limited = ({ pipelines, findings }) =>
   pipelines.filter((each) => each.bound && (each.bound !== "gpu" || findings.some((finding) => isLate(finding, each))));
@@ -25,7 +28,7 @@ const limited = ({ pipelines, findings }) =>
 export function headline(diagnosis) {
   const [first] = diagnosis.findings;
   // Lateness is a symptom: the verdict of its pipeline has the cause.
-  const verdict = limited(diagnosis).find((each) => !first || isLate(first, each));
+  const verdict = limited(diagnosis).find((each) => !first || isGap(first) || isLate(first, each));
   const tone = first?.severity ?? "limited";
   const label = first ? capital(first.severity) : "Bottleneck";
   if (verdict) {
@@ -40,7 +43,8 @@ export function headline(diagnosis) {
 }
 
 function answer(diagnosis, names, bounds) {
-  const findings = diagnosis.findings.filter((finding) => names.includes(finding.check));
+  const all = diagnosis.findings.filter((finding) => names.includes(finding.check));
+  const findings = all.filter((finding) => !isGap(finding));
   const verdict = limited(diagnosis).find((each) => bounds.includes(each.bound));
   const symptom = ({ alert }) => /LatencyHigh|QueueSaturated|GpuStarved/.test(alert);
   const [first] = findings;
@@ -55,6 +59,7 @@ function answer(diagnosis, names, bounds) {
     const others = findings.length > 1 ? `, and ${count(findings.length - 1, "other finding")}` : "";
     return [first.severity, findings.every(symptom) ? "It is late" : "Yes", `${first.alert}${place}${others}.`];
   }
+  if (all.length) return ["unknown", "Cannot tell", all[0].summary];
   const checks = names.map((name) => diagnosis.checks.find((each) => each.name === name));
   const { name, status, detail } = checks.find((each) => each.status === "unknown") ?? checks[0];
   const unsure = name === "pipelines" && diagnosis.pipelines.every((each) => each.state === "unknown");

@@ -1,0 +1,187 @@
+"""Sends large answers, so that clients that do not read them hold a bounded amount of memory."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler, LooseHeaders
+
+from gpuvitals.web.connections import Connections
+
+WRITE_DEADLINE_SECONDS = 60
+_LEAST_ROOM = 16 * 2**20
+_ROOM_IN_BODIES = 2.25
+"""Room for one slow scraper, for one other client, and for smaller answers beside them."""
+_SLOWEST_BYTES_PER_SECOND = 256 * 2**10
+_ALLOWED_LAG_SECONDS = 2
+_CHECK_SECONDS = 0.25
+_SMALL_WRITE = 32 * 2**10
+_LARGE_WRITE = 512 * 2**10
+_FEW_CONNECTIONS = 8
+
+
+class _PartsResponse(web.StreamResponse):
+    """An answer in parts that other answers share. Only a `Sender` can send it."""
+
+    def __init__(self, parts: Sequence[bytes], headers: LooseHeaders) -> None:
+        super().__init__(headers=headers)
+        self.parts = parts
+
+
+def response_of(parts: Sequence[bytes], headers: LooseHeaders) -> web.StreamResponse:
+    if len(parts) == 1:
+        return web.Response(body=parts[0], headers=headers)
+    return _PartsResponse(parts, headers)
+
+
+@dataclass(eq=False)
+class _Transfer:
+    parts: list[bytes]
+    size: int
+    deadline: asyncio.Timeout
+    sent: int = 0
+    on_pace_until: float = field(default_factory=time.monotonic)
+
+    def advance(self, count: int) -> None:
+        self.sent += count
+        # Reading fast earns no credit, or a client could fill its buffers and then stop.
+        earned = self.on_pace_until + count / _SLOWEST_BYTES_PER_SECOND
+        self.on_pace_until = min(earned, time.monotonic())
+
+
+class Sender:
+    """A large answer that finds no room waits, and slow readers are dropped to make it some."""
+
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._transfers: set[_Transfer] = set()
+        # One copy of each part that is being sent, and how many transfers use it.
+        self._held: dict[bytes, bytes] = {}
+        self._uses: Counter[bytes] = Counter()
+        self._held_size = 0
+        self._room_freed = asyncio.Event()
+        self._waiting = 0
+        self._next_check: asyncio.TimerHandle | None = None
+
+    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        while True:
+            response = await handler(request)
+            if response.status == 200:
+                self._connections.note_served(request)
+            parts = self._large_body(response)
+            if parts is None:
+                return response
+            if self._has_room(parts):
+                break
+            # A request that waits must hold no body. Routes with large answers only read, so
+            # the handler can run again.
+            del response, parts
+            await self._wait_for_room()
+
+        deadline = asyncio.timeout(WRITE_DEADLINE_SECONDS)
+        transfer = _Transfer(self._hold(parts), sum(map(len, parts)), deadline)
+        # aiohttp keeps a connection's last response, so the one that it gets has no body.
+        response = web.StreamResponse(status=response.status, headers=response.headers)
+        del parts
+        self._transfers.add(transfer)
+        try:
+            async with deadline:
+                await self._write(request, response, transfer)
+        except OSError:  # includes the deadline
+            self._connections.drop(request)
+            response.force_close()
+        finally:
+            self._transfers.remove(transfer)
+            self._release(transfer.parts)
+        return response
+
+    def _large_body(self, response: web.StreamResponse) -> Sequence[bytes] | None:
+        """None for a body that fits one write, which is left to aiohttp."""
+        if isinstance(response, _PartsResponse):
+            return response.parts
+        body = response.body if isinstance(response, web.Response) else None
+        if not isinstance(body, bytes) or len(body) <= _SMALL_WRITE:
+            return None
+        # In parts, so that answers that differ only near the end share the rest.
+        return list(_pieces([body], _SMALL_WRITE)) if len(body) > self._write_size() else None
+
+    def _write_size(self) -> int:
+        # Large writes are faster. But the transport copies what the kernel does not take, and
+        # TLS keeps a buffer as large as its largest write until the connection ends.
+        return _LARGE_WRITE if self._connections.count() <= _FEW_CONNECTIONS else _SMALL_WRITE
+
+    async def _write(
+        self, request: web.Request, response: web.StreamResponse, transfer: _Transfer
+    ) -> None:
+        response.content_length = transfer.size
+        await response.prepare(request)
+        if request.method == hdrs.METH_HEAD:
+            return
+        for piece in _pieces(transfer.parts, self._write_size()):
+            await request.writer.write(piece)
+            await request.writer.drain()
+            transfer.advance(len(piece))
+            self._connections.note_served(request)
+
+    def _has_room(self, parts: Sequence[bytes]) -> bool:
+        needed = sum(map(len, set(parts).difference(self._held)))
+        largest = max([sum(map(len, parts)), *(each.size for each in self._transfers)])
+        return not needed or self._held_size + needed <= max(_LEAST_ROOM, _ROOM_IN_BODIES * largest)
+
+    def _hold(self, parts: Sequence[bytes]) -> list[bytes]:
+        self._held_size += sum(map(len, set(parts).difference(self._held)))
+        held = [self._held.setdefault(part, part) for part in parts]
+        self._uses.update(held)
+        return held
+
+    def _release(self, parts: Sequence[bytes]) -> None:
+        before = self._held_size
+        for part in parts:
+            self._uses[part] -= 1
+            if not self._uses[part]:
+                del self._uses[part], self._held[part]
+                self._held_size -= len(part)
+        if self._held_size < before:
+            # All try again, the oldest first, since those that ask for the same parts fit together.
+            self._room_freed.set()
+            self._room_freed.clear()
+
+    async def _wait_for_room(self) -> None:
+        self._waiting += 1
+        try:
+            if not self._next_check:
+                self._drop_slow_readers()
+            await self._room_freed.wait()
+        finally:
+            self._waiting -= 1
+
+    def _drop_slow_readers(self) -> None:
+        self._next_check = None
+        if not self._waiting:
+            return
+        loop = asyncio.get_running_loop()
+        self._next_check = loop.call_later(_CHECK_SECONDS, self._drop_slow_readers)
+        # The one that has read most is spared: if a slow scraper is among them, it is that one.
+        for transfer in sorted(self._transfers, key=lambda each: each.sent)[:-1]:
+            if time.monotonic() - transfer.on_pace_until > _ALLOWED_LAG_SECONDS:
+                with suppress(RuntimeError):  # its deadline has just passed
+                    transfer.deadline.reschedule(loop.time())
+
+
+def _pieces(parts: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """The same bytes in pieces of `size`, so that no write is tiny and none is large."""
+    gathered: list[memoryview] = []
+    missing = size
+    for part in parts:
+        rest = memoryview(part)
+        while len(rest) >= missing:
+            yield b"".join([*gathered, rest[:missing]])
+            gathered, rest, missing = [], rest[missing:], size
+        gathered.append(rest)
+        missing -= len(rest)
+    if missing < size:
+        yield b"".join(gathered)
