@@ -180,9 +180,8 @@ _NO_WAIT = contextlib.nullcontext()
 
 def _depth_reader(inner: Any) -> Callable[[], float | None] | None:
     own, qsize = type(inner), getattr(inner, "qsize", None)
-    if getattr(getattr(own, "qsize", None), "__module__", None) == "queue" and hasattr(
-        own, "_qsize"
-    ):
+    has_standard_qsize = getattr(getattr(own, "qsize", None), "__module__", None) == "queue"
+    if has_standard_qsize and hasattr(own, "_qsize"):
         # Without its lock, which a fork could catch in the hands of our background thread.
         return inner._qsize  # type: ignore[no-any-return]
     if qsize is None or own.__module__ in ("_queue", "asyncio.queues", "multiprocessing.queues"):

@@ -121,9 +121,13 @@ class Stage(Latency):
     def _begin_sample(self, item: _Sample) -> None:
         loop, thread = event_loops.running(), cpu_split.this_thread()
         # A thread that runs tasks or greenlets can have any number of items in the stage.
-        if (self in thread.stages) == bool(loop):
-            (thread.stages.discard if loop else thread.stages.add)(self)
-            (self._threads.discard if loop else self._threads.add)(thread)
+        if loop and self in thread.stages:
+            thread.stages.discard(self)
+            self._threads.discard(thread)
+            self._count_workers()
+        elif not loop and self not in thread.stages:
+            thread.stages.add(self)
+            self._threads.add(thread)
             self._count_workers()
         self._split.begin(item, item[1], thread, loop)
         if log.unsaid:

@@ -100,9 +100,8 @@ def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False
             thread.start()
             if in_subinterpreter():
                 _to_stop.append((stop, thread))
-    except (
-        RuntimeError
-    ):  # At the limit on processes, during the exit, or in an isolated interpreter.
+    except RuntimeError:
+        # At the limit on processes, during the exit, or in an isolated interpreter.
         return False
     if real:
         masked.acquire(timeout=_LONGEST_WAIT)
