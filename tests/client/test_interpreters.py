@@ -44,3 +44,26 @@ def test_the_process_counts_once_and_each_interpreter_can_end(node, app, main):
     assert view.value("program_cpu_seconds_total") < used + 0.2
     program.finish()
     assert program.log == ""
+
+
+SLOW_TO_END = """
+import gpuvitals, os, time
+from gpuvitals.client import runtime
+gpuvitals.Pipeline("p")
+# It lets the other interpreter end, and lingers for longer than its thread sleeps.
+runtime.on_exit(lambda: (os.write(%d, b"."), time.sleep(2.5 * runtime.TICK)))
+"""
+
+
+def test_an_interpreter_that_is_ending_does_not_take_over_the_figures(node, app):
+    pytest.importorskip("_testcapi")
+    program = app(START)
+    program.run("first = start()")
+    node.until(lambda view: view.value("program_resident_memory_bytes"))
+    program.run(f"testcapi.run_in_subinterp({SLOW_TO_END!r} % key); first.join()")
+    assert not node.read().value("program_resident_memory_bytes")
+    program.run("later = start()")
+    node.until(lambda view: view.value("program_resident_memory_bytes"))
+    program.run("finish([later])")
+    program.finish()
+    assert program.log == ""

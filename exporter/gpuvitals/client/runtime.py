@@ -116,19 +116,17 @@ class Process:
             seconds = TICK
 
     def _finish(self) -> None:
+        # The process outlives a sub-interpreter, and must not keep its threads or its file.
+        leaving = bool(self._placement or _polled) and threads.in_subinterpreter()
+        if leaving:
+            self._has_thread = True  # so that a late claim starts no other
+            # First, or a last tick could take the process's lock, which nothing would release.
+            threads.stop_all()
         if self._placement:
             for callback in (*_exit_callbacks, self._stay_in_folder, log.flush):
                 contain(callback)
-        if self._placement or _polled:
-            self._leave_process()
-
-    def _leave_process(self) -> None:
-        """The process outlives a sub-interpreter, and must not keep its threads or its file."""
-        if threads.in_subinterpreter():
-            self._has_thread = True  # so that a late claim starts no other
-            threads.stop_all()
-            if self.writer.backing:
-                self.writer.backing.close()
+        if leaving and self.writer.backing:
+            self.writer.backing.close()
 
     def _reset(self) -> None:
         self.writer = Writer("")
