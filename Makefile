@@ -17,7 +17,7 @@ stack: $(VENV)/.demo
 
 # Most tests wait on other processes, so more of them run at once than there are cores.
 test: $(VENV)/.dev
-	$(BIN)/python -m tests.rig.tools
+	$(BIN)/python -m rig.tools
 	$(BIN)/python -m tests.deploy.programs
 	$(BIN)/pytest -n 6 --dist loadgroup -m "not alone and not heavy"
 	$(BIN)/pytest -m "alone and not heavy"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from benchmarks.partner import partner
 from benchmarks.results import Row, heading, ratio
-from tests.rig.standin import StandIn
+from rig.standin import StandIn
 
 
 def rows() -> Iterator[Row]:

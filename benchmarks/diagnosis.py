@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.results import Row, at_most, heading, ratio
-from tests.diagnosis.chains import SHAPES
-from tests.diagnosis.scenes import Scene
+from rig.chains import SHAPES
+from rig.scenes import Scene
 
 
 def rows() -> Iterator[Row]:

@@ -11,9 +11,9 @@ from benchmarks import usage
 from benchmarks.node import HEADERS, Node, running, ticks
 from benchmarks.results import Row, absolute, at_least, at_most, heading, medians, ratio
 from gpuvitals.bench.results import quantile
-from tests.rig import tools
-from tests.rig.exporter import Scrape
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.exporter import Scrape
+from rig.waiting import wait_for
 
 GPUS = 8
 ROUNDS = 3

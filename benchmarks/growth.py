@@ -10,8 +10,8 @@ from benchmarks.node import running, ticks
 from benchmarks.partner import partner
 from benchmarks.results import Row, at_most, heading, ratio
 from gpuvitals.bench.results import quantile
-from tests.rig.exporter import Scrape
-from tests.rig.waiting import wait_for
+from rig.exporter import Scrape
+from rig.waiting import wait_for
 
 SECONDS = 15
 

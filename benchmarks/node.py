@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import usage
-from tests.rig.exporter import GPUVITALS, private_paths
-from tests.rig.processes import Process, free_port
-from tests.rig.standin import StandIn
-from tests.rig.waiting import wait_for
+from rig.exporter import GPUVITALS, private_paths
+from rig.processes import Process, free_port
+from rig.standin import StandIn
+from rig.waiting import wait_for
 
 HEADERS = {
     "Accept": "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5",

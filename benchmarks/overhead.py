@@ -21,9 +21,9 @@ from benchmarks.node import Node, running, ticks
 from benchmarks.partner import Partner, partner
 from benchmarks.results import Row, at_most, figure, heading, judge
 from gpuvitals.demo.thumbnails import photographs
-from tests.rig import tools
-from tests.rig.exporter import GPUVITALS, Scrape
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.exporter import GPUVITALS, Scrape
+from rig.waiting import wait_for
 
 # A process's memory layout sways its speed for as long as it lives, so there are several lives.
 LIVES = 10

@@ -20,7 +20,7 @@ from benchmarks.results import (
     ratio,
 )
 from gpuvitals.bench.results import quantile
-from tests.rig.standin import StandIn
+from rig.standin import StandIn
 
 WORKERS = 16
 ROUNDS = 3

@@ -21,8 +21,8 @@ from benchmarks.node import Node, running, ticks
 from benchmarks.partner import partner
 from gpuvitals.catalog import METRICS
 from gpuvitals.cli.values import Duration
-from tests.rig.exporter import Scrape
-from tests.rig.waiting import wait_for
+from rig.exporter import Scrape
+from rig.waiting import wait_for
 
 INTERVAL = 0.1
 PARTS = 4

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from tests.rig.processes import Process
+from rig.processes import Process
 
 _SCHEDULER_CLOCK = 2
 

@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 import click
 
-from tests.rig import tools
-from tests.rig.alertmanager import runnable
-from tests.rig.exporter import GPUVITALS
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.alertmanager import runnable
+from rig.exporter import GPUVITALS
+from rig.processes import Process, fetch, free_port
+from rig.waiting import wait_for
 
 ROOT = Path(__file__).parents[1]
 PORTS = {

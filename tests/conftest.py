@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.rig import pythons, tools
-from tests.rig.exporter import start_serve
-from tests.rig.prometheus import Prometheus
-from tests.rig.standin import StandIn
+from rig import pythons, tools
+from rig.exporter import start_serve
+from rig.prometheus import Prometheus
+from rig.standin import StandIn
 
 settings.register_profile(
     "seeded",

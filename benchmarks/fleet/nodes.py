@@ -7,7 +7,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.fleet.series import HISTORY_SECONDS, SCRAPE_SECONDS, Series
-from tests.demo.running import start_demo
+from rig.demo import start_demo
 
 SCENARIOS = {
     "healthy": ["healthy"],

@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import urlencode
 
 from benchmarks.fleet.series import Series, write_request
-from tests.rig import tools
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.processes import Process, fetch, free_port
+from rig.waiting import wait_for
 
 _PATIENCE_SECONDS = 900
 

@@ -10,7 +10,7 @@ from benchmarks.fleet import rules
 from benchmarks.fleet.series import HISTORY_SECONDS, SCRAPE_SECONDS
 from benchmarks.fleet.stores import Store
 from benchmarks.usage import cpu_seconds
-from tests.dashboards import grafana
+from rig import grafana
 
 QUERY_LIMIT_SECONDS = 2
 SHARE_OF_INTERVAL = 0.25

@@ -8,9 +8,9 @@ import re
 import subprocess
 from urllib.parse import urlencode
 
+from rig import tools
 from tests.alerts.shipped import ALERTS, GROUPS, RULE_FILES
 from tests.alerts.site import SCRAPES_PER_MINUTE
-from tests.rig import tools
 
 
 def failures(sites, version, folder):

@@ -5,7 +5,7 @@ import re
 import yaml
 
 from gpuvitals.durations import parse_duration
-from tests.repository import ROOT
+from rig.repository import ROOT
 
 FOLDER = ROOT / "alerts"
 RULE_FILES = sorted(FOLDER.glob("*.rules.yml"))

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from rig.alertmanager import Alertmanager, Webhook, amtool
+from rig.waiting import wait_for
 from tests.alerts.shipped import FOLDER, alertmanager_config
-from tests.rig.alertmanager import Alertmanager, Webhook, amtool
-from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("alertmanager")
 

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from rig.exporter import start_serve
+from rig.processes import Process
+from rig.prometheus import Prometheus
+from rig.waiting import wait_for
 from tests.alerts.shipped import FOLDER, faster_rules
-from tests.rig.exporter import start_serve
-from tests.rig.processes import Process
-from tests.rig.prometheus import Prometheus
-from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("histograms")
 

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from rig.alertmanager import Alertmanager, Webhook
+from rig.demo import start_demo
+from rig.processes import fetch
+from rig.prometheus import Prometheus
+from rig.waiting import wait_for
 from tests.alerts.shipped import alertmanager_config, faster_rules
-from tests.demo.running import start_demo
-from tests.rig.alertmanager import Alertmanager, Webhook
-from tests.rig.processes import fetch
-from tests.rig.prometheus import Prometheus
-from tests.rig.waiting import wait_for
 
 # On a crowded machine the demos really miss their objectives, and a scrape its one second.
 pytestmark = pytest.mark.alone

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from rig.alertmanager import Alertmanager
+from rig.waiting import wait_for
 from tests.alerts.shipped import alertmanager_config
-from tests.rig.alertmanager import Alertmanager
-from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("receivers")
 

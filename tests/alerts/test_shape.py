@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from rig import tools
+from rig.repository import ROOT
 from tests.alerts.labels import UnknownName, labels_of, require, series_of
 from tests.alerts.shipped import ALERTS, FOLDER, NAMES, RULE_FILES, RULES, faster_rules
-from tests.repository import ROOT
-from tests.rig import tools
 
 RUNBOOKS = ROOT / "docs" / "runbooks"
 PAGES = [ROOT / "docs" / "alerts.md", *sorted(RUNBOOKS.glob("*.md"))]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.rig.exporter import GPUVITALS, Exporter
+from rig.exporter import GPUVITALS, Exporter
 
 pytestmark = pytest.mark.xdist_group("webhook")
 

@@ -4,7 +4,7 @@ import hashlib
 import subprocess
 from pathlib import Path
 
-from tests.rig import tools
+from rig import tools
 
 SOURCE = Path(__file__).with_name("cuda_standin.c")
 MIB = 1 << 20

@@ -3,8 +3,8 @@
 import os
 import subprocess
 
-from tests.demo.running import confined, leftovers
-from tests.rig.exporter import GPUVITALS
+from rig.demo import confined, leftovers
+from rig.exporter import GPUVITALS
 
 
 def bench(folder, *flags, program=GPUVITALS):

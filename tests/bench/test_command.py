@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from gpuvitals.bench.variants import VARIANTS
+from rig.demo import confined, leftovers, processes_of
+from rig.exporter import GPUVITALS
+from rig.processes import Process
+from rig.waiting import wait_for
 from tests.bench.running import bench
-from tests.demo.running import confined, leftovers, processes_of
-from tests.rig.exporter import GPUVITALS
-from tests.rig.processes import Process
-from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("bench")
 QUICK = "--duration=100ms", "--workers=2", "--size=64"

@@ -11,8 +11,8 @@ from gpuvitals.bench.results import quantile
 from gpuvitals.bench.trial import Load
 from gpuvitals.demo.thumbnails.runners import Threads
 from gpuvitals.demo.thumbnails.steps import Step
+from rig.terminal import shown
 from tests.bench.reports import report, result
-from tests.rig.terminal import shown
 
 REPORT = report(
     result(),

@@ -12,8 +12,8 @@ from gpuvitals.catalog.metric import PREFIX
 from gpuvitals.settings import Settings
 from gpuvitals.sources.pipelines import PipelineSource
 from gpuvitals.sources.source import Draft
-from tests.rig.processes import Process
-from tests.rig.waiting import wait_for
+from rig.processes import Process
+from rig.waiting import wait_for
 
 _START = """
 import gpuvitals, os, queue, sys, threading, time

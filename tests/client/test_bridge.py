@@ -2,8 +2,8 @@
 
 import subprocess
 
-from tests.rig import tools
-from tests.rig.exporter import Scrape
+from rig import tools
+from rig.exporter import Scrape
 
 BRIDGE = """
 import prometheus_client

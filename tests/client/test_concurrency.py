@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
+from rig.processes import is_running
+from rig.waiting import wait_for
 from tests.client.rig import Node
-from tests.rig.processes import is_running
-from tests.rig.waiting import wait_for
 
 WORK = """
 import multiprocessing

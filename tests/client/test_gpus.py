@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 
 READ = "[gpu._asdict() for gpu in gpuvitals.gpus()]"
 STATE = "len(found := gpuvitals.gpus()), found.age, found.error"

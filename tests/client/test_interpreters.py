@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 
 START = """
 testcapi = __import__("_testcapi")

@@ -9,9 +9,9 @@ from statistics import NormalDist
 
 import pytest
 
+from rig.exporter import start_serve
+from rig.prometheus import Prometheus
 from tests.client.rig import App
-from tests.rig.exporter import start_serve
-from tests.rig.prometheus import Prometheus
 
 pytestmark = pytest.mark.xdist_group("client-prometheus")
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.repository import ROOT
+from rig.repository import ROOT
 
 STAGE = """
 pipe = gpuvitals.Pipeline("thumbnails", variant="parallel")

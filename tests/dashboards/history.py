@@ -3,8 +3,8 @@
 import subprocess
 from collections import defaultdict
 
-from tests.rig import tools
-from tests.rig.prometheus import Prometheus
+from rig import tools
+from rig.prometheus import Prometheus
 
 STEP, LENGTH = 15, 3600
 END = 1_700_006_000

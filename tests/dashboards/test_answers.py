@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from tests.dashboards.grafana import View
+from rig.grafana import View
 from tests.dashboards.history import END, LENGTH, History, per_second
 
 pytestmark = pytest.mark.xdist_group("dashboard-answers")

@@ -10,8 +10,8 @@ import yaml
 
 from dashboards import render
 from gpuvitals.catalog import METRICS
+from rig.grafana import BOARDS, FOLDER, NAMES, VARIABLE, panels, queries, variables
 from tests.alerts import shipped
-from tests.dashboards.grafana import BOARDS, FOLDER, NAMES, VARIABLE, panels, queries, variables
 
 every_board = pytest.mark.parametrize("board", NAMES)
 STOCK_PANELS = {"stat", "table", "timeseries", "state-timeline", "heatmap"}

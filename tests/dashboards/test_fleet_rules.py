@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from dashboards.boards.fleet import TROUBLES
+from rig import tools
 from tests.alerts import shipped
-from tests.rig import tools
 
 STEADY, RISING = "{}+0x40".format, "0+{}x40".format
 HOT = ("gpu_throttled_seconds_total", 'reason="sw_thermal"', RISING(30))

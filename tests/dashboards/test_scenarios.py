@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 
 from gpuvitals.demo.node import GPU_COUNT, IDLE_GPU, LLM_GPU, MIG_GPU, SERVICE_GPU, uuid_of
+from rig.demo import start_demo
+from rig.exporter import start_serve
+from rig.grafana import NAMES, View, queries, variables
+from rig.processes import Process, free_port
+from rig.prometheus import Prometheus
+from rig.standin import StandIn
+from rig.waiting import wait_for
 from tests.alerts import shipped
-from tests.dashboards.grafana import NAMES, View, queries, variables
-from tests.demo.running import start_demo
-from tests.rig.exporter import start_serve
-from tests.rig.processes import Process, free_port
-from tests.rig.prometheus import Prometheus
-from tests.rig.standin import StandIn
-from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("dashboard-scenarios")
 

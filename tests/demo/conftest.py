@@ -1,6 +1,6 @@
 import pytest
 
-from tests.demo.running import start_demo
+from rig.demo import start_demo
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from tests.demo.running import confined, leftovers
-from tests.rig.exporter import GPUVITALS
-from tests.rig.waiting import wait_for
+from rig.demo import confined, leftovers
+from rig.exporter import GPUVITALS
+from rig.waiting import wait_for
 
 
 def at_work(scrape):

@@ -7,8 +7,8 @@ import pytest
 
 from gpuvitals.bench.variants import VARIANTS
 from gpuvitals.demo.scenarios import SCENARIOS
-from tests.repository import ROOT
-from tests.rig.processes import Process
+from rig.processes import Process
+from rig.repository import ROOT
 
 
 def section(page, heading):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import pythons
-from tests.rig.processes import Process
+from rig import pythons
+from rig.processes import Process
 
 JOB = Path(__file__).with_name("reference_job.py")
 ITEMS, CAPACITY = 210, 3

@@ -9,7 +9,7 @@ import pytest
 from gpuvitals.demo.thumbnails.imaging import Recipe
 from gpuvitals.demo.thumbnails.runners import Processes, Staged, Threads
 from gpuvitals.demo.thumbnails.steps import Step, thumbnail_steps
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 
 RUNNERS = {
     "staged": Staged,

@@ -10,8 +10,8 @@ import pytest
 from gpuvitals.catalog import METRICS
 from gpuvitals.demo.node import uuid_of
 from gpuvitals.demo.scenarios import SCENARIOS
-from tests.demo.running import start_demo
-from tests.rig.waiting import wait_for
+from rig.demo import start_demo
+from rig.waiting import wait_for
 
 GIB = 1 << 30
 # What an H100 under Slurm lacks, and what only a fault brings.

@@ -4,9 +4,9 @@ import os
 import ssl
 from pathlib import Path
 
+from rig import tools
+from rig.repository import ROOT
 from tests.deploy.programs import run
-from tests.repository import ROOT
-from tests.rig import tools
 
 
 def _base():

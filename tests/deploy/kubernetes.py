@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager
 import trustme
 import yaml
 
+from rig import tools
+from rig.processes import Process, fetch, free_port
+from rig.repository import ROOT
+from rig.waiting import wait_for
 from tests.deploy.programs import from_conda_forge, run
-from tests.repository import ROOT
-from tests.rig import tools
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
 
 CHART = ROOT / "deploy/helm/gpuvitals"
 _OPERATOR_KINDS = ("ServiceMonitor", "PrometheusRule")

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.rig import tools
+from rig import tools
 
 
 def run(*command, check=True, **options):

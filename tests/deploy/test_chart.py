@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 import gpuvitals
+from rig.exporter import Exporter, private_paths
+from rig.repository import ROOT
 from tests.deploy.kubernetes import CHART, helm, render, template
-from tests.repository import ROOT
-from tests.rig.exporter import Exporter, private_paths
 
 heavy = pytest.mark.heavy
 

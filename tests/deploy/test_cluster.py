@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
+from rig.repository import ROOT
 from tests.deploy.kubernetes import CHART, api_server, helm, template
-from tests.repository import ROOT
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("cluster")]
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from rig import tools
+from rig.exporter import Exporter, private_paths
+from rig.repository import ROOT
 from tests.deploy.programs import compose, run
-from tests.repository import ROOT
-from tests.rig import tools
-from tests.rig.exporter import Exporter, private_paths
 
 pytestmark = pytest.mark.xdist_group("compose")
 GPUS = "deploy/compose/gpus.yml"

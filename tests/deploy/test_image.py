@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from rig.exporter import Exporter, private_paths
+from rig.processes import is_running
+from rig.standin import StandIn
+from rig.waiting import wait_for
 from tests.deploy.image import Image
 from tests.deploy.programs import run
-from tests.rig.exporter import Exporter, private_paths
-from tests.rig.processes import is_running
-from tests.rig.standin import StandIn
-from tests.rig.waiting import wait_for
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("image"), pytest.mark.timeout(1200)]
 

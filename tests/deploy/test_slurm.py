@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from rig.exporter import private_paths
+from rig.repository import ROOT
 from tests.deploy.programs import run, shellcheck
-from tests.repository import ROOT
-from tests.rig.exporter import private_paths
 
 SCONTROL = """#!/bin/sh
 [ "$1" != show ] || exec cat "$0.node"

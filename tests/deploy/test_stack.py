@@ -12,11 +12,11 @@ import click
 import pytest
 
 from deploy import stack as launcher
-from tests.demo.running import confined, leftovers
+from rig.demo import confined, leftovers
+from rig.processes import Process, fetch
+from rig.repository import ROOT
+from rig.waiting import wait_for
 from tests.deploy.programs import run
-from tests.repository import ROOT
-from tests.rig.processes import Process, fetch
-from tests.rig.waiting import wait_for
 
 STACK = [sys.executable, "-m", "deploy.stack", "--free-ports"]
 

@@ -9,9 +9,9 @@ from collections import defaultdict
 
 from gpuvitals import folders
 from gpuvitals.sources.gpus.control import likely_state_dir
+from rig.exporter import Exporter, private_paths
+from rig.repository import ROOT
 from tests.deploy.programs import run, systemd_analyze
-from tests.repository import ROOT
-from tests.rig.exporter import Exporter, private_paths
 
 FOLDER = ROOT / "deploy/systemd"
 PROGRAM = "/opt/gpuvitals/bin/gpuvitals"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuvitals.catalog import allocators, driver, exporter, gpu, health, host, pipelines, xid
-from tests.diagnosis.scenes import EPOCH, GIB, GPU0, PIPE, POOL, PROGRAM
+from rig.scenes import EPOCH, GIB, GPU0, PIPE, POOL, PROGRAM
 
 SECONDS = 40
 STAGE = (*PIPE, "resize")

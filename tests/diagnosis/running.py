@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from tests.rig.processes import Process
+from rig.processes import Process
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 

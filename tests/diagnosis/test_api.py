@@ -11,7 +11,7 @@ from gpuvitals.settings import Settings
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.web import app
 from gpuvitals.web.gpus import describe
-from tests.diagnosis.scenes import GPU0, Scene
+from rig.scenes import GPU0, Scene
 
 
 def test_a_slow_report_holds_up_no_scrape_and_is_shared(tmp_path):

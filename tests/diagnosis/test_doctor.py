@@ -15,13 +15,13 @@ import pytest
 from gpuvitals.catalog import gpu
 from gpuvitals.diagnosis.report import Report
 from gpuvitals.doctor.decode import decode
-from tests.demo.running import confined, leftovers, processes_of
+from rig.demo import confined, leftovers, processes_of
+from rig.exporter import GPUVITALS, private_paths, start_serve
+from rig.processes import Process, fetch
+from rig.scenes import GPU0, Scene
+from rig.standin import StandIn, uuid
+from rig.waiting import wait_for
 from tests.diagnosis.running import start_pipelines
-from tests.diagnosis.scenes import GPU0, Scene
-from tests.rig.exporter import GPUVITALS, private_paths, start_serve
-from tests.rig.processes import Process, fetch
-from tests.rig.standin import StandIn, uuid
-from tests.rig.waiting import wait_for
 
 UNCORRECTED = "gpu.3.ecc_uncorrected_volatile_dram = 2"
 NARROW_LINK = "gpu.1.pcie_width = 8"

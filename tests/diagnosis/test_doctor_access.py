@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.rig.exporter import GPUVITALS, start_serve
-from tests.rig.processes import Process
-from tests.rig.standin import StandIn
+from rig.exporter import GPUVITALS, start_serve
+from rig.processes import Process
+from rig.standin import StandIn
 from tests.web.credentials import TLS, Site, hashed
 
 pytestmark = pytest.mark.xdist_group("doctor-access")

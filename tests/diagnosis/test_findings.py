@@ -13,9 +13,9 @@ from gpuvitals.catalog import (
     pipelines,
     xid,
 )
+from rig.scenes import EPOCH, GIB, GPU0, GPU1, PIPE, POOL, PROGRAM, Scene
 from tests.diagnosis import faults
 from tests.diagnosis.faults import FAULTS, SECONDS, STAGE
-from tests.diagnosis.scenes import EPOCH, GIB, GPU0, GPU1, PIPE, POOL, PROGRAM, Scene
 
 
 def statuses(scene):

@@ -10,8 +10,8 @@ from gpuvitals.diagnosis import Recording
 from gpuvitals.diagnosis.terminal import render_verdict
 from gpuvitals.histogram import Histogram, bucket_of
 from gpuvitals.snapshot import Snapshot
-from tests.diagnosis.scenes import PIPE, Scene
-from tests.rig.terminal import shown
+from rig.scenes import PIPE, Scene
+from rig.terminal import shown
 
 
 def live_snapshots():

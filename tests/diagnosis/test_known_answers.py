@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import pytest
 
 from gpuvitals.folders import write_atomically
+from rig.exporter import start_serve
+from rig.standin import StandIn
+from rig.waiting import wait_for
 from tests.diagnosis.programs import gpu
 from tests.diagnosis.running import start_pipelines
-from tests.rig.exporter import start_serve
-from tests.rig.standin import StandIn
-from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.alone
 

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
+from rig.chains import SHAPES
+from rig.waiting import wait_for
 from tests.client.rig import App
-from tests.diagnosis.chains import SHAPES
 from tests.exporter.test_bad_days import patched
-from tests.rig.waiting import wait_for
 
 CHAIN = """
 pipe = gpuvitals.Pipeline("chain")

@@ -9,12 +9,12 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from rig.demo import start_demo
+from rig.exporter import start_serve
+from rig.standin import StandIn
+from rig.waiting import wait_for
 from tests.client.rig import App
-from tests.demo.running import start_demo
 from tests.diagnosis.running import start_pipelines
-from tests.rig.exporter import start_serve
-from tests.rig.standin import StandIn
-from tests.rig.waiting import wait_for
 from tests.web.credentials import Site, hashed
 
 pytestmark = pytest.mark.xdist_group("status-page")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuvitals.catalog import diagnosis, gpu, host, pipelines
-from tests.diagnosis.scenes import GPU0, GPU1, PIPE, PROGRAM, Scene
+from rig.scenes import GPU0, GPU1, PIPE, PROGRAM, Scene
 
 ASLEEP, UNMEASURED = (0, 0, 1), (0, 0, 0)
 

@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
+from rig.exporter import GPUVITALS, Scrape, private_paths
+from rig.processes import Process, fetch, free_port
+from rig.waiting import wait_for
 from tests.gpus.watching import all_up
-from tests.rig.exporter import GPUVITALS, Scrape, private_paths
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
 
 
 def patched(code):

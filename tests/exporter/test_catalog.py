@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gpuvitals.catalog import COLLECTORS, METRICS, TOPICS, reference
-from tests.repository import ROOT
+from rig.repository import ROOT
 
 # Target labels that Prometheus or Kubernetes set, and labels that are unbounded.
 FORBIDDEN_LABELS = {"job", "instance", "pod", "namespace", "service", "container", "le", "pid"}

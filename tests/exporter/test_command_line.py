@@ -11,8 +11,8 @@ import gpuvitals
 from gpuvitals.catalog import COLLECTORS
 from gpuvitals.cli.commands.serve import command as serve_command
 from gpuvitals.durations import parse_duration
-from tests.repository import ROOT
-from tests.rig.exporter import GPUVITALS, private_paths
+from rig.exporter import GPUVITALS, private_paths
+from rig.repository import ROOT
 
 
 @pytest.fixture

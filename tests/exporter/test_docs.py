@@ -2,7 +2,7 @@
 
 import re
 
-from tests.repository import ROOT
+from rig.repository import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

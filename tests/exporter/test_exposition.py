@@ -16,7 +16,7 @@ from gpuvitals.exposition.cache import Exposition, View
 from gpuvitals.exposition.formats import Format, negotiate
 from gpuvitals.histogram import Exemplar, Histogram, bucket_of, classic_buckets
 from gpuvitals.snapshot import Snapshot
-from tests.rig import tools
+from rig import tools
 
 PARSERS = {Format.TEXT: plain, Format.OPENMETRICS: openmetrics}
 STAGE = ("ada", "thumbnails", "default", "resize")

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from tests.repository import ROOT
+from rig.repository import ROOT
 
 PACKAGE = ROOT / "exporter" / "gpuvitals"
 # A package may import from its own layer and from earlier ones.

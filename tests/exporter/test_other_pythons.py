@@ -4,11 +4,11 @@ import json
 import re
 import subprocess
 
+from rig.exporter import Scrape
+from rig.pythons import ENV
+from rig.repository import ROOT
+from rig.waiting import wait_for
 from tests.gpus.watching import all_up
-from tests.repository import ROOT
-from tests.rig.exporter import Scrape
-from tests.rig.pythons import ENV
-from tests.rig.waiting import wait_for
 from tests.web.credentials import TLS, Site
 
 # What these offer depends on the C library for which Python was built.

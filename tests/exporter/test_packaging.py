@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.repository import ROOT
-from tests.rig.exporter import Exporter, private_paths, start_serve
+from rig.exporter import Exporter, private_paths, start_serve
+from rig.repository import ROOT
 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 

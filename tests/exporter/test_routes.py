@@ -8,11 +8,11 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families 
 from prometheus_client.parser import text_string_to_metric_families as plain
 
 from gpuvitals.catalog import METRICS
-from tests.rig import tools
-from tests.rig.exporter import Scrape, start_serve
-from tests.rig.processes import fetch
-from tests.rig.standin import StandIn
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.exporter import Scrape, start_serve
+from rig.processes import fetch
+from rig.standin import StandIn
+from rig.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("routes")
 OPENMETRICS = {"Accept": "application/openmetrics-text;version=1.0.0"}

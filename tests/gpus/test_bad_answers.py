@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from rig.standin import uuid
 from tests.gpus.watching import QUICK, started, up, within
-from tests.rig.standin import uuid
 
 MIB = 2**20
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from rig.processes import is_running
+from rig.standin import uuid
 from tests.gpus.watching import (
     ALL_UP,
     QUICK,
@@ -19,8 +21,6 @@ from tests.gpus.watching import (
     up,
     within,
 )
-from tests.rig.processes import is_running
-from tests.rig.standin import uuid
 
 RECREATE = "unknown_error_recreate_container"
 ONE_ITEM = "import gpuvitals; gpuvitals.Pipeline('p').stage('resize').observe(0.01)"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from gpuvitals.catalog import TOPICS
+from rig import tools
 from tests.gpus.watching import started
-from tests.rig import tools
 
 GOLDEN = Path(__file__).with_name("golden")
 OURS = {metric.name for topic in ("gpu", "health", "driver") for metric in TOPICS[topic]}

@@ -11,6 +11,9 @@ from gpuvitals.catalog import gpu
 from gpuvitals.settings import Settings
 from gpuvitals.sources.gpus import GpuSource, supervisor
 from gpuvitals.sources.sampler import Sampler
+from rig.processes import Process
+from rig.standin import uuid
+from rig.waiting import wait_for
 from tests.gpus.watching import (
     QUICK,
     all_up,
@@ -24,9 +27,6 @@ from tests.gpus.watching import (
     up,
     within,
 )
-from tests.rig.processes import Process
-from tests.rig.standin import uuid
-from tests.rig.waiting import wait_for
 
 
 def down(index):

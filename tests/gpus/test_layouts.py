@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from gpuvitals.nvml import getters, layouts
 from gpuvitals.nvml.library import Code, NvmlError
-from tests.rig.standin import header
+from rig.standin import header
 
 HAND_WRITTEN = {
     "FIELD": (

@@ -11,6 +11,10 @@ from contextlib import suppress
 
 import pytest
 
+from rig.exporter import GPUVITALS
+from rig.processes import is_running
+from rig.standin import uuid
+from rig.waiting import wait_for
 from tests.gpus.watching import (
     ALL_UP,
     QUICK,
@@ -23,10 +27,6 @@ from tests.gpus.watching import (
     up,
     within,
 )
-from tests.rig.exporter import GPUVITALS
-from tests.rig.processes import is_running
-from tests.rig.standin import uuid
-from tests.rig.waiting import wait_for
 
 PTRACE_SEIZE = 0x4206
 

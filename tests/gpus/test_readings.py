@@ -7,9 +7,9 @@ import pytest
 
 from gpuvitals.nvml.events import Events
 from gpuvitals.nvml.library import Code, NvmlError
+from rig.standin import uuid
+from rig.waiting import wait_for
 from tests.gpus.watching import QUICK, started, up
-from tests.rig.standin import uuid
-from tests.rig.waiting import wait_for
 
 MIB = 2**20
 

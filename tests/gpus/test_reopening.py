@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.rig.standin import StandIn
+from rig.standin import StandIn
 
 # Python's full collections are so rare that what waits for one is as good as leaked.
 PROGRAM = """

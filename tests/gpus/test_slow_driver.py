@@ -8,9 +8,9 @@ import time
 import pytest
 
 from gpuvitals.sources.gpus.inventory import Inventory
+from rig.exporter import GPUVITALS
+from rig.waiting import wait_for
 from tests.gpus.watching import all_up, reason, restarts, started, throughout, up, within
-from tests.rig.exporter import GPUVITALS
-from tests.rig.waiting import wait_for
 
 
 def none_down(scrape):

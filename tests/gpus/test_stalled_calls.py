@@ -10,6 +10,8 @@ import pytest
 
 from gpuvitals.nvml import calls
 from gpuvitals.nvml.library import Code, NvmlError
+from rig.processes import Process
+from rig.standin import uuid
 from tests.gpus.watching import (
     QUICK,
     all_up,
@@ -21,8 +23,6 @@ from tests.gpus.watching import (
     up,
     within,
 )
-from tests.rig.processes import Process
-from tests.rig.standin import uuid
 
 IN_THE_KERNEL = "lock = read-write", "latency_mode = spin"
 LISTER = """

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from tests.rig.exporter import PREFIX
+from rig.exporter import PREFIX
 
 QUICK = "--collect.interval=100ms"
 ALL_UP = {str(index): 1 for index in range(8)}

@@ -10,7 +10,7 @@ from functools import cache
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
-from tests.rig import tools
+from rig import tools
 
 _PACKAGE = "golang-github-kubernetes-kubelet-dev"
 _PROTO = "usr/share/gocode/src/k8s.io/kubelet/pkg/apis/podresources/v1/api.proto"

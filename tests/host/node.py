@@ -6,7 +6,7 @@ import time
 from gpuvitals.catalog import gpu
 from gpuvitals.settings import Settings
 from gpuvitals.sources.source import Draft
-from tests.rig.standin import uuid
+from rig.standin import uuid
 
 MIB = 2**20
 

@@ -3,9 +3,9 @@ import socket
 
 from gpuvitals.catalog import METRICS
 from gpuvitals.exposition import dcgm
+from rig.repository import ROOT
+from rig.standin import uuid
 from tests.host.node import xid_line
-from tests.repository import ROOT
-from tests.rig.standin import uuid
 
 PAGE = ROOT / "docs" / "dcgm-migration.md"
 STATE = {

@@ -8,9 +8,9 @@ from gpuvitals.catalog import workloads
 from gpuvitals.snapshot import GpuProcess
 from gpuvitals.sources.processes import ProcessSource
 from gpuvitals.sources.processes.source import MAX_PROGRAMS_PER_GPU
+from rig.standin import uuid
+from rig.waiting import wait_for
 from tests.host.node import gpu_draft, read
-from tests.rig.standin import uuid
-from tests.rig.waiting import wait_for
 
 
 def on_gpu(pid, memory=100, utilization=None, index=0):

@@ -4,9 +4,9 @@ import os
 import signal
 from pathlib import Path
 
+from rig.standin import uuid
 from tests.host.kubelet import pod
 from tests.host.node import MIB, pod_cgroup, pod_uid, xid_line
-from tests.rig.standin import uuid
 
 
 def xids(scrape):

@@ -9,10 +9,10 @@ from gpuvitals.snapshot import GpuProcess
 from gpuvitals.sources.workloads import WorkloadSource, pod_resources
 from gpuvitals.sources.workloads import kubelet as kubelet_client
 from gpuvitals.sources.workloads.cgroups import Membership, membership_of
+from rig.standin import uuid
+from rig.waiting import wait_for
 from tests.host.kubelet import definition, pod
 from tests.host.node import gpu_draft, pod_cgroup, pod_uid, read
-from tests.rig.standin import uuid
-from tests.rig.waiting import wait_for
 
 MIG = {"2": "3g.40gb", "9": "1g.10gb", "10": "1g.10gb", "11": "1g.10gb+me"}
 DRA = {"driver_name": "gpu.nvidia.com", "pool_name": "node-1"}

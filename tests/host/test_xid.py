@@ -14,8 +14,8 @@ from gpuvitals.catalog import gpu, xid
 from gpuvitals.sources.source import XidEvent
 from gpuvitals.sources.xid import XidSource
 from gpuvitals.sources.xid.source import Bursts
+from rig.standin import uuid
 from tests.host.node import gpu_draft, read, xid_line
-from tests.rig.standin import uuid
 
 SAMPLE = Path(__file__).parent / "samples" / "xid-v1.json"
 

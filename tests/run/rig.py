@@ -9,9 +9,9 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from tests.repository import ROOT
-from tests.rig.exporter import GPUVITALS, private_paths, start_serve
-from tests.rig.processes import Process
+from rig.exporter import GPUVITALS, private_paths, start_serve
+from rig.processes import Process
+from rig.repository import ROOT
 
 EXAMPLES = ROOT / "examples"
 PYTHON = sys.executable

@@ -7,8 +7,8 @@ import venv
 
 import pytest
 
-from tests.rig.processes import is_running
-from tests.rig.waiting import wait_for
+from rig.processes import is_running
+from rig.waiting import wait_for
 from tests.run.rig import PYTHON, Node, script, under_run
 
 either_way = pytest.mark.parametrize("flags", [(), ("--summary",)], ids=["plain", "summary"])

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from tests.rig import tools
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.processes import Process, fetch, free_port
+from rig.waiting import wait_for
 from tests.run.rig import EXAMPLES, PYTHON, under_run
 
 pytestmark = pytest.mark.xdist_group("run-examples")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.processes import fetch, free_port
+from rig.processes import fetch, free_port
 from tests.run.rig import PYTHON, script, under_run
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("run-libraries")]

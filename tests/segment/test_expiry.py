@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gpuvitals.sources.pipelines.ledger import RETENTION
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 
 MISTAKEN = """
 pipe = gpuvitals.Pipeline("service")

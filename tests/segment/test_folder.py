@@ -10,8 +10,8 @@ import pytest
 import structlog
 
 from gpuvitals.segment import files, layout
+from rig.waiting import wait_for
 from tests.client.rig import Node
-from tests.rig.waiting import wait_for
 from tests.segment.test_restarts import COUNT, items
 
 PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from rig.waiting import wait_for
 from tests.client.test_interruptions import STORM
-from tests.rig.waiting import wait_for
 from tests.segment.test_folder import PRIVATE_MOUNTS
 from tests.segment.test_restarts import COUNT
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from gpuvitals.sources.pipelines import source
+from rig.exporter import GPUVITALS, private_paths
+from rig.processes import Process
+from rig.waiting import wait_for
 from tests.client.rig import Node
-from tests.rig.exporter import GPUVITALS, private_paths
-from tests.rig.processes import Process
-from tests.rig.waiting import wait_for
 
 COUNT = """
 stage = gpuvitals.Pipeline("p").stage("s", p99=0.05)

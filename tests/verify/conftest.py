@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.rig.exporter import GPUVITALS
+from rig.exporter import GPUVITALS
 
 
 @pytest.fixture

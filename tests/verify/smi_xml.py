@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from tests.rig.standin import uuid
+from rig.standin import uuid
 
 _COMMON = {
     "product_name": "NVIDIA H100 80GB HBM3",

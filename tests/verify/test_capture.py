@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gpuvitals.catalog import TOPICS
-from tests.rig.standin import SOURCE
+from rig.standin import SOURCE
 from tests.verify.smi_xml import document
 
 SAMPLE = Path(__file__).with_name("samples") / "v1.state"

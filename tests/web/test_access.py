@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 import trustme
 
-from tests.rig.processes import fetch
-from tests.rig.waiting import wait_for
+from rig.processes import fetch
+from rig.waiting import wait_for
 from tests.web.credentials import MUTUAL_TLS, TLS, basic, hashed
 
 ROUTES = ("/", "/metrics", "/api/v1/gpus", "/api/v1/diagnosis", "/runbooks/GpuDown", "/absent")

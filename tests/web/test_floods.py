@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from gpuvitals.web.connections import MAX_CONNECTIONS
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 from tests.web.credentials import TLS, basic, hashed
 
 SCRAPES = 3

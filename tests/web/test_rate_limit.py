@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 
 PATIENCE_MS = 60_000
 ONCE_AN_HOUR = {"interval": "1h", "burst": 1}

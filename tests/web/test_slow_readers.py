@@ -14,8 +14,8 @@ import pytest
 from gpuvitals.catalog import COLLECTORS
 from gpuvitals.exposition.formats import Format
 from gpuvitals.web.connections import MAX_CONNECTIONS
-from tests.rig.processes import Process
-from tests.rig.waiting import wait_for
+from rig.processes import Process
+from rig.waiting import wait_for
 from tests.web.credentials import TLS
 
 STAGES = 700

@@ -1,6 +1,6 @@
 """Turns NVML's recorded answers into the keys that make the stand-in give them again.
 
-The stand-in's README, in tests/nvml-standin, describes the keys.
+The stand-in's README, in rig/nvml-standin, describes the keys.
 """
 
 from collections.abc import Callable, Iterable, Sequence

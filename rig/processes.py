@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.rig.waiting import wait_for
+from rig.waiting import wait_for
 
 
 class Process:

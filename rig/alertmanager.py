@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from tests.rig import tools
-from tests.rig.exporter import Exporter
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.exporter import Exporter
+from rig.processes import Process, fetch, free_port
+from rig.waiting import wait_for
 
 
 def runnable(program):

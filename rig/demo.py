@@ -3,8 +3,8 @@
 import contextlib
 from pathlib import Path
 
-from tests.rig.exporter import Exporter
-from tests.rig.processes import is_running
+from rig.exporter import Exporter
+from rig.processes import is_running
 
 
 def confined(folder):

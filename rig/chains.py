@@ -1,7 +1,7 @@
 """Pipelines of any length, in the shapes that cost the diagnosis the most."""
 
 from gpuvitals.catalog import pipelines
-from tests.diagnosis.scenes import PIPE, Scene
+from rig.scenes import PIPE, Scene
 
 
 def chain(length, order=iter):

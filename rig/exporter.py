@@ -8,8 +8,8 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.rig.processes import Process, fetch
-from tests.rig.waiting import wait_for
+from rig.processes import Process, fetch
+from rig.waiting import wait_for
 
 GPUVITALS = (sys.executable, "-m", "gpuvitals")
 PREFIX = "gpuvitals_"

@@ -6,8 +6,8 @@ import time
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
-from tests.repository import ROOT
-from tests.rig.processes import fetch
+from rig.processes import fetch
+from rig.repository import ROOT
 
 FOLDER = ROOT / "dashboards"
 NAMES = ("fleet", "gpu", "pipeline", "memory", "exporter")

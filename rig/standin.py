@@ -1,4 +1,4 @@
-"""Drives the NVML stand-in: see tests/nvml-standin/README.md for its keys."""
+"""Drives the NVML stand-in: see rig/nvml-standin/README.md for its keys."""
 
 import hashlib
 import json
@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.rig import tools
+from rig import tools
 
-SOURCE = Path(__file__).parents[1] / "nvml-standin"
+SOURCE = Path(__file__).with_name("nvml-standin")
 
 
 def uuid(index):

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 import yaml
 
-from tests.rig import tools
-from tests.rig.processes import Process, fetch, free_port
-from tests.rig.waiting import wait_for
+from rig import tools
+from rig.processes import Process, fetch, free_port
+from rig.waiting import wait_for
 
 
 class Prometheus(Process):

@@ -1,7 +1,7 @@
 """Finds the programs that the tests need on PATH, or else fetches them.
 
 Debian's packages are downloaded and unpacked into a cache: that needs no root, and starts no
-service. `python -m tests.rig.tools` fetches everything that `make test` uses.
+service. `python -m rig.tools` fetches everything that `make test` uses.
 """
 
 import fcntl
@@ -200,8 +200,8 @@ def photographs():
 
 
 if __name__ == "__main__":
-    from tests.rig.pythons import USUAL, conda_python
-    from tests.rig.standin import library_folder
+    from rig.pythons import USUAL, conda_python
+    from rig.standin import library_folder
 
     for major in _PROMETHEUS_SUITES:
         print(prometheus(major), promtool(major), sep="\n")

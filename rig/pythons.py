@@ -5,8 +5,8 @@ import sys
 import tomllib
 import warnings
 
-from tests.repository import ROOT
-from tests.rig import tools
+from rig import tools
+from rig.repository import ROOT
 
 OLDEST, USUAL, NEWEST = "3.11", "3.12", "3.15"
 ENV = {"PYTHONPATH": str(ROOT / "exporter")}

@@ -1,1 +1,0 @@
-"""Real parts for the tests: the exporter, NVML through the stand-in, Prometheus, a browser."""
