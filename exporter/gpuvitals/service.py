@@ -59,7 +59,7 @@ def serve(settings: Settings, on_listening: Callable[[Sequence[str]], None] | No
 
     web_config = None
     if settings.web_config_file:
-        from gpuvitals.web.reload import LiveConfig
+        from gpuvitals.web.access.reload import LiveConfig
 
         web_config = LiveConfig(settings.web_config_file)
 

@@ -7,9 +7,9 @@ from rich.console import Console
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.diagnosis import Recording
-from gpuvitals.diagnosis.terminal import render_verdict
 from gpuvitals.histogram import Histogram, bucket_of
 from gpuvitals.snapshot import Snapshot
+from gpuvitals.terminal.verdict import render_verdict
 from rig.scenes import PIPE, Scene
 from rig.terminal import shown
 

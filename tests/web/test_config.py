@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from gpuvitals.settings import SetupError
-from gpuvitals.web import config
+from gpuvitals.web.access import config
 from tests.web.credentials import MUTUAL_TLS, TLS
 
 HASH = "$2b$04$4IiSppKql0flNjMT48ENZ.upKeeiBslcczL6II8qcH7e6rhyrViVq"

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from gpuvitals.bench.results import Regression, Report, Result
 from gpuvitals.diagnosis.words import amount, count, duration, size
-from gpuvitals.figures import Figures
+from gpuvitals.terminal.figures import Figures
 from gpuvitals.text import printable
 
 _BAR_CELLS = 36

@@ -8,9 +8,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gpuvitals.diagnosis.report import Finding
-from gpuvitals.diagnosis.terminal import plain, render_verdict
 from gpuvitals.diagnosis.words import amount
 from gpuvitals.doctor.outcome import Outcome
+from gpuvitals.terminal.text import plain
+from gpuvitals.terminal.verdict import render_verdict
 
 _STYLES = {
     "critical": "bold red",

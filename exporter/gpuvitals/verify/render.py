@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gpuvitals.diagnosis.terminal import plain
 from gpuvitals.diagnosis.words import duration
-from gpuvitals.figures import Figures
+from gpuvitals.terminal.figures import Figures
+from gpuvitals.terminal.text import plain
 from gpuvitals.verify.outcome import ComparedGpu, ComparedReading, Outcome, Result, Status
 
 _HEADLINES: dict[Status, tuple[str, str]] = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 if TYPE_CHECKING:
-    from gpuvitals.web.reload import LiveConfig
+    from gpuvitals.web.access.reload import LiveConfig
 
 MAX_CONNECTIONS = 256
 _HANDSHAKE_SECONDS = 10

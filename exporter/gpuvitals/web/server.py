@@ -15,7 +15,7 @@ from gpuvitals.web.connections import Connections
 from gpuvitals.web.sending import Sender
 
 if TYPE_CHECKING:
-    from gpuvitals.web.reload import LiveConfig
+    from gpuvitals.web.access.reload import LiveConfig
 
 
 def run(
@@ -28,7 +28,7 @@ def run(
     connections = Connections(config)
     sender, guard = Sender(connections), None
     if config:
-        from gpuvitals.web.guard import Guard
+        from gpuvitals.web.access.guard import Guard
 
         guard = Guard(config)
         application.on_response_prepare.append(guard.add_headers)

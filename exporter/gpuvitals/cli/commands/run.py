@@ -7,7 +7,7 @@ import click
 from gpuvitals.cli.options import option, together
 from gpuvitals.cli.values import Duration
 from gpuvitals.client.integrations.options import INTEGRATIONS, STAGES, Options
-from gpuvitals.launch.program import become, isolating_flag
+from gpuvitals.run.program import become, isolating_flag
 
 
 class _Objective(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
@@ -81,7 +81,7 @@ def command(
     environ = dict(os.environ)
     options.export(environ)
     if summary:
-        from gpuvitals.launch.summary import run_with_summary
+        from gpuvitals.run.summary import run_with_summary
 
         run_with_summary(words, environ)
     become(words, environ)

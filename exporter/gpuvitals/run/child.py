@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from gpuvitals.launch.program import become
+from gpuvitals.run.program import become
 
 _STOPS = {signal.SIGTTIN, signal.SIGTTOU}  # gunicorn adds and removes workers on these.
 _FORWARDED = {

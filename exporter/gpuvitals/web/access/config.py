@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import yaml
 
+from gpuvitals.config_file import FilesRead, Section, read_file
 from gpuvitals.durations import parse_duration
 from gpuvitals.settings import SetupError
-from gpuvitals.web.section import FilesRead, Section, read_file
-from gpuvitals.web.tls import Tls, load_tls
+from gpuvitals.web.access.tls import Tls, load_tls
 
 _BCRYPT_HASH = re.compile(
     r"\$2[aby]\$(0[4-9]|[12][0-9]|3[01])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}"

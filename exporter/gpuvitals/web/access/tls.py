@@ -7,7 +7,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuvitals.web.section import FilesRead, Section, read_file
+from gpuvitals.config_file import FilesRead, Section, read_file
 
 _KEYS = (
     "cert",

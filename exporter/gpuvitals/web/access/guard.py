@@ -6,11 +6,11 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from gpuvitals.web import probes
-from gpuvitals.web.config import WebConfig
-from gpuvitals.web.passwords import Passwords
-from gpuvitals.web.rate_limit import RateLimiter
-from gpuvitals.web.reload import LiveConfig
-from gpuvitals.web.tls import Tls
+from gpuvitals.web.access.config import WebConfig
+from gpuvitals.web.access.passwords import Passwords
+from gpuvitals.web.access.rate_limit import RateLimiter
+from gpuvitals.web.access.reload import LiveConfig
+from gpuvitals.web.access.tls import Tls
 
 
 class Guard:

@@ -6,15 +6,10 @@ from rich.text import Text
 
 from gpuvitals.diagnosis.report import Latency, Verdict
 from gpuvitals.diagnosis.words import amount, duration, percent
-from gpuvitals.figures import Figures
-from gpuvitals.text import printable
+from gpuvitals.terminal.figures import Figures
+from gpuvitals.terminal.text import plain
 
 STATE_STYLES = {"bottleneck": "bold yellow", "clear": "bold green", "idle": "dim", "unknown": "dim"}
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Names come from any local user: none may act as markup or as an escape sequence."""
-    return Text(printable(text), style)
 
 
 def render_verdict(verdict: Verdict) -> RenderableType:

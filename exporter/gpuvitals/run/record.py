@@ -6,10 +6,11 @@ from rich.console import Console
 
 from gpuvitals.catalog import Metric, allocators, pipelines
 from gpuvitals.diagnosis import Recording, Verdict
-from gpuvitals.diagnosis.terminal import plain, render_verdict
 from gpuvitals.diagnosis.words import percent, size
 from gpuvitals.snapshot import Labels, Snapshot
 from gpuvitals.sources.users import user_name
+from gpuvitals.terminal.text import plain
+from gpuvitals.terminal.verdict import render_verdict
 
 _PEAKS = (
     *(pipelines.PIPELINE_PROCESSES, allocators.ALLOCATED, allocators.RESERVED),

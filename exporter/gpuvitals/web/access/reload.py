@@ -5,10 +5,10 @@ from pathlib import Path
 
 import structlog
 
+from gpuvitals.config_file import FilesRead
 from gpuvitals.settings import SetupError
-from gpuvitals.web import config
-from gpuvitals.web.config import WebConfig
-from gpuvitals.web.section import FilesRead
+from gpuvitals.web.access import config
+from gpuvitals.web.access.config import WebConfig
 
 log = structlog.get_logger()
 

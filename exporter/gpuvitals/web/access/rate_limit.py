@@ -8,7 +8,7 @@ from functools import partial
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from gpuvitals.web.config import RateLimit
+from gpuvitals.web.access.config import RateLimit
 
 # Fixed files cost next to nothing, and the page needs a dozen of them at once.
 _UNLIMITED_ROUTES = ("/", "/static/{name}", "/runbooks/{name}")

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpuvitals import folders, logs
-from gpuvitals.launch.child import Child, exit_like
-from gpuvitals.launch.program import CANNOT_EXECUTE, NOT_FOUND, say
-from gpuvitals.launch.record import Record
+from gpuvitals.run.child import Child, exit_like
+from gpuvitals.run.program import CANNOT_EXECUTE, NOT_FOUND, say
+from gpuvitals.run.record import Record
 from gpuvitals.segment import beacon
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.sources.gpus import GpuSource

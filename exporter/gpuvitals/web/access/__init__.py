@@ -1,0 +1,1 @@
+"""Who may ask, and how often: TLS, passwords and rate limits, from --web.config.file."""
