@@ -1,8 +1,9 @@
 """GPU memory allocators, and CUDA settings"""
 
+from gpuvitals.catalog.labels import PoolLabels, ProgramLabels
 from gpuvitals.catalog.metric import FLAG, FRACTION, Group
 
-_pool = Group("pipelines", ("owner", "program", "framework", "uuid", "mig_uuid"))
+_pool = Group("pipelines", PoolLabels._fields)
 ALLOCATED = _pool.gauge("allocator_allocated_bytes", "Memory that tensors hold.")
 RESERVED = _pool.gauge(
     "allocator_reserved_bytes", "Memory that the allocator holds from the driver."
@@ -31,7 +32,7 @@ RETRIES = _pool.counter(
 )
 OOMS = _pool.counter("allocator_ooms_total", "Out-of-memory errors.")
 
-_program = Group("pipelines", ("owner", "program"))
+_program = Group("pipelines", ProgramLabels._fields)
 DEBUG_SETTING = _program.gauge(
     "cuda_debug_setting", "1 for each debug setting that slows the program.", "setting", valid=FLAG
 )

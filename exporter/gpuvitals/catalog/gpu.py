@@ -1,8 +1,9 @@
 """GPU identity and load"""
 
+from gpuvitals.catalog.labels import GpuLabels, MigLabels
 from gpuvitals.catalog.metric import FLAG, FRACTION, Group, Range
 
-GPU = ("gpu", "uuid")
+GPU = GpuLabels._fields
 
 CELSIUS: Range = (-50, 200)
 MARGIN: Range = (-200, 200)
@@ -185,7 +186,7 @@ DRAM_ACTIVITY = _engines.gauge(
 )
 
 MIG_MODE = Group("mig", GPU).gauge("gpu_mig_mode", "1 if MIG is on (MigMode).", valid=FLAG)
-_mig = Group("mig", (*GPU, "gpu_instance"))
+_mig = Group("mig", MigLabels._fields)
 MIG_INFO = _mig.gauge(
     "gpu_mig_info",
     "1 for each MIG device, with its profile and its own UUID.",

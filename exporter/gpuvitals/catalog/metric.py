@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, TypeVar
 
 PREFIX = "gpuvitals_"
 UNITS = ("bytes_per_second", "seconds", "bytes", "celsius", "joules", "ratio", "watts", "hertz")
 
 Kind = Literal["gauge", "counter", "histogram"]
 Range = tuple[float, float]
+_Labels = TypeVar("_Labels", bound=NamedTuple)
 
 NON_NEGATIVE: Range = (0, math.inf)
 FRACTION: Range = (0, 1)
@@ -33,6 +34,14 @@ class Metric:
         """The unit that ends the name, or an empty string for a count, state or code."""
         stem = self.name.removesuffix("_total")
         return next((unit for unit in UNITS if stem.endswith(f"_{unit}")), "")
+
+    def label(self, name: str, key: tuple[str, ...]) -> str:
+        """The value of one label, from the key of one of this metric's series."""
+        return key[self.labels.index(name)]
+
+    def pick(self, group: type[_Labels], key: tuple[str, ...]) -> _Labels:
+        """The values of a group of labels, from the key of one of this metric's series."""
+        return group._make([key[self.labels.index(name)] for name in group._fields])
 
     def __repr__(self) -> str:
         return f"<Metric {self.name}>"

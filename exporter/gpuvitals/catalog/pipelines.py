@@ -1,8 +1,15 @@
 """Pipelines, stages and queues"""
 
+from gpuvitals.catalog.labels import (
+    DeviceLabels,
+    PipelineLabels,
+    ProgramLabels,
+    QueueLabels,
+    StageLabels,
+)
 from gpuvitals.catalog.metric import FLAG, Group
 
-PIPELINE = ("owner", "pipeline", "variant")
+PIPELINE = PipelineLabels._fields
 
 _pipeline = Group("pipelines", PIPELINE)
 PIPELINE_PROCESSES = _pipeline.gauge(
@@ -36,7 +43,7 @@ PIPELINE_OVER_OBJECTIVE = _pipeline.counter(
     "objective",
 )
 
-_stage = Group("pipelines", (*PIPELINE, "stage"))
+_stage = Group("pipelines", StageLabels._fields)
 STAGE_INFO = _stage.gauge(
     "stage_info",
     "1 for each program that runs the stage. The role is work, loader (the wait in iterate) or step (its loop body).",
@@ -44,7 +51,7 @@ STAGE_INFO = _stage.gauge(
     "role",
 )
 STAGE_GPU_INFO = _stage.gauge(
-    "stage_gpu_info", "1 for each GPU that the stage uses.", "uuid", "mig_uuid"
+    "stage_gpu_info", "1 for each GPU that the stage uses.", *DeviceLabels._fields
 )
 STAGE_DURATION = _stage.histogram(
     "stage_duration_seconds", "Time that an item spends in the stage."
@@ -82,7 +89,7 @@ STAGE_OFF_CPU = _stage.counter(
     "The part of the wall time spent asleep: on I/O, a GPU, a lock or the GIL.",
 )
 
-_queue = Group("pipelines", (*PIPELINE, "queue"))
+_queue = Group("pipelines", QueueLabels._fields)
 QUEUE_INFO = _queue.gauge(
     "queue_info",
     "1, with the stages at each end. The scope is private (adds up over processes), shared (counts once on a host) or watched (counts once anywhere).",
@@ -106,7 +113,7 @@ QUEUE_GET_BLOCKED = _queue.counter(
     "Time blocked in get (starvation), unfinished waits included.",
 )
 
-_program = Group("pipelines", ("owner", "program"))
+_program = Group("pipelines", ProgramLabels._fields)
 PROGRAM_PROCESSES = _program.gauge("program_processes", "Live processes of the program.")
 PROGRAM_CORES = _program.gauge(
     "program_cores_allowed",

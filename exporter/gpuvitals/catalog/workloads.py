@@ -1,6 +1,7 @@
 """Who uses each GPU"""
 
 from gpuvitals.catalog.gpu import GPU
+from gpuvitals.catalog.labels import WorkloadLabels
 from gpuvitals.catalog.metric import FLAG, FRACTION, Group
 
 _process = Group("processes", (*GPU, "program", "user"))
@@ -14,14 +15,7 @@ PROCESS_UTILIZATION = _process.gauge(
     valid=FRACTION,
 )
 
-WORKLOAD = (
-    "gpu_instance",
-    "workload_namespace",
-    "workload_pod",
-    "workload_container",
-    "slurm_job",
-    "user",
-)
+WORKLOAD = WorkloadLabels._fields
 _workload = Group("workloads", GPU + WORKLOAD)
 WORKLOAD_INFO = _workload.gauge(
     "gpu_workload_info", "1 for each pod or Slurm job that has the GPU. A shared GPU has several."

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from gpuvitals import __version__
-from gpuvitals.catalog import driver, gpu
-from gpuvitals.sources.gpus import reasons
+from gpuvitals.catalog import driver, gpu, reasons
 from gpuvitals.verify import nvidia_smi
 from gpuvitals.verify.compare import compared_paths
 from gpuvitals.verify.session import Evidence

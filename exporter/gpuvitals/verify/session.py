@@ -9,13 +9,13 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from gpuvitals.catalog import gpu
+from gpuvitals.catalog import gpu, reasons
 from gpuvitals.diagnosis.findings.drivers import nvml_error
 from gpuvitals.diagnosis.words import count, listing
 from gpuvitals.nvml.messages import Answered, Timed
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Snapshot
-from gpuvitals.sources.gpus import GpuSource, reasons
+from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.verify import nvidia_smi
 from gpuvitals.verify.compare import compare

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from gpuvitals.catalog import driver, exporter, gpu, health, host, xid
+from gpuvitals.catalog.reasons import INITIALIZING
 from gpuvitals.diagnosis import thresholds
 from gpuvitals.diagnosis.findings.readings import Readings, finding, gpu_finding, named
 from gpuvitals.diagnosis.report import Finding, Severity
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import amount, count, duration, listing
 from gpuvitals.snapshot import Snapshot
-from gpuvitals.sources.gpus.reasons import INITIALIZING
 
 LONG_OUTAGE_SECONDS = 100
 """About as long as GpuDown waits, in readings that are a minute apart."""

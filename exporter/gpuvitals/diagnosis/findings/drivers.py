@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpuvitals.catalog import allocators, driver, exporter, gpu, host, pipelines
+from gpuvitals.catalog import allocators, driver, exporter, gpu, host, pipelines, reasons
 from gpuvitals.diagnosis.findings.readings import Readings, finding
 from gpuvitals.diagnosis.report import Finding
 from gpuvitals.diagnosis.words import count, duration
 from gpuvitals.snapshot import Snapshot
-from gpuvitals.sources.gpus import reasons
 
 SLOW_START_SECONDS = 60
 """Without persistence mode, a healthy driver takes seconds to start each GPU."""

@@ -4,9 +4,8 @@ from weakref import WeakKeyDictionary
 
 import structlog
 
-from gpuvitals.catalog import Metric, gpu
+from gpuvitals.catalog import Metric, gpu, reasons
 from gpuvitals.snapshot import GpuProcess, Labels
-from gpuvitals.sources.gpus import reasons
 from gpuvitals.sources.gpus.record import Record
 
 log = structlog.get_logger()

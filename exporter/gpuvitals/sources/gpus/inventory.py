@@ -2,9 +2,8 @@
 
 import time
 
-from gpuvitals.catalog import Metric
+from gpuvitals.catalog import Metric, reasons
 from gpuvitals.nvml.messages import HUNG_SECONDS, NO_UUID, Identity, Report
-from gpuvitals.sources.gpus import reasons
 from gpuvitals.sources.gpus.record import Record
 
 STARTING_SECONDS = 5

@@ -5,11 +5,10 @@ from contextlib import suppress
 
 import structlog
 
-from gpuvitals.catalog import TOPICS, driver, exporter
+from gpuvitals.catalog import TOPICS, driver, exporter, reasons
 from gpuvitals.nvml.messages import HUNG_SECONDS, Answered, Setup, Timed
 from gpuvitals.settings import Settings
 from gpuvitals.sources.exporter import resident_bytes
-from gpuvitals.sources.gpus import reasons
 from gpuvitals.sources.gpus.control import ControlServer
 from gpuvitals.sources.gpus.families import Families
 from gpuvitals.sources.gpus.station import Station

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import structlog
 
+from gpuvitals.catalog import reasons
 from gpuvitals.nvml.messages import Setup
-from gpuvitals.sources.gpus import reasons
 from gpuvitals.sources.gpus.supervisor import Supervisor
 
 log = structlog.get_logger()

@@ -12,9 +12,10 @@ import time
 
 import structlog
 
+from gpuvitals.catalog import reasons
 from gpuvitals.nvml import messages
 from gpuvitals.nvml.messages import SYSTEM, Census, Down, Setup
-from gpuvitals.sources.gpus import reasons
+from gpuvitals.sources.gpus import error_codes
 from gpuvitals.sources.gpus.inventory import STARTING_SECONDS, Inventory
 from gpuvitals.sources.gpus.pool import Pool, Post
 from gpuvitals.sources.gpus.process import WorkerProcess
@@ -233,7 +234,7 @@ class Supervisor:
         worker.failing.setdefault(index, worker.asked.pop(index))
         self.next_check = 0
         if index != SYSTEM and self._speaks_for(post, index):
-            self.inventory.seats[index].error = reasons.of_code(down.code)
+            self.inventory.seats[index].error = error_codes.gpu_reason(down.code)
             if self.inventory.is_withheld(index):
                 del worker.failing[index]
         if post is self._spare.post and index != SYSTEM:
@@ -243,7 +244,7 @@ class Supervisor:
         elif index == SYSTEM and worker.census:
             self._census_code = down.code
         elif index == SYSTEM:
-            self._set_error(reasons.of_driver(down.code))
+            self._set_error(error_codes.driver_reason(down.code))
             self._end(post)
 
     def _on_death(self, post: Post, worker: WorkerProcess) -> None:
@@ -306,7 +307,7 @@ class Supervisor:
         if any(worker.works(index, now) for index in ours):
             return
         if self._census_code:
-            self._set_error(reasons.of_driver(self._census_code))
+            self._set_error(error_codes.driver_reason(self._census_code))
             self._replace(REINITIALIZED, "NVML fails")
             return
         if worker.trouble_seconds(SYSTEM, now) > worker.progress.hung_seconds:

@@ -4,10 +4,10 @@ from collections import Counter
 
 import structlog
 
-from gpuvitals.catalog import driver
+from gpuvitals.catalog import driver, reasons
 from gpuvitals.nvml.messages import Answered, CallFailed, Report, Timed
 from gpuvitals.snapshot import Labels
-from gpuvitals.sources.gpus import reasons
+from gpuvitals.sources.gpus import error_codes
 
 log = structlog.get_logger()
 
@@ -26,7 +26,7 @@ class Tally:
         self._fallbacks: set[Labels] = set()
 
     def note_failure(self, failure: CallFailed) -> None:
-        labels = failure.call, reasons.of_code(failure.code)
+        labels = failure.call, error_codes.gpu_reason(failure.code)
         if labels not in self.call_errors:
             log.warning("an NVML call failed", call=labels[0], error=labels[1])
         self.call_errors[labels] += 1

@@ -1,0 +1,70 @@
+"""The groups of labels that say what a series is about.
+
+Each is a tuple, so it can be a series' key or the start of one. `Metric.pick` reads one from a key.
+"""
+
+from typing import NamedTuple
+
+
+class GpuLabels(NamedTuple):
+    gpu: str
+    """NVML's index, which can change."""
+    uuid: str
+    """Empty for a GPU that failed before it gave its UUID."""
+
+
+class MigLabels(NamedTuple):
+    gpu: str
+    uuid: str
+    gpu_instance: str
+
+
+class DeviceLabels(NamedTuple):
+    """What a program runs on: a whole GPU, or one MIG instance of it."""
+
+    uuid: str
+    mig_uuid: str
+
+
+class WorkloadLabels(NamedTuple):
+    gpu_instance: str = ""
+    workload_namespace: str = ""
+    workload_pod: str = ""
+    workload_container: str = ""
+    slurm_job: str = ""
+    user: str = ""
+
+
+class PipelineLabels(NamedTuple):
+    owner: str
+    pipeline: str
+    variant: str
+
+
+class StageLabels(NamedTuple):
+    owner: str
+    pipeline: str
+    variant: str
+    stage: str
+
+
+class QueueLabels(NamedTuple):
+    owner: str
+    pipeline: str
+    variant: str
+    queue: str
+
+
+class ProgramLabels(NamedTuple):
+    owner: str
+    program: str
+
+
+class PoolLabels(NamedTuple):
+    """One program's allocator on one device."""
+
+    owner: str
+    program: str
+    framework: str
+    uuid: str
+    mig_uuid: str

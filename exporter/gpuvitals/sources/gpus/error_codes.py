@@ -1,0 +1,19 @@
+"""Turns NVML's return codes into values of the label `reason`."""
+
+from gpuvitals.catalog.reasons import NO_ACCESS
+from gpuvitals.nvml.library import Code
+
+_NAMES = {code.value: code.name.lower() for code in Code} | {
+    Code.GPU_IS_LOST: "lost",
+    Code.LIB_RM_VERSION_MISMATCH: "version_mismatch",
+    Code.UNKNOWN: "unknown_error",
+}
+
+
+def gpu_reason(code: int) -> str:
+    return _NAMES.get(code, f"error_{code}")
+
+
+def driver_reason(code: int) -> str:
+    """A container that `systemctl daemon-reload` has cut off from its devices gets only UNKNOWN."""
+    return NO_ACCESS if code == Code.UNKNOWN else gpu_reason(code)
