@@ -1,7 +1,9 @@
-# A driver or a card that has failed. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# A driver or a card that has failed.
 groups:
-  # One group, so that the alerts of one fault start together and make one notification, and so
-  # that a symptom never outlasts the cause that inhibits it.
+  # One group, so that the alerts of one fault start together and make one notification, and
+  # so that a symptom never outlasts the cause that inhibits it.
   - name: gpuvitals-gpu-faults
     interval: 30s
     rules:
@@ -16,8 +18,7 @@ groups:
         for: 2m
         labels:
           severity: critical
-          # Never empty: for an empty label, Prometheus puts the template's text into ALERTS.
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
@@ -28,8 +29,7 @@ groups:
             {{- range printf "gpuvitals_gpu_error{job=%q, instance=%q, gpu=%q, uuid=%q}"
             $labels.job $labels.instance $labels.gpu $labels.uuid | query }} ({{ .Labels.reason }}){{ end }}.
             Drain the node, then reset the GPU or reboot.
-          # A follow-up Xid often comes last, so the two before it are named too.
-          xids: &last_xids >-
+          xids: >-
             {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
             - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
             $labels.job $labels.instance $labels.uuid | query }}
@@ -40,14 +40,14 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuDown.md
-          dashboard_url: &gpu_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
-      # Only where a GPU should be: one is on the bus or has been seen, or the bus cannot be read
-      # and a driver is installed. It waits less than GpuDown, which it inhibits.
+      # Only where a GPU should be: one is on the bus or has been seen, or the bus cannot be
+      # read and a driver is installed. It waits less than GpuDown, which it inhibits.
       - alert: GpuDriverUnavailable
         expr: |
           gpuvitals_nvml_up == 0
@@ -63,7 +63,10 @@ groups:
         for: 1m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The NVIDIA driver does not answer.
           description: >-
@@ -94,33 +97,56 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: GPU memory had an error that ECC could not correct.
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has had {{ $value }} uncorrected ECC
-            error(s) since its last reset. Drain and reset it; this alone is no ground for an RMA.
-          xids: *last_xids
+            error(s) since its last reset.
+            Drain and reset it; this alone is no ground for an RMA.
+          xids: >-
+            {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
+            - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
+            $labels.job $labels.instance $labels.uuid | query }}
+            {{- if $earlier }}; before it{{ else }}Last Xid:{{ end }} {{ .Labels.xid }}
+            {{- range printf "gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}"
+            $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
+            {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuEccUncorrected.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuRowRemapFailed
         expr: last_over_time(gpuvitals_gpu_row_remap_failed[5m]) == 1
         for: 2m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU could not replace a bad row of its memory.
           description: >-
             A row remap failed on GPU {{ $labels.gpu }} on {{ $labels.instance }}, and no reset
-            cures that. Take it out of service and run the field diagnostic for an RMA.
+            cures that.
+            Take it out of service and run the field diagnostic for an RMA.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuRowRemapFailed.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuRecoveryActionRequired
         expr: |
@@ -129,17 +155,32 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The driver asks for a recovery action.
           description: >-
             The driver asks for {{ $labels.action }} for GPU {{ $labels.gpu }} on
-            {{ $labels.instance }}. Drain the node and do that.
-          xids: *last_xids
+            {{ $labels.instance }}.
+            Drain the node and do that.
+          xids: >-
+            {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
+            - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
+            $labels.job $labels.instance $labels.uuid | query }}
+            {{- if $earlier }}; before it{{ else }}Last Xid:{{ end }} {{ .Labels.xid }}
+            {{- range printf "gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}"
+            $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
+            {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuRecoveryActionRequired.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       # It waits longer than the alerts above, which inhibit it, and it ends when they end:
       # otherwise the reset that cures them would be followed by a page for the old Xid.
@@ -162,10 +203,13 @@ groups:
         for: 3m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The driver reported a fault of the GPU.
-          description: &xid_description >-
+          description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had Xid {{ $labels.xid }}
             {{ $value | printf "%.0f" | humanizeDuration }} ago.
             {{- range printf "last_over_time(gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}[5m])"
@@ -174,7 +218,11 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuXidCritical.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuXidApplication
         expr: |
@@ -183,43 +231,71 @@ groups:
         for: 3m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The driver reported an error that stops a program, not the GPU.
-          description: *xid_description
+          description: >-
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} had Xid {{ $labels.xid }}
+            {{ $value | printf "%.0f" | humanizeDuration }} ago.
+            {{- range printf "last_over_time(gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}[5m])"
+            $labels.cluster $labels.job $labels.instance $labels.xid | query }}
+            {{ .Labels.xid_name }}: {{ .Labels.xid_action }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuXidApplication.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuRowRemapPending
         expr: gpuvitals_gpu_row_remap_pending == 1 or gpuvitals_gpu_retired_pages_pending == 1
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU needs a reset to stop using bad memory.
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has a bad row or page that stays in use
-            until a reset. Reset it when the current job ends.
+            until a reset.
+            Reset it when the current job ends.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuRowRemapPending.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuEccCorrectedStorm
         expr: increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > 100
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU corrects ECC errors at a high rate.
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} corrected {{ $value | printf "%.0f" }}
-            ECC errors in ten minutes. No data is harmed. Check its row remaps, and plan a reset.
+            ECC errors in ten minutes.
+            No data is harmed. Check its row remaps, and plan a reset.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuEccCorrectedStorm.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}

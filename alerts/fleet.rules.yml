@@ -1,3 +1,5 @@
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
 # What the Fleet dashboard reads in place of every GPU's raw series. No alert depends on these.
 groups:
   - name: gpuvitals-fleet
@@ -44,6 +46,7 @@ groups:
       # These three are 0 on a node that has the reading, and absent on one that lacks it.
       - record: instance:gpuvitals_gpu_down:count
         expr: sum without (gpu, uuid) (gpu:gpuvitals_gpu_trouble:rank == bool 11)
+
       - record: instance:gpuvitals_gpu_throttled:count
         expr: |
           sum without (gpu, uuid) (
@@ -53,6 +56,7 @@ groups:
               }[2m])
             ) > bool 0.1
           )
+
       # An uncorrected error, a recovery action or a critical Xid.
       - record: instance:gpuvitals_gpu_errored:count
         expr: |
@@ -62,17 +66,24 @@ groups:
 
       - record: instance:gpuvitals_gpu_busy_seconds:sum_rate2m
         expr: sum without (gpu, uuid) (rate(gpuvitals_gpu_busy_seconds_total[2m]))
+
       - record: instance:gpuvitals_gpu_busy_seconds:count
         expr: count without (gpu, uuid) (gpuvitals_gpu_busy_seconds_total)
+
       - record: instance:gpuvitals_gpu_memory_used_bytes:sum
         expr: sum without (gpu, uuid) (gpuvitals_gpu_memory_used_bytes)
+
       - record: instance:gpuvitals_gpu_memory_total_bytes:sum
         expr: sum without (gpu, uuid) (gpuvitals_gpu_memory_total_bytes)
+
       - record: instance:gpuvitals_gpu_power_watts:sum
         expr: sum without (gpu, uuid) (gpuvitals_gpu_power_watts)
+
       - record: instance:gpuvitals_gpu_power_limit_watts:sum
         expr: sum without (gpu, uuid) (gpuvitals_gpu_power_limit_watts)
+
       - record: instance:gpuvitals_gpu_energy_joules:sum_rate2m
         expr: sum without (gpu, uuid) (rate(gpuvitals_gpu_energy_joules_total[2m]))
+
       - record: instance:gpuvitals_gpu_thermal_margin_celsius:min
         expr: min without (gpu, uuid) (gpuvitals_gpu_thermal_margin_celsius)

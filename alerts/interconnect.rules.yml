@@ -1,4 +1,6 @@
-# NVLink and PCIe. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# NVLink and PCIe.
 groups:
   # NVLink has the most series of all, so this group runs the least often.
   - name: gpuvitals-gpu-links
@@ -21,7 +23,7 @@ groups:
         labels:
           severity: warning
           cause: link_down
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
@@ -29,11 +31,12 @@ groups:
           summary: A GPU's NVLinks are down or failing.
           description: >-
             Only {{ $value | humanizePercentage }} of the NVLinks of GPU {{ $labels.gpu }} on
-            {{ $labels.instance }} are up. Check Fabric Manager, then reset the GPUs.
+            {{ $labels.instance }} are up.
+            Check Fabric Manager, then reset the GPUs.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuNvlinkDegraded.md
-          dashboard_url: &gpu_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
@@ -51,18 +54,27 @@ groups:
         labels:
           severity: warning
           cause: errors
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
             {{ $value }} NVLink(s) of GPU {{ $labels.gpu }} on {{ $labels.instance }} keep having
-            errors. Reset the GPUs; if the errors return, have the board or bridge reseated.
+            errors.
+            Reset the GPUs; if the errors return, have the board or bridge reseated.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuNvlinkDegraded.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
-      # A GPU has a status once its registration has ended, and no state where there is no fabric.
+      # A GPU has a status once its registration has ended, and no state where there is no
+      # fabric.
       - alert: GpuNvlinkDegraded
         expr: |
           gpuvitals_gpu_fabric_state
@@ -72,16 +84,24 @@ groups:
         labels:
           severity: warning
           cause: fabric
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
-            programs may fail to start. Check that Fabric Manager runs, at the driver's version.
+            programs may fail to start.
+            Check that Fabric Manager runs, at the driver's version.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuNvlinkDegraded.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuPcieDegraded
         expr: gpuvitals_gpu_pcie_link_width < gpuvitals_gpu_pcie_link_width_max
@@ -89,16 +109,24 @@ groups:
         labels:
           severity: warning
           cause: width
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} runs at x{{ $value }}, on fewer lanes
-            than its slot has. Reseat the card and its riser.
+            than its slot has.
+            Reseat the card and its riser.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPcieDegraded.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       # An idle GPU lowers its generation to save power.
       - alert: GpuPcieDegraded
@@ -109,16 +137,24 @@ groups:
         labels:
           severity: warning
           cause: generation
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} stays at Gen{{ $value }} under load,
-            below what its slot allows. Check the slot's BIOS settings, then reseat the card.
+            below what its slot allows.
+            Check the slot's BIOS settings, then reseat the card.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPcieDegraded.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
 
       - alert: GpuPcieDegraded
         expr: |
@@ -131,13 +167,21 @@ groups:
         labels:
           severity: warning
           cause: errors
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
             The link of GPU {{ $labels.gpu }} on {{ $labels.instance }} keeps replaying packets, or
-            had a fatal error. Reseat the card and its riser.
+            had a fatal error.
+            Reseat the card and its riser.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPcieDegraded.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}

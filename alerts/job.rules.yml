@@ -1,12 +1,14 @@
-# How jobs use their GPUs. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# How jobs use their GPUs.
 #
 # "without (instance, node, pod)" spans nodes. Add any other label that you set per node.
 groups:
   - name: gpuvitals-jobs
     interval: 30s
     rules:
-      # Devices that have no hang to report: their pipeline moves, or waits for a GPU that is down,
-      # which has its own page.
+      # Devices that have no hang to report: their pipeline moves, or waits for a GPU that is
+      # down, which has its own page.
       - record: device:gpuvitals_gpu_excused:info
         expr: |
           group without (owner, pipeline, variant, stage) (
@@ -16,12 +18,14 @@ groups:
               or gpuvitals_stage_gpu_info and on (job, instance, uuid) gpuvitals_gpu_up == 0
             )
           )
+
       # A MIG instance has no power of its own. Few active warps stand in for low power.
       - record: mig:gpuvitals_gpu_mig_spinning_occupancy_ratio:avg5m
         expr: |
           avg_over_time(gpuvitals_gpu_mig_sm_occupancy_ratio[5m]) < 0.1
           and avg_over_time(gpuvitals_gpu_mig_graphics_activity_ratio[5m]) > 0.95
           and avg_over_time(gpuvitals_gpu_mig_dram_activity_ratio[5m]) < 0.01
+
       # A kernel that spins on a peer looks busy, but draws little power and touches no memory.
       # Ranks wait like that for a checkpoint too, so only time tells the two apart.
       - alert: GpuJobHung
@@ -38,7 +42,7 @@ groups:
         for: 10m
         labels:
           severity: critical
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
@@ -48,9 +52,9 @@ groups:
             {{ with $labels.gpu_instance }}MIG instance {{ . }} of {{ end }}GPU {{ $labels.gpu }} on
             {{ $labels.instance }} is fully used at {{ $value | humanizePercentage }}
             {{ if $labels.gpu_instance }}occupancy{{ else }}of its power limit{{ end }}, with no
-            memory traffic and no progress, as in a collective deadlock. Dump every rank's stack,
-            then restart the job.
-          workloads: &workloads >-
+            memory traffic and no progress, as in a collective deadlock.
+            Dump every rank's stack, then restart the job.
+          workloads: >-
             {{ range $others, $_ := printf "gpuvitals_gpu_workload_info{job=%q, instance=%q, uuid=%q, gpu_instance=%q}"
             $labels.job $labels.instance $labels.uuid $labels.gpu_instance | query | sortByLabel "workload_pod" }}
             {{- if $others }}, {{ else }}Used by {{ end }}
@@ -59,14 +63,14 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuJobHung.md
-          dashboard_url: &gpu_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
-      # Stages that limit what a GPU gets: a loader that the loop mostly waits for, or a saturated
-      # stage that feeds a queue and is not itself fed by the GPU.
+      # Stages that limit what a GPU gets: a loader that the loop mostly waits for, or a
+      # saturated stage that feeds a queue and is not itself fed by the GPU.
       - record: stage:gpuvitals_stage_limits_input:ratio_rate5m
         expr: |
           (
@@ -82,6 +86,7 @@ groups:
             and ignoring (queue, producer, consumer, scope, uuid, mig_uuid) gpuvitals_stage_gpu_info,
             "stage", "$1", "consumer", "(?s)(.*)"
           )
+
       # Busy time by device. A MIG instance has only its GPM activity.
       - record: device:gpuvitals_gpu_busy_seconds:rate5m
         expr: |
@@ -91,6 +96,7 @@ groups:
               * ignoring (compute_instance, profile, mig_uuid) group_left
               avg_over_time(gpuvitals_gpu_mig_graphics_activity_ratio[5m])
           )
+
       # A stage inside a loop's body has no queue of its own: it waits when the loop does.
       - alert: GpuStarved
         expr: |
@@ -110,7 +116,10 @@ groups:
         for: 10m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A GPU idles while the stage that feeds it cannot keep up.
           description: >-
@@ -119,11 +128,12 @@ groups:
             {{- range printf "topk(1, stage:gpuvitals_stage_limits_input:ratio_rate5m{cluster=%q, job=%q,
             instance=%q, owner=%q, pipeline=%q, variant=%q})"
             $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant | query }},
-            waiting for {{ .Labels.stage }}{{ end }}. Give that stage more workers, or less to do.
+            waiting for {{ .Labels.stage }}{{ end }}.
+            Give that stage more workers, or less to do.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuStarved.md
-          dashboard_url: &pipeline_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
@@ -137,16 +147,20 @@ groups:
         for: 15m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A program runs with a debug setting that slows it.
           description: >-
             {{ $labels.program }} of {{ $labels.owner }} on {{ $labels.instance }} runs with
-            {{ $labels.setting }}. Unless someone is debugging it, remove that and restart it.
+            {{ $labels.setting }}.
+            Unless someone is debugging it, remove that and restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/CudaDebugSettingEnabled.md
-          dashboard_url: &memory_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
@@ -157,10 +171,10 @@ groups:
   - name: gpuvitals-stragglers
     interval: 1m
     rules:
-      # A GPU's pace is its busy share times its clock against the maximum: it falls whether the GPU
-      # is fed late or runs slowly. gpu_up drops the series of an index that the GPU no longer has,
-      # and is the factor where clocks are unknown. MIG activity is per GPU instance, so only its
-      # first compute instance counts.
+      # A GPU's pace is its busy share times its clock against the maximum: it falls whether the
+      # GPU is fed late or runs slowly. gpu_up drops the series of an index that the GPU no
+      # longer has, and is the factor where clocks are unknown. MIG activity is per GPU
+      # instance, so only its first compute instance counts.
       - record: gpu:gpuvitals_gpu_pace:ratio_rate5m
         expr: |
           (
@@ -174,8 +188,10 @@ groups:
             or ignoring (clock) gpuvitals_gpu_up
           )
           and ignoring (gpu_instance, profile, mig_uuid) gpuvitals_gpu_up == 1
-      # One series for each GPU in each team: a pipeline's stage, a Slurm job or a pod. A shared GPU
-      # is in several teams, and once in each. A GPU that a workload does not use is in none.
+
+      # One series for each GPU in each team: a pipeline's stage, a Slurm job or a pod. A shared
+      # GPU is in several teams, and once in each. A GPU that a workload does not use is in
+      # none.
       - record: team_gpu:gpuvitals_gpu_pace:ratio_rate5m
         expr: |
           gpu:gpuvitals_gpu_pace:ratio_rate5m
@@ -191,6 +207,7 @@ groups:
           * ignoring (profile, mig_uuid, workload_namespace, workload_pod, slurm_job)
           group_right (profile, mig_uuid)
           group without (workload_container, user) (gpuvitals_gpu_workload_info)
+
       # Each GPU against the median of its team, if the team is hard at work. A MIG instance is
       # compared with those of its own profile.
       - record: team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m
@@ -201,6 +218,7 @@ groups:
               0.5, team_gpu:gpuvitals_gpu_pace:ratio_rate5m
             ) > 0.5
           )
+
       # A GPU that lags in both its pipeline and its workload gets one alert, the pipeline's.
       - alert: GpuStraggler
         expr: |
@@ -210,7 +228,10 @@ groups:
         for: 15m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: One GPU lags behind the others of its job.
           description: >-
@@ -218,8 +239,17 @@ groups:
             {{ $labels.instance }} works at {{ $value | humanizePercentage }} of the pace of the others in
             {{ with $labels.pipeline }}pipeline {{ . }}{{ else }}its workload{{ end }}.
             Compare its clocks, links and input with theirs.
-          workloads: *workloads
+          workloads: >-
+            {{ range $others, $_ := printf "gpuvitals_gpu_workload_info{job=%q, instance=%q, uuid=%q, gpu_instance=%q}"
+            $labels.job $labels.instance $labels.uuid $labels.gpu_instance | query | sortByLabel "workload_pod" }}
+            {{- if $others }}, {{ else }}Used by {{ end }}
+            {{- if .Labels.slurm_job }}Slurm job {{ .Labels.slurm_job }} of {{ .Labels.user }}
+            {{- else }}pod {{ .Labels.workload_namespace }}/{{ .Labels.workload_pod }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuStraggler.md
-          dashboard_url: *gpu_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}

@@ -1,7 +1,10 @@
-# Tail latency. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# Tail latency.
 groups:
-  # A p95 objective allows 5% of items to be slower, a p99 objective 1%. These fire at twice that,
-  # over five minutes (it goes on) and over an hour (it is no blip), given enough items to tell.
+  # A p95 objective allows 5% of items to be slower, a p99 objective 1%. These fire at twice
+  # that, over five minutes (it goes on) and over an hour (it is no blip), given enough
+  # items to tell.
   - name: gpuvitals-objectives
     interval: 30s
     rules:
@@ -15,24 +18,22 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A stage misses its p95 objective.
-          description: &stage_description >-
+          description: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q, owner=%q, pipeline=%q, variant=%q, stage=%q"
-            $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline
-            $labels.variant $labels.stage -}}
+            $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant $labels.stage -}}
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }}:
             {{ $value | humanizePercentage }} of items miss the {{ $labels.objective }} objective
             {{- range printf "gpuvitals_stage_objective_seconds{%s, objective=%q}" $of $labels.objective | query }}
             of {{ humanizeDuration .Value }}{{ end }}.
             {{- range printf "stage:gpuvitals_stage_duration_seconds:%s_rate5m{%s} < Inf" $labels.objective $of | query }}
             The {{ $labels.objective }} is {{ humanizeDuration .Value }}.{{ end }}
-          # The commonest of the last two minutes: the verdict of one moment may be "not sure yet".
-          verdict: &verdict >-
+          verdict: >-
             {{ with printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{cluster=%q, job=%q,
             instance=%q, owner=%q, pipeline=%q, variant=%q}[2m]))" $labels.cluster $labels.job
             $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
@@ -48,7 +49,7 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/StageP95LatencyHigh.md
-          dashboard_url: &pipeline_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
@@ -65,15 +66,43 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A stage misses its p99 objective.
-          description: *stage_description
-          verdict: *verdict
+          description: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q, owner=%q, pipeline=%q, variant=%q, stage=%q"
+            $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant $labels.stage -}}
+            Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }}:
+            {{ $value | humanizePercentage }} of items miss the {{ $labels.objective }} objective
+            {{- range printf "gpuvitals_stage_objective_seconds{%s, objective=%q}" $of $labels.objective | query }}
+            of {{ humanizeDuration .Value }}{{ end }}.
+            {{- range printf "stage:gpuvitals_stage_duration_seconds:%s_rate5m{%s} < Inf" $labels.objective $of | query }}
+            The {{ $labels.objective }} is {{ humanizeDuration .Value }}.{{ end }}
+          verdict: >-
+            {{ with printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{cluster=%q, job=%q,
+            instance=%q, owner=%q, pipeline=%q, variant=%q}[2m]))" $labels.cluster $labels.job
+            $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
+            {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
+            The bottleneck is {{ $stage }}, bound by {{ $bound }}:
+            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
+            {{- else if eq $bound "memory" }}the host swaps, so free memory.
+            {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
+            {{- else }}No stage is known to be saturated: look for slow inputs, bursts or a slow
+            dependency.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/StageP99LatencyHigh.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}
 
       - alert: PipelineP95LatencyHigh
         expr: |
@@ -85,10 +114,13 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A pipeline misses its end-to-end p95 objective.
-          description: &pipeline_description >-
+          description: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q, owner=%q, pipeline=%q, variant=%q"
             $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant -}}
             {{ $labels.pipeline }} on {{ $labels.instance }}:
@@ -97,11 +129,28 @@ groups:
             of {{ humanizeDuration .Value }}{{ end }}.
             {{- range printf "pipeline:gpuvitals_pipeline_duration_seconds:%s_rate5m{%s} < Inf" $labels.objective $of | query }}
             The {{ $labels.objective }} is {{ humanizeDuration .Value }}.{{ end }}
-          verdict: *verdict
+          verdict: >-
+            {{ with printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{cluster=%q, job=%q,
+            instance=%q, owner=%q, pipeline=%q, variant=%q}[2m]))" $labels.cluster $labels.job
+            $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
+            {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
+            The bottleneck is {{ $stage }}, bound by {{ $bound }}:
+            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
+            {{- else if eq $bound "memory" }}the host swaps, so free memory.
+            {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
+            {{- else }}No stage is known to be saturated: look for slow inputs, bursts or a slow
+            dependency.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/PipelineP95LatencyHigh.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}
 
       - alert: PipelineP99LatencyHigh
         expr: |
@@ -113,23 +162,50 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A pipeline misses its end-to-end p99 objective.
-          description: *pipeline_description
-          verdict: *verdict
+          description: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q, owner=%q, pipeline=%q, variant=%q"
+            $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant -}}
+            {{ $labels.pipeline }} on {{ $labels.instance }}:
+            {{ $value | humanizePercentage }} of items miss the {{ $labels.objective }} objective
+            {{- range printf "gpuvitals_pipeline_objective_seconds{%s, objective=%q}" $of $labels.objective | query }}
+            of {{ humanizeDuration .Value }}{{ end }}.
+            {{- range printf "pipeline:gpuvitals_pipeline_duration_seconds:%s_rate5m{%s} < Inf" $labels.objective $of | query }}
+            The {{ $labels.objective }} is {{ humanizeDuration .Value }}.{{ end }}
+          verdict: >-
+            {{ with printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{cluster=%q, job=%q,
+            instance=%q, owner=%q, pipeline=%q, variant=%q}[2m]))" $labels.cluster $labels.job
+            $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
+            {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
+            The bottleneck is {{ $stage }}, bound by {{ $bound }}:
+            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
+            {{- else if eq $bound "memory" }}the host swaps, so free memory.
+            {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
+            {{- else }}No stage is known to be saturated: look for slow inputs, bursts or a slow
+            dependency.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/PipelineP99LatencyHigh.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}
 
   - name: gpuvitals-regressions
     interval: 2m
     rules:
       # The median of the stage's own p95 over the day that ended half an hour ago.
       - record: stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m
-        expr: |
-          quantile_over_time(0.5, stage:gpuvitals_stage_duration_seconds:p95_rate5m[1d] offset 30m)
+        expr: quantile_over_time(0.5, stage:gpuvitals_stage_duration_seconds:p95_rate5m[1d] offset 30m)
 
       # Doubling a few microseconds is noise, so the p95 must also have grown by 5 ms.
       - alert: StageLatencyRegressed
@@ -143,15 +219,35 @@ groups:
         for: 16m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A stage is much slower than it was.
           description: >-
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }}: the p95
-            is {{ $value | printf "%.1f" }} times that of the past day. See what changed when it
-            rose: a release, the inputs or the node.
-          verdict: *verdict
+            is {{ $value | printf "%.1f" }} times that of the past day.
+            See what changed when it rose: a release, the inputs or the node.
+          verdict: >-
+            {{ with printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{cluster=%q, job=%q,
+            instance=%q, owner=%q, pipeline=%q, variant=%q}[2m]))" $labels.cluster $labels.job
+            $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
+            {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
+            The bottleneck is {{ $stage }}, bound by {{ $bound }}:
+            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
+            {{- else if eq $bound "memory" }}the host swaps, so free memory.
+            {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
+            {{- else }}No stage is known to be saturated: look for slow inputs, bursts or a slow
+            dependency.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/StageLatencyRegressed.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}

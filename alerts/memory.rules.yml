@@ -1,10 +1,12 @@
-# GPU memory, as each program's allocator sees it. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# GPU memory, as each program's allocator sees it.
 groups:
   - name: gpuvitals-memory
     interval: 30s
     rules:
-      # A program that dies of its first OOM is first scraped at 1, which increase() misses. So a
-      # new series counts too, unless it only looks new because the scrapes had a gap, or the
+      # A program that dies of its first OOM is first scraped at 1, which increase() misses. So
+      # a new series counts too, unless it only looks new because the scrapes had a gap, or the
       # exporter has a new pod.
       - alert: GpuOutOfMemory
         expr: |
@@ -21,7 +23,7 @@ groups:
         for: 1m
         labels:
           severity: warning
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
@@ -29,12 +31,13 @@ groups:
           summary: A program ran out of GPU memory.
           description: >-
             {{ $labels.program }} of {{ $labels.owner }} on {{ $labels.instance }} ran out of GPU
-            memory {{ $value | printf "%.0f" }} time(s). See whether allocated memory was at the
-            limit or the rest was in pieces, before you lower the batch size.
+            memory {{ $value | printf "%.0f" }} time(s).
+            See whether allocated memory was at the limit or the rest was in pieces, before you
+            lower the batch size.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuOutOfMemory.md
-          dashboard_url: &memory_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
@@ -42,8 +45,8 @@ groups:
             urlquery $labels.owner }}&var-program={{
             urlquery $labels.program }}
 
-      # Memory is tight if the largest piece is under a tenth of the device. The driver's free memory
-      # is only the fallback: a healthy allocator keeps nearly all of it in its cache.
+      # Memory is tight if the largest piece is under a tenth of the device. The driver's free
+      # memory is only the fallback: a healthy allocator keeps nearly all of it in its cache.
       - alert: GpuMemoryFragmented
         expr: |
           avg_over_time(gpuvitals_allocator_fragmentation_ratio[5m]) > 0.2
@@ -62,7 +65,10 @@ groups:
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: GPU memory is short, and what is free is in pieces.
           description: >-
@@ -72,7 +78,13 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuMemoryFragmented.md
-          dashboard_url: *memory_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-memory?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}&var-owner={{
+            urlquery $labels.owner }}&var-program={{
+            urlquery $labels.program }}
 
       # The wait outlasts a warm-up of 25 minutes.
       - alert: GpuMemoryLeak
@@ -80,7 +92,10 @@ groups:
         for: 40m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A program holds ever more GPU memory.
           description: >-
@@ -90,7 +105,13 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuMemoryLeak.md
-          dashboard_url: *memory_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-memory?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}&var-owner={{
+            urlquery $labels.owner }}&var-program={{
+            urlquery $labels.program }}
 
       - alert: GpuAllocatorCacheGrowing
         expr: |
@@ -105,14 +126,24 @@ groups:
         for: 40m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: An allocator's cache grows while its tensors do not.
           description: >-
             The cache of {{ $labels.program }} of {{ $labels.owner }} on {{ $labels.instance }} will
             take the rest of the GPU in {{ $value | printf "%.0f" | humanizeDuration }}. This is no
-            leak. Pad inputs to a few shapes, or use expandable segments.
+            leak.
+            Pad inputs to a few shapes, or use expandable segments.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuAllocatorCacheGrowing.md
-          dashboard_url: *memory_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-memory?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}&var-owner={{
+            urlquery $labels.owner }}&var-program={{
+            urlquery $labels.program }}

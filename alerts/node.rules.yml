@@ -1,4 +1,6 @@
-# The exporter, the host and its driver's installation. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# The exporter, the host and its driver's installation.
 groups:
   - name: gpuvitals-node
     interval: 30s
@@ -9,19 +11,19 @@ groups:
         for: 2m
         labels:
           severity: critical
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A node's GPUs and pipelines are not being watched.
           description: >-
-            Prometheus cannot scrape gpuvitals on {{ $labels.instance }}. Check that the node is up,
-            then read the exporter's log.
+            Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.
+            Check that the node is up, then read the exporter's log.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuvitalsDown.md
-          dashboard_url: &exporter_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
             urlquery $labels.instance }}
@@ -36,18 +38,25 @@ groups:
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The NVIDIA kernel module and library differ in version.
           description: >-
             New CUDA programs will fail on {{ $labels.instance }}
             {{- range printf "gpuvitals_host_driver_info{cluster=%q, job=%q, instance=%q}"
             $labels.cluster $labels.job $labels.instance | query }}, which has module {{ .Labels.module_version }}
-            and library {{ .Labels.library_version }}{{ end }}. Drain it and reboot.
+            and library {{ .Labels.library_version }}{{ end }}.
+            Drain it and reboot.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuDriverMismatch.md
-          dashboard_url: *exporter_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-exporter?var-instance={{
+            urlquery $labels.instance }}
 
       # The limit is where the calls of one refresh no longer fit in the default interval.
       - alert: GpuDriverSlow
@@ -55,19 +64,26 @@ groups:
         for: 10m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The NVIDIA driver is slow to answer.
           description: >-
             A driver call on {{ $labels.instance }} takes {{ $value | humanizeDuration }}, so its
-            GPU readings are late. Look for other programs that poll the driver.
+            GPU readings are late.
+            Look for other programs that poll the driver.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuDriverSlow.md
-          dashboard_url: *exporter_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-exporter?var-instance={{
+            urlquery $labels.instance }}
 
-      # Fewer than the bus has, or than the node had: a dead card may be off the bus after a reboot.
-      # A GPU that is lost under a running exporter keeps gpu_up, and is GpuDown's.
+      # Fewer than the bus has, or than the node had: a dead card may be off the bus after a
+      # reboot. A GPU that is lost under a running exporter keeps gpu_up, and is GpuDown's.
       - alert: GpuMissing
         expr: |
           (
@@ -79,12 +95,15 @@ groups:
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The driver sees fewer GPUs than the node should have.
           description: >-
-            {{ $value }} GPU(s) on {{ $labels.instance }} did not come up. Look for RmInitAdapter in
-            the kernel log, then power-cycle the node.
+            {{ $value }} GPU(s) on {{ $labels.instance }} did not come up.
+            Look for RmInitAdapter in the kernel log, then power-cycle the node.
           xids: >-
             {{ range printf "topk(1, gpuvitals_xid_unplaced_last_timestamp_seconds{cluster=%q, job=%q, instance=%q})"
             $labels.cluster $labels.job $labels.instance | query -}}
@@ -92,7 +111,10 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuMissing.md
-          dashboard_url: *exporter_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-exporter?var-instance={{
+            urlquery $labels.instance }}
 
       # Writing cold pages out is harmless. Reading them back is what stalls a program.
       - alert: HostSwapping
@@ -100,16 +122,22 @@ groups:
         for: 10m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A host is short of memory and swaps.
           description: >-
-            {{ $labels.instance }} reads {{ $value | humanize1024 }}B/s back from swap. Use fewer
-            loader workers or shorter queues, or add memory.
+            {{ $labels.instance }} reads {{ $value | humanize1024 }}B/s back from swap.
+            Use fewer loader workers or shorter queues, or add memory.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/HostSwapping.md
-          dashboard_url: *exporter_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-exporter?var-instance={{
+            urlquery $labels.instance }}
 
       - alert: PipelineCannotReport
         expr: |
@@ -118,13 +146,20 @@ groups:
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: The segment folder has no room for a program's counts.
           description: >-
             {{ or $labels.pipeline "A new program" }} on {{ $labels.instance }} is unable to report:
-            the segment folder has no room. Free some space there before the program ends.
+            the segment folder has no room.
+            Free some space there before the program ends.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/PipelineCannotReport.md
-          dashboard_url: *exporter_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-exporter?var-instance={{
+            urlquery $labels.instance }}

@@ -1,12 +1,14 @@
-# The flow of items. docs/alerts.md explains what all alerts share.
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# The flow of items.
 #
 # "without (instance, node, pod)" spans nodes. Add any other label that you set per node.
 groups:
   - name: gpuvitals-flow
     interval: 30s
     rules:
-      # Items that wait for each stage. A watched queue is seen from many nodes, and does not wait
-      # for this one while another takes from it.
+      # Items that wait for each stage. A watched queue is seen from many nodes, and does not
+      # wait for this one while another takes from it.
       - record: stage:gpuvitals_queue_depth:max
         expr: |
           max without (queue, producer, consumer, scope) (
@@ -21,6 +23,7 @@ groups:
               stage:gpuvitals_stage_items:rate5m > 0
             )
           )
+
       # Seconds per second that a stage waits for input, and for room to put its output.
       - record: stage:gpuvitals_queue_get_blocked_seconds:max_rate5m
         expr: |
@@ -31,6 +34,7 @@ groups:
               "stage", "$1", "consumer", "(?s)(.*)"
             )
           )
+
       - record: stage:gpuvitals_queue_put_blocked_seconds:max_rate5m
         expr: |
           max without (queue, producer, consumer, scope) (
@@ -41,6 +45,7 @@ groups:
               "stage", "$1", "producer", "(?s)(.*)"
             )
           )
+
       # How long an item may take: the objective, or else the mean of those that have finished.
       - record: stage:gpuvitals_stage_usual_seconds:max
         expr: |
@@ -49,6 +54,7 @@ groups:
             gpuvitals_stage_busy_seconds_total
             - gpuvitals_stage_oldest_in_flight_seconds * gpuvitals_stage_in_flight
           ) / (gpuvitals_stage_items_total > 0)
+
       # Stages that have work and finish none, and are not just held back by a later one.
       - record: stage:gpuvitals_stage_halted:info
         expr: |
@@ -60,6 +66,7 @@ groups:
           )
           unless stage:gpuvitals_queue_put_blocked_seconds:max_rate5m > 0.5
           unless ignoring (stage) gpuvitals_pipeline_processes == 0
+
       # Pipelines that do something, if not in every stage: a validation pass, say.
       - record: pipeline:gpuvitals_pipeline_working:info
         expr: |
@@ -111,7 +118,7 @@ groups:
         for: 10m
         labels:
           severity: critical
-          simulated: &simulated >-
+          simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
             | query }}true{{ else }}false{{ end }}
@@ -119,22 +126,23 @@ groups:
           summary: A pipeline has work and finishes none.
           description: >-
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} has
-            finished no item for a quarter of an hour, while work waits. Take a stack dump
-            (py-spy dump), then restart it.
+            finished no item for a quarter of an hour, while work waits.
+            Take a stack dump (py-spy dump), then restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/PipelineStalled.md
-          dashboard_url: &pipeline_dashboard >-
+          dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
             urlquery $labels.variant }}
 
-      # A full queue alone is a prefetch buffer doing its job. A watched queue is one queue however
-      # many nodes report it, so its alert names no node.
+      # A full queue alone is a prefetch buffer doing its job. A watched queue is one queue
+      # however many nodes report it, so its alert names no node.
       - record: queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m
         expr: avg_over_time(gpuvitals_queue_depth[5m]) / (gpuvitals_queue_capacity > 0)
+
       - alert: QueueSaturated
         expr: |
           (
@@ -152,17 +160,26 @@ groups:
         for: 5m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A queue is full while its pipeline misses an objective.
           description: >-
             Queue {{ $labels.queue }} of {{ $labels.pipeline }} is
-            {{ $value | humanizePercentage }} full, and each item waits behind the rest. Speed up
-            the stage after the last full queue, or shed load; a longer queue only adds latency.
+            {{ $value | humanizePercentage }} full, and each item waits behind the rest.
+            Speed up the stage after the last full queue, or shed load; a longer queue only adds
+            latency.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/QueueSaturated.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}
 
       - alert: StageErrorsHigh
         expr: |
@@ -171,23 +188,35 @@ groups:
         for: 10m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A stage fails on many items.
           description: >-
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} raises on
-            {{ $value | humanizePercentage }} of its items. The exceptions are in the program's log.
+            {{ $value | humanizePercentage }} of its items.
+            The exceptions are in the program's log.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/StageErrorsHigh.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}
 
       - alert: PipelineOverLimit
         expr: gpuvitals_pipeline_over_limit > 0
         for: 10m
         labels:
           severity: warning
-          simulated: *simulated
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
         annotations:
           summary: A pipeline has so many series that further ones are left out.
           description: >-
@@ -196,4 +225,9 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/PipelineOverLimit.md
-          dashboard_url: *pipeline_dashboard
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-pipeline?var-owner={{
+            urlquery $labels.owner }}&var-pipeline={{
+            urlquery $labels.pipeline }}&var-variant={{
+            urlquery $labels.variant }}

@@ -1,0 +1,34 @@
+"""Every alert, declared once. Each module in `FILES` is one rule file in alerts/."""
+
+from gpuvitals.catalog.alerts import (
+    faults,
+    fleet,
+    interconnect,
+    job,
+    latency,
+    links,
+    memory,
+    node,
+    pipeline,
+    recording,
+    throttling,
+)
+from gpuvitals.catalog.alerts.model import Alert, Limit, RuleFile, RuleGroup
+
+__all__ = ["ALERTS", "FILES", "LIMITS", "Alert", "Limit"]
+
+_MODULES = (latency, pipeline, job, throttling, memory, faults, interconnect, node)
+_RECORDS_ONLY = (recording, fleet, links)
+
+FILES = [
+    RuleFile(
+        f"{module.__name__.rpartition('.')[2]}.rules.yml",
+        module.__doc__ or "",
+        [value for value in vars(module).values() if isinstance(value, RuleGroup)],
+    )
+    for module in (*_MODULES, *_RECORDS_ONLY)
+]
+ALERTS: dict[str, Alert] = {alert.name: alert for file in FILES for alert in file.alerts}
+LIMITS: dict[str, Limit] = {
+    limit.key: limit for alert in ALERTS.values() for limit in alert.limits.values()
+}

@@ -1,0 +1,71 @@
+"""The alerts as a user has tuned them. The rules, the dashboards and the findings all read this."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from gpuvitals.catalog.alerts import LIMITS
+from gpuvitals.catalog.alerts.model import Alert, Limit, Rule, Severity
+
+DEFAULT_JOB = "gpuvitals"
+PLACEHOLDER = re.compile(r"<<([\w.]+)(%?)>>")
+
+RESERVED_LABELS = frozenset(
+    {"alertname", "alertstate", "severity", "simulated", "cause", "cluster", "job", "instance"}
+    | {"gpu", "uuid", "gpu_instance", "compute_instance", "mig_uuid", "profile", "link", "clock"}
+    | {"owner", "pipeline", "variant", "stage", "queue", "objective", "program", "framework"}
+    | {"workload_namespace", "workload_pod", "slurm_job", "collector", "setting"}
+    | {"kind", "reason", "action", "xid"}
+)
+"""They say what an alert is about. An extra label of such a name would merge different alerts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    """What a user has changed of one alert. It applies to all of that alert's rules."""
+
+    enabled: bool = True
+    wait: str | None = None
+    severity: Severity | None = None
+    limits: Mapping[str, float] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+_UNCHANGED = Changes()
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertConfig:
+    job: str = DEFAULT_JOB
+    links: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    alerts: Mapping[str, Changes] = field(default_factory=dict)
+
+    def __getitem__(self, limit: Limit) -> float:
+        return self.alerts.get(limit.alert, _UNCHANGED).limits.get(limit.name, limit.default)
+
+    def is_on(self, alert: Alert) -> bool:
+        return self.alerts.get(alert.name, _UNCHANGED).enabled
+
+    def tuned(self, alert: Alert, rule: Rule) -> Rule:
+        changes = self.alerts.get(alert.name, _UNCHANGED)
+        return replace(
+            rule,
+            severity=changes.severity or rule.severity,
+            wait=changes.wait or rule.wait,
+            labels={**rule.labels, **self.labels, **changes.labels},
+        )
+
+    def fill(self, text: str) -> str:
+        """The text with a value for each placeholder. The Helm chart's `gpuvitals.fill` agrees."""
+
+        def value(found: re.Match[str]) -> str:
+            if found[1] == "job":
+                return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", self.job))
+            number = self[LIMITS[found[1]]]
+            return f"{100 * number:.10g}%" if found[2] else f"{number:.10g}"
+
+        return PLACEHOLDER.sub(value, text)
+
+
+DEFAULTS = AlertConfig()

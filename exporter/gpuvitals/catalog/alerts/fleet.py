@@ -1,0 +1,105 @@
+"""What the Fleet dashboard reads in place of every GPU's raw series. No alert depends on these."""
+
+from gpuvitals.catalog.alerts.model import RuleGroup
+
+_fleet = RuleGroup("gpuvitals-fleet", "30s")
+
+_fleet.record(
+    "gpu:gpuvitals_gpu_trouble:rank",
+    """
+        1 * (gpuvitals_gpu_up == bool 0 and ignoring (gpu, uuid) gpuvitals_nvml_released == 1) > 0
+        or 11 + (gpuvitals_gpu_up == 0)
+        or 10 * group without (kind) (gpuvitals_gpu_ecc_errors_total{kind="uncorrected"} > 0)
+        or 9 * group without (action) (
+          gpuvitals_gpu_recovery_action > 0 or gpuvitals_gpu_row_remap_failed == 1
+        )
+        or 8 * group without (xid) (
+          time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidCritical.age_seconds>>
+          and on (job, instance, xid) gpuvitals_xid_info{xid_severity="critical"}
+        )
+        or 7 * group without (reason) (
+          rate(gpuvitals_gpu_throttled_seconds_total{reason="hw_power_brake"}[2m]) > <<GpuPowerBrake.throttled_ratio>>
+        )
+        or 6 * group without (reason) (
+          rate(gpuvitals_gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal"}[2m]) > <<GpuThermalThrottling.throttled_ratio>>
+        )
+        or 5 * (
+          gpuvitals_gpu_up and on (job, instance, uuid)
+          ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical"}
+        )
+        or 4 * sgn(gpuvitals_gpu_pcie_link_width < gpuvitals_gpu_pcie_link_width_max)
+        or 3 * (gpuvitals_gpu_thermal_margin_celsius < bool <<GpuThermalMarginLow.margin_celsius>>) > 0
+        or 2 * (
+          gpuvitals_gpu_up and on (job, instance, uuid)
+          ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning"}
+        )
+        or 0 * gpuvitals_gpu_up
+    """,
+    comment="One series per GPU: the rank of the worst thing that is true of it. The first line "
+    "that has the GPU wins. dashboards/boards/fleet.py has the words for each rank.",
+)
+_fleet.record(
+    "gpu:gpuvitals_gpu_memory_used_bytes:idle15m",
+    """
+        gpuvitals_gpu_memory_used_bytes > 2^30
+        and rate(gpuvitals_gpu_busy_seconds_total[15m]) < 0.01
+    """,
+    comment="Every CUDA context takes some hundreds of MiB, so less than 1 GiB does not count.",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_down:count",
+    "sum without (gpu, uuid) (gpu:gpuvitals_gpu_trouble:rank == bool 11)",
+    comment="These three are 0 on a node that has the reading, and absent on one that lacks it.",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_throttled:count",
+    """
+        sum without (gpu, uuid) (
+          max without (reason) (
+            rate(gpuvitals_gpu_throttled_seconds_total{
+              reason=~"sw_thermal|hw_thermal|hw_power_brake"
+            }[2m])
+          ) > bool 0.1
+        )
+    """,
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_errored:count",
+    """
+        sum without (gpu, uuid) (
+          (gpu:gpuvitals_gpu_trouble:rank >= bool 8) * (gpu:gpuvitals_gpu_trouble:rank <= bool 10)
+        )
+    """,
+    comment="An uncorrected error, a recovery action or a critical Xid.",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_busy_seconds:sum_rate2m",
+    "sum without (gpu, uuid) (rate(gpuvitals_gpu_busy_seconds_total[2m]))",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_busy_seconds:count",
+    "count without (gpu, uuid) (gpuvitals_gpu_busy_seconds_total)",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_memory_used_bytes:sum",
+    "sum without (gpu, uuid) (gpuvitals_gpu_memory_used_bytes)",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_memory_total_bytes:sum",
+    "sum without (gpu, uuid) (gpuvitals_gpu_memory_total_bytes)",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_power_watts:sum", "sum without (gpu, uuid) (gpuvitals_gpu_power_watts)"
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_power_limit_watts:sum",
+    "sum without (gpu, uuid) (gpuvitals_gpu_power_limit_watts)",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_energy_joules:sum_rate2m",
+    "sum without (gpu, uuid) (rate(gpuvitals_gpu_energy_joules_total[2m]))",
+)
+_fleet.record(
+    "instance:gpuvitals_gpu_thermal_margin_celsius:min",
+    "min without (gpu, uuid) (gpuvitals_gpu_thermal_margin_celsius)",
+)

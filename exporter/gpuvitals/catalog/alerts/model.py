@@ -1,0 +1,167 @@
+"""What an alert's declaration holds.
+
+In any of its texts, `<<name>>` stands for the value of its limit of that name, `<<name%>>` for the
+same as a percentage, and `<<name.window>>` for that limit's window. Elsewhere, such as in a record
+or a dashboard, a limit is `<<Alert.name>>`. `<<job>>` is the scrape job's name, in quotes.
+"""
+
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from gpuvitals.catalog.metric import FRACTION, NON_NEGATIVE, Metric, Range
+from gpuvitals.durations import parse_duration
+
+Severity = Literal["critical", "warning"]
+Role = Literal["fault", "late", "symptom", "gap"]
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """A number that users may change. A name that ends in `_ratio` takes 0 to 1."""
+
+    name: str
+    default: float
+    meaning: str
+    window: str = ""
+    """The time over which it is measured. Empty if it applies to the present value."""
+    of: Sequence[Metric] = ()
+    """What its finding reads over that window. The exporter's history keeps exactly these."""
+    bounds: Range = NON_NEGATIVE
+    whole: bool = False
+    alert: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.alert}.{self.name}"
+
+    @property
+    def valid(self) -> Range:
+        return FRACTION if self.name.endswith("_ratio") else self.bounds
+
+    @property
+    def seconds(self) -> float:
+        return parse_duration(self.window)
+
+    @property
+    def percent(self) -> str:
+        return f"<<{self.key}%>>"
+
+    def __str__(self) -> str:
+        return f"<<{self.key}>>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    severity: Severity
+    wait: str
+    when: str
+    """The condition in a line, for the manual."""
+    expr: str
+    description: str
+    next_step: str = ""
+    """Ends the description, and is the finding's too. Empty if it differs from case to case."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """They tell it from the other rules of its alert."""
+    comment: str = ""
+
+
+class Dashboard(NamedTuple):
+    name: str
+    variables: tuple[str, ...]
+    """The alert's labels that its link passes on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alert:
+    name: str
+    summary: str
+    rules: Sequence[Rule]
+    limits: Mapping[str, Limit]
+    annotations: Mapping[str, str]
+    dashboard: Dashboard
+    check: str
+    """The check of the diagnosis that finds it, or nothing."""
+    not_judged: str
+    """Why the diagnosis has no finding for it, or nothing."""
+    role: Role
+    """For the status page, which looks for the cause behind a late pipeline or another symptom,
+    and says "cannot tell" for a gap in what we can see."""
+
+    def __getitem__(self, name: str) -> Limit:
+        return self.limits[name]
+
+    def rule_for(self, labels: Mapping[str, str]) -> Rule:
+        return next(rule for rule in self.rules if rule.labels.items() <= labels.items())
+
+
+class Record(NamedTuple):
+    name: str
+    expr: str
+    comment: str
+    labels: Mapping[str, str]
+
+
+@dataclass
+class RuleGroup:
+    """Prometheus evaluates a group's rules together, in the order in which they are declared."""
+
+    name: str
+    interval: str
+    comment: str = ""
+    members: list[Alert | Record] = field(default_factory=list)
+
+    def record(
+        self, name: str, expr: str, comment: str = "", labels: Mapping[str, str] | None = None
+    ) -> None:
+        self.members.append(Record(name, _block(expr), comment, labels or {}))
+
+    def alert(
+        self,
+        name: str,
+        summary: str,
+        *rules: Rule,
+        dashboard: Dashboard,
+        limits: Sequence[Limit] = (),
+        annotations: Mapping[str, str] | None = None,
+        check: str = "",
+        not_judged: str = "",
+        role: Role = "fault",
+    ) -> Alert:
+        if bool(check) == bool(not_judged):
+            raise ValueError(f"{name} needs either a check, or the reason why it is not judged")
+        own = {limit.name: replace(limit, alert=name) for limit in limits}
+
+        def qualified(text: str) -> str:
+            text = re.sub(r"<<([a-z_]+)\.window>>", lambda found: own[found[1]].window, text)
+            return re.sub(r"<<(?!job>>)([a-z_]+)", lambda found: f"<<{own[found[1]].key}", text)
+
+        rules = tuple(
+            replace(
+                rule,
+                when=qualified(rule.when),
+                expr=qualified(_block(rule.expr)),
+                description=qualified(_block(rule.description)),
+            )
+            for rule in rules
+        )
+        texts = {key: _block(text) for key, text in (annotations or {}).items()}
+        alert = Alert(name, summary, rules, own, texts, dashboard, check, not_judged, role)
+        self.members.append(alert)
+        return alert
+
+
+class RuleFile(NamedTuple):
+    name: str
+    comment: str
+    groups: Sequence[RuleGroup]
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return [each for group in self.groups for each in group.members if isinstance(each, Alert)]
+
+
+def _block(text: str) -> str:
+    return textwrap.dedent(text).strip()

@@ -1,0 +1,171 @@
+"""The exporter, the host and its driver's installation."""
+
+from gpuvitals.catalog import exporter, gpu, host
+from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
+from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD
+
+_node = RuleGroup("gpuvitals-node", "30s")
+
+
+GPUVITALS_DOWN = _node.alert(
+    "GpuvitalsDown",
+    "A node's GPUs and pipelines are not being watched.",
+    Rule(
+        severity="critical",
+        wait="2m",
+        when="The exporter cannot be scraped",
+        comment="An exporter whose readings have frozen refuses the scrape, so this covers that "
+        "too.",
+        expr="up{job=<<job>>} == 0",
+        description="Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.",
+        next_step="Check that the node is up, then read the exporter's log.",
+    ),
+    dashboard=EXPORTER_DASHBOARD,
+    not_judged="Only Prometheus can tell whether its scrapes work.",
+)
+
+
+GPU_DRIVER_MISMATCH = _node.alert(
+    "GpuDriverMismatch",
+    "The NVIDIA kernel module and library differ in version.",
+    Rule(
+        severity="warning",
+        wait="5m",
+        when="The kernel module and the library differ",
+        expr="""
+            (
+              gpuvitals_host_driver_mismatch == 1
+              or group without (reason) (gpuvitals_nvml_error{reason="version_mismatch"})
+            )
+            unless gpuvitals_nvml_released == 1
+        """,
+        description="""
+            New CUDA programs will fail on {{ $labels.instance }}
+            {{- range printf "gpuvitals_host_driver_info{cluster=%q, job=%q, instance=%q}"
+            $labels.cluster $labels.job $labels.instance | query }}, which has module {{ .Labels.module_version }}
+            and library {{ .Labels.library_version }}{{ end }}.
+        """,
+        next_step="Drain it and reboot.",
+    ),
+    dashboard=EXPORTER_DASHBOARD,
+    check="driver",
+)
+
+
+GPU_DRIVER_SLOW = _node.alert(
+    "GpuDriverSlow",
+    "The NVIDIA driver is slow to answer.",
+    Rule(
+        severity="warning",
+        wait="10m",
+        when="A driver call takes over <<call_seconds>> s, so readings are late",
+        comment="The limit is where the calls of one refresh no longer fit in the default "
+        "interval.",
+        expr="""
+            avg_over_time(gpuvitals_nvml_call_duration_seconds[<<call_seconds.window>>]) > <<call_seconds>> and gpuvitals_nvml_up == 1
+        """,
+        description="""
+            A driver call on {{ $labels.instance }} takes {{ $value | humanizeDuration }}, so its
+            GPU readings are late.
+        """,
+        next_step="Look for other programs that poll the driver.",
+    ),
+    limits=[
+        Limit(
+            "call_seconds",
+            0.1,
+            "The mean time of a driver call",
+            "2m",
+            [exporter.NVML_CALL_DURATION],
+        )
+    ],
+    dashboard=EXPORTER_DASHBOARD,
+    check="driver",
+)
+
+
+GPU_MISSING = _node.alert(
+    "GpuMissing",
+    "The driver sees fewer GPUs than the node should have.",
+    Rule(
+        severity="warning",
+        wait="5m",
+        when="Fewer GPUs than the bus has, or than the node had",
+        comment="Fewer than the bus has, or than the node had: a dead card may be off the bus "
+        "after a reboot. A GPU that is lost under a running exporter keeps gpu_up, and "
+        "is GpuDown's.",
+        expr="""
+            (
+              gpuvitals_host_expected_gpus
+                - (count without (gpu, uuid) (gpuvitals_gpu_up) or gpuvitals_nvml_gpus) > <<missing_gpus>>
+              or max_over_time(instance:gpuvitals_gpu_up:count[<<missing_gpus.window>>]) - instance:gpuvitals_gpu_up:count > <<missing_gpus>>
+            )
+            and gpuvitals_nvml_up == 1
+        """,
+        description="{{ $value }} GPU(s) on {{ $labels.instance }} did not come up.",
+        next_step="Look for RmInitAdapter in the kernel log, then power-cycle the node.",
+    ),
+    limits=[
+        Limit(
+            "missing_gpus",
+            0,
+            "GPUs that may be missing, against the bus or the most in the window",
+            "6h",
+            [gpu.UP],
+        )
+    ],
+    annotations={
+        "xids": """
+            {{ range printf "topk(1, gpuvitals_xid_unplaced_last_timestamp_seconds{cluster=%q, job=%q, instance=%q})"
+            $labels.cluster $labels.job $labels.instance | query -}}
+            Last Xid: {{ .Labels.xid }}, at PCI address {{ .Labels.pci_address }}.{{ end }}
+        """
+    },
+    dashboard=EXPORTER_DASHBOARD,
+    check="gpus",
+)
+
+
+HOST_SWAPPING = _node.alert(
+    "HostSwapping",
+    "A host is short of memory and swaps.",
+    Rule(
+        severity="warning",
+        wait="10m",
+        when="The host reads memory back from swap",
+        comment="Writing cold pages out is harmless. Reading them back is what stalls a program.",
+        expr="""
+            rate(gpuvitals_host_swapped_in_bytes_total[<<bytes_per_second.window>>]) > <<bytes_per_second>>
+        """,
+        description="{{ $labels.instance }} reads {{ $value | humanize1024 }}B/s back from swap.",
+        next_step="Use fewer loader workers or shorter queues, or add memory.",
+    ),
+    limits=[
+        Limit("bytes_per_second", 2**20, "Memory read back from swap", "5m", [host.SWAPPED_IN])
+    ],
+    dashboard=EXPORTER_DASHBOARD,
+    check="memory",
+)
+
+
+PIPELINE_CANNOT_REPORT = _node.alert(
+    "PipelineCannotReport",
+    "The segment folder has no room for a program's counts.",
+    Rule(
+        severity="warning",
+        wait="5m",
+        when="The segment folder has no room for a program's counts",
+        expr="""
+            gpuvitals_pipeline_processes_unable_to_report > 0
+            or ignoring (owner, pipeline, variant) gpuvitals_segment_folder_full == 1
+        """,
+        description="""
+            {{ or $labels.pipeline "A new program" }} on {{ $labels.instance }} is unable to report:
+            the segment folder has no room.
+        """,
+        next_step="Free some space there before the program ends.",
+    ),
+    dashboard=EXPORTER_DASHBOARD,
+    check="pipelines",
+    role="gap",
+)
