@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stack bench-fleet test test-all lint format docs dashboards bench soak
+.PHONY: demo stack bench-fleet test test-all lint format generate bench soak
 
 demo: $(VENV)/.demo
 	$(BIN)/gpuvitals demo $(ARGS)
@@ -37,11 +37,8 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-docs: $(VENV)/.dev
-	$(BIN)/python -m gpuvitals.catalog.reference > docs/metrics.md
-
-dashboards: $(VENV)/.dev
-	$(BIN)/python -m dashboards
+generate: $(VENV)/.dev
+	$(BIN)/python -m rig.generated
 
 bench: $(VENV)/.dev $(PEER_VENV)/.installed
 	PEER_VENV=$(PEER_VENV) $(BIN)/python -m benchmarks $(ARGS)

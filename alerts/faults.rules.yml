@@ -106,7 +106,7 @@ groups:
           description: >-
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has had {{ $value }} uncorrected ECC
             error(s) since its last reset.
-            Drain and reset it; this alone is no ground for an RMA.
+            Drain and reset it. This alone is no ground for an RMA.
           xids: >-
             {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
             - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
@@ -194,7 +194,7 @@ groups:
             max by (job, instance, uuid) (
               max_over_time(timestamp(ALERTS{
                 alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"
-              })[30m:30s])
+              })[1800s:30s])
             )
             unless on (job, instance, uuid) ALERTS{
               alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"

@@ -30,7 +30,10 @@ groups:
             ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical"}
           )
           or 4 * sgn(gpuvitals_gpu_pcie_link_width < gpuvitals_gpu_pcie_link_width_max)
-          or 3 * (gpuvitals_gpu_thermal_margin_celsius < bool 5) > 0
+          or 3 * group without () (
+            avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < 5
+            and gpuvitals_gpu_up
+          )
           or 2 * (
             gpuvitals_gpu_up and on (job, instance, uuid)
             ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning"}
@@ -51,10 +54,11 @@ groups:
         expr: |
           sum without (gpu, uuid) (
             max without (reason) (
-              rate(gpuvitals_gpu_throttled_seconds_total{
-                reason=~"sw_thermal|hw_thermal|hw_power_brake"
-              }[2m])
-            ) > bool 0.1
+              rate(gpuvitals_gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal"}[2m])
+                > bool 0.1
+              or rate(gpuvitals_gpu_throttled_seconds_total{reason="hw_power_brake"}[2m])
+                > bool 0.1
+            )
           )
 
       # An uncorrected error, a recovery action or a critical Xid.

@@ -160,7 +160,7 @@ groups:
         expr: |
           rate(gpuvitals_gpu_pcie_replays_total[4m]) > 1
           or max without (kind) (
-            rate(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[30m]) > 0
+            increase(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[30m]) > 0
             and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
           )
         for: 10m

@@ -50,7 +50,7 @@ groups:
           summary: A GPU looks busy and does no work.
           description: >-
             {{ with $labels.gpu_instance }}MIG instance {{ . }} of {{ end }}GPU {{ $labels.gpu }} on
-            {{ $labels.instance }} is fully used at {{ $value | humanizePercentage }}
+            {{ $labels.instance }} has been fully used for five minutes at {{ $value | humanizePercentage }}
             {{ if $labels.gpu_instance }}occupancy{{ else }}of its power limit{{ end }}, with no
             memory traffic and no progress, as in a collective deadlock.
             Dump every rank's stack, then restart the job.
@@ -113,6 +113,7 @@ groups:
             )
           )
           and ignoring (stage, uuid, mig_uuid) stage:gpuvitals_stage_limits_input:ratio_rate5m
+          unless ignoring (uuid, mig_uuid) gpuvitals_pipeline_processes == 0
         for: 10m
         labels:
           severity: warning
@@ -123,8 +124,8 @@ groups:
         annotations:
           summary: A GPU idles while the stage that feeds it cannot keep up.
           description: >-
-            A GPU of {{ $labels.pipeline }} on {{ $labels.instance }} is busy only
-            {{ $value | humanizePercentage }} of the time
+            A GPU of {{ $labels.pipeline }} on {{ $labels.instance }} was busy only
+            {{ $value | humanizePercentage }} of the last five minutes
             {{- range printf "topk(1, stage:gpuvitals_stage_limits_input:ratio_rate5m{cluster=%q, job=%q,
             instance=%q, owner=%q, pipeline=%q, variant=%q})"
             $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant | query }},

@@ -2,9 +2,9 @@
 #
 # Tail latency.
 groups:
-  # A p95 objective allows 5% of items to be slower, a p99 objective 1%. These fire at twice
-  # that, over five minutes (it goes on) and over an hour (it is no blip), given enough
-  # items to tell.
+  # A p95 objective allows 5% of items to be slower, a p99 objective 1%. By default these
+  # fire at twice that, over five minutes (it goes on) and over an hour (it is no blip),
+  # given enough items to tell.
   - name: gpuvitals-objectives
     interval: 30s
     rules:
@@ -199,6 +199,35 @@ groups:
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
             urlquery $labels.variant }}
+
+      # Pipelines for which any condition above holds, even if its alert is turned off.
+      - record: pipeline:gpuvitals_pipeline_late:info
+        expr: |
+          group without (stage, objective) (
+            stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective="p95"} > 0.1
+            and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > 0.1
+            and stage:gpuvitals_stage_over_objective:increase1h >= 10
+            and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= 100
+            unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+            or
+            stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective="p99"} > 0.02
+            and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > 0.02
+            and stage:gpuvitals_stage_over_objective:increase1h >= 10
+            and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= 100
+            unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+            or
+            pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective="p95"} > 0.1
+            and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > 0.1
+            and pipeline:gpuvitals_pipeline_over_objective:increase1h >= 10
+            and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= 100
+            unless ignoring (objective) gpuvitals_pipeline_processes == 0
+            or
+            pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective="p99"} > 0.02
+            and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > 0.02
+            and pipeline:gpuvitals_pipeline_over_objective:increase1h >= 10
+            and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= 100
+            unless ignoring (objective) gpuvitals_pipeline_processes == 0
+          )
 
   - name: gpuvitals-regressions
     interval: 2m

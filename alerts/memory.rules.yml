@@ -52,7 +52,7 @@ groups:
           avg_over_time(gpuvitals_allocator_fragmentation_ratio[5m]) > 0.2
           and gpuvitals_allocator_fragmentation_ratio
           and (
-            rate(gpuvitals_allocator_retries_total[10m]) > 0
+            increase(gpuvitals_allocator_retries_total[10m]) > 0
             or (
               gpuvitals_allocator_free_bytes * (1 - gpuvitals_allocator_fragmentation_ratio)
               or 0 * gpuvitals_allocator_fragmentation_ratio
@@ -73,7 +73,8 @@ groups:
           summary: GPU memory is short, and what is free is in pieces.
           description: >-
             For {{ $labels.program }} of {{ $labels.owner }} on {{ $labels.instance }},
-            {{ $value | humanizePercentage }} of the free GPU memory cannot be had in one piece.
+            {{ $value | humanizePercentage }} of the free GPU memory could not be had in one piece,
+            on average over five minutes.
             With PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end

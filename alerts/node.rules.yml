@@ -6,8 +6,15 @@ groups:
     interval: 30s
     rules:
       # An exporter whose readings have frozen refuses the scrape, so this covers that too.
+      # Under another job name, a target is ours if it has served our metrics within the hour,
+      # and stays so for as long as this alert lasts.
       - alert: GpuvitalsDown
-        expr: up{job="gpuvitals"} == 0
+        expr: |
+          up{job="gpuvitals"} == 0
+          or up == 0 and on (cluster, job, instance) (
+            last_over_time(gpuvitals_build_info[1h])
+            or last_over_time(ALERTS{alertname="GpuvitalsDown"}[1h])
+          )
         for: 2m
         labels:
           severity: critical
@@ -23,6 +30,38 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuvitalsDown.md
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-exporter?var-instance={{
+            urlquery $labels.instance }}
+
+      # The collectors that read NVML all fail while it is down, which has its own alert, and is
+      # normal on a node with no GPU.
+      - alert: GpuvitalsCollectorFailing
+        expr: |
+          1 - avg_over_time(gpuvitals_collector_success[5m]) > 0.5
+          and gpuvitals_collector_success
+          unless (
+            gpuvitals_collector_success{collector=~"clocks|ecc|engines|memory|mig|nvlink|pcie|power|thermal|throttle|utilization"}
+            and ignoring (collector) gpuvitals_nvml_up == 0
+          )
+        for: 10m
+        labels:
+          severity: warning
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
+        annotations:
+          summary: One of the exporter's collectors keeps failing.
+          description: >-
+            The {{ $labels.collector }} collector on {{ $labels.instance }} failed
+            {{ $value | humanizePercentage }} of the last five minutes, so the alerts that need its
+            readings may be silent.
+            Look for the cause in the exporter's log, and in its failed NVML calls.
+          runbook_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
+            }}/GpuvitalsCollectorFailing.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -60,7 +99,9 @@ groups:
 
       # The limit is where the calls of one refresh no longer fit in the default interval.
       - alert: GpuDriverSlow
-        expr: avg_over_time(gpuvitals_nvml_call_duration_seconds[2m]) > 0.1 and gpuvitals_nvml_up == 1
+        expr: |
+          avg_over_time(gpuvitals_nvml_call_duration_seconds[2m]) > 0.1
+          and gpuvitals_nvml_up == 1
         for: 10m
         labels:
           severity: warning
@@ -71,9 +112,9 @@ groups:
         annotations:
           summary: The NVIDIA driver is slow to answer.
           description: >-
-            A driver call on {{ $labels.instance }} takes {{ $value | humanizeDuration }}, so its
-            GPU readings are late.
-            Look for other programs that poll the driver.
+            A driver call on {{ $labels.instance }} took {{ $value | humanizeDuration }} on average
+            over two minutes, so its GPU readings are late.
+            Look for other programs that poll the driver, and check that persistence mode is on.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuDriverSlow.md
@@ -129,7 +170,8 @@ groups:
         annotations:
           summary: A host is short of memory and swaps.
           description: >-
-            {{ $labels.instance }} reads {{ $value | humanize1024 }}B/s back from swap.
+            {{ $labels.instance }} read {{ $value | humanize1024 }}B/s back from swap, on average over
+            five minutes.
             Use fewer loader workers or shorter queues, or add memory.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end

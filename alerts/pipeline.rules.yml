@@ -111,9 +111,9 @@ groups:
               and on (job, instance, uuid, gpu_instance) ALERTS{alertname="GpuJobHung"}
             )
           )
-          or (
+          or on (cluster, job, instance, owner, pipeline, variant, stage) (
             group without (alertname, alertstate, severity, simulated) (ALERTS{alertname="PipelineStalled"})
-            and on (cluster, job, instance) (up{job="gpuvitals"} == 0 and max_over_time(up{job="gpuvitals"}[90s]) == 1)
+            and on (cluster, job, instance) (up == 0 and max_over_time(up[90s]) == 1)
           )
         for: 10m
         labels:
@@ -126,7 +126,7 @@ groups:
           summary: A pipeline has work and finishes none.
           description: >-
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} has
-            finished no item for a quarter of an hour, while work waits.
+            stopped finishing items, while work waits.
             Take a stack dump (py-spy dump), then restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
@@ -148,14 +148,14 @@ groups:
           (
             queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > 0.9
             unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
-            and on (cluster, job, instance, owner, pipeline, variant) ALERTS{alertname=~".+LatencyHigh"}
+            and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
           )
           or (
             max without (instance, node, pod) (
               queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m
               and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
             ) > 0.9
-            and on (cluster, job, owner, pipeline, variant) ALERTS{alertname=~".+LatencyHigh"}
+            and on (cluster, job, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
           )
         for: 5m
         labels:
@@ -167,8 +167,8 @@ groups:
         annotations:
           summary: A queue is full while its pipeline misses an objective.
           description: >-
-            Queue {{ $labels.queue }} of {{ $labels.pipeline }} is
-            {{ $value | humanizePercentage }} full, and each item waits behind the rest.
+            Queue {{ $labels.queue }} of {{ $labels.pipeline }} was {{ $value | humanizePercentage }}
+            full on average over five minutes, and each item waits behind the rest.
             Speed up the stage after the last full queue, or shed load; a longer queue only adds
             latency.
           runbook_url: >-
@@ -183,8 +183,10 @@ groups:
 
       - alert: StageErrorsHigh
         expr: |
-          rate(gpuvitals_stage_errors_total[5m]) / rate(gpuvitals_stage_items_total[5m]) > 0.05
+          rate(gpuvitals_stage_errors_total[5m])
+            / rate(gpuvitals_stage_items_total[5m]) > 0.05
           and increase(gpuvitals_stage_errors_total[5m]) >= 3
+          unless ignoring (stage) gpuvitals_pipeline_processes == 0
         for: 10m
         labels:
           severity: warning
@@ -195,8 +197,8 @@ groups:
         annotations:
           summary: A stage fails on many items.
           description: >-
-            Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} raises on
-            {{ $value | humanizePercentage }} of its items.
+            Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} raised on
+            {{ $value | humanizePercentage }} of its items in the last five minutes.
             The exceptions are in the program's log.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end

@@ -12,6 +12,7 @@ groups:
         for: 3m
         labels:
           severity: critical
+          reason: hw_thermal
           simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
@@ -19,8 +20,8 @@ groups:
         annotations:
           summary: Heat holds a GPU's clocks down.
           description: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} is throttled ({{ $labels.reason }})
-            {{ $value | humanizePercentage }} of the time.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} was throttled ({{ $labels.reason }})
+            {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
             $labels.job $labels.instance $labels.uuid | query }} Its SM clock is {{ .Value }} MHz
             {{- range printf "gpuvitals_gpu_clock_max_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -40,6 +41,7 @@ groups:
         for: 10m
         labels:
           severity: warning
+          reason: sw_thermal
           simulated: >-
             {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
             instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
@@ -47,8 +49,8 @@ groups:
         annotations:
           summary: Heat holds a GPU's clocks down.
           description: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} is throttled ({{ $labels.reason }})
-            {{ $value | humanizePercentage }} of the time.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} was throttled ({{ $labels.reason }})
+            {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
             $labels.job $labels.instance $labels.uuid | query }} Its SM clock is {{ .Value }} MHz
             {{- range printf "gpuvitals_gpu_clock_max_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -75,8 +77,8 @@ groups:
         annotations:
           summary: The server's power brake holds a GPU's clocks down.
           description: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} is braked
-            {{ $value | humanizePercentage }} of the time.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} was braked
+            {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
             $labels.job $labels.instance $labels.uuid | query }} Its SM clock is {{ .Value }} MHz
             {{- range printf "gpuvitals_gpu_clock_max_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -106,8 +108,8 @@ groups:
         annotations:
           summary: The hardware holds a GPU's clocks down and names no cause.
           description: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} is in hardware slowdown
-            {{ $value | humanizePercentage }} of the time.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} was in hardware slowdown
+            {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
             $labels.job $labels.instance $labels.uuid | query }} Its SM clock is {{ .Value }} MHz
             {{- range printf "gpuvitals_gpu_clock_max_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -134,8 +136,8 @@ groups:
         annotations:
           summary: A GPU is close to the temperature at which it throttles.
           description: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} has {{ $value | printf "%.1f" }} °C left
-            before this model throttles.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} had {{ $value | printf "%.1f" }} °C left
+            before this model throttles, on average over five minutes.
             Check the airflow and the inlet temperature.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end

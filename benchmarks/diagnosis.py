@@ -20,5 +20,5 @@ def rows() -> Iterator[Row]:
 
 def _milliseconds(scene: Scene) -> float:
     started = time.process_time()
-    scene.source.report(scene.snapshot)
+    scene.source.diagnosis.report(scene.snapshot)
     return (time.process_time() - started) * 1000

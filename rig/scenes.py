@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from gpuvitals.catalog import driver, gpu, health, host, pipelines
-from gpuvitals.diagnosis.source import DiagnosisSource
 from gpuvitals.settings import Settings
+from gpuvitals.sources.diagnosis import DiagnosisSource
 from gpuvitals.sources.source import Draft
 
 GIB = 2**30
@@ -123,7 +123,7 @@ class Scene:
 
     @property
     def report(self):
-        return self.source.report(self.snapshot)
+        return self.source.diagnosis.report(self.snapshot)
 
     @property
     def alerts(self):

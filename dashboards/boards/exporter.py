@@ -11,6 +11,7 @@ from dashboards.kit.tables import Column, Key, Link, table
 from dashboards.kit.targets import NO_DRIVER, SCRAPED, SIMULATED
 from dashboards.kit.tiles import Case, figure, words
 from gpuvitals.catalog import Metric, driver, exporter, gpu, host, pipelines, workloads, xid
+from gpuvitals.catalog.alerts.node import GPU_DRIVER_SLOW
 
 
 def _age(stamp: Metric) -> str:
@@ -36,7 +37,7 @@ STATES = {
     "GPU down": Case("{instance}: GPU {gpu} does not answer", f"{NODES(gpu.UP)} == 0", Color.FAULT),
     "Slow driver": Case(
         "{instance}: the driver is slow, so readings are late",
-        f"{NODES(exporter.NVML_CALL_DURATION)} > {exporter.SLOW_CALL_SECONDS}",
+        f"{NODES(exporter.NVML_CALL_DURATION)} > {GPU_DRIVER_SLOW['call_seconds']}",
         Color.WARNING,
     ),
     "Collector fails": Case(

@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from dashboards.kit.alerts import alert_marks, alert_table, xid_marks
 from dashboards.kit.board import Line, Row, board
 from dashboards.kit.flow import bottlenecks
-from dashboards.kit.latency import ALLOWED_OVER, END_TO_END, IN_STAGE
+from dashboards.kit.latency import END_TO_END, IN_STAGE
 from dashboards.kit.palette import Color, State, States, fault_from, warn_below
 from dashboards.kit.panels import Panel, Series, graph, limit
 from dashboards.kit.promql import NODES, count_or_zero, first_of, labelled, max_by, sum_by, worded
@@ -18,8 +18,11 @@ from dashboards.kit.targets import NO_DRIVER, SCRAPED, SIMULATED
 from dashboards.kit.tiles import figure
 from dashboards.kit.workloads import by_workload
 from gpuvitals.catalog import gpu, pipelines, workloads, xid
+from gpuvitals.catalog.alerts.faults import GPU_XID_CRITICAL
+from gpuvitals.catalog.alerts.throttling import GPU_THERMAL_MARGIN_LOW
 
 ROWS = 50
+LOW_MARGIN = GPU_THERMAL_MARGIN_LOW["margin_celsius"]
 NO_RULES = "No GPUs, or fleet.rules.yml is not loaded"
 TROUBLE = NODES("gpu:gpuvitals_gpu_trouble:rank")
 TROUBLES: States = {
@@ -69,7 +72,7 @@ def _tiles() -> list[Panel]:
         faults(
             "With errors",
             "GPUs that answer but have an uncorrected ECC error, a recovery action or a critical "
-            "Xid in the last 30 minutes. Any is bad.",
+            f"Xid in the last {GPU_XID_CRITICAL['age_seconds']} s. Any is bad.",
             _total("errored:count"),
         ),
         faults(
@@ -122,7 +125,11 @@ def _worst_gpus() -> Panel:
             share("Memory", f"{NODES(gpu.MEMORY_USED)} / {NODES(gpu.MEMORY_TOTAL)}", width=80),
             Column("Temp", NODES(gpu.TEMPERATURE), "celsius", width=70),
             Column(
-                "Margin", NODES(gpu.THERMAL_MARGIN), "celsius", warn_below(5, Color.PLAIN), width=75
+                "Margin",
+                NODES(gpu.THERMAL_MARGIN),
+                "celsius",
+                warn_below(LOW_MARGIN, Color.PLAIN),
+                width=75,
             ),
             Column("Power", NODES(gpu.POWER), "watt", width=75, decimals=0),
         ],
@@ -139,7 +146,7 @@ def _pipelines() -> Panel:
             f"{END_TO_END.share_over(NODES, name, _PIPELINE)} or "
             f"{IN_STAGE.share_over(NODES, name, _STAGE)}",
         )
-        for name in ALLOWED_OVER
+        for name in END_TO_END.alerts
     }
     running = f"{sum_by(_PIPELINE, NODES(pipelines.PIPELINE_PROCESSES))} > 0"
     worst = (
@@ -148,8 +155,8 @@ def _pipelines() -> Panel:
     link = Link("pipeline", ("owner", "pipeline", "variant"), kept=("instance",))
     return table(
         "Pipelines, furthest over their objective first",
-        "The share of items slower than each objective, end to end or in the worst stage. Over 5% "
-        "is bad for p95, and over 1% for p99; n/a means that none is declared, or no traffic. "
+        "The share of items slower than each objective, end to end or in the worst stage. "
+        f"{END_TO_END.what_is_bad} n/a means that none is declared, or no traffic. "
         "A row opens its pipeline.",
         [
             Key("pipeline", "Pipeline", link=link),
@@ -160,7 +167,7 @@ def _pipelines() -> Panel:
         [
             *(
                 share(f"Over {name}", shares[name], fault_from(allowed), width=105)
-                for name, allowed in ALLOWED_OVER.items()
+                for name, allowed in END_TO_END.late_ratios.items()
             ),
             Column(
                 "Nodes",
@@ -270,8 +277,8 @@ def _trends() -> list[Panel]:
         ),
         graph(
             "Thermal margin",
-            "Degrees left before throttling, on each node's hottest GPU. Under 5 is bad. If the "
-            "mean falls too, look at the room's cooling.",
+            "Degrees left before throttling, on each node's hottest GPU. "
+            f"Under {LOW_MARGIN} is bad. If the mean falls too, look at the room's cooling.",
             "celsius",
             Series("mean of nodes", f"avg({_MARGIN})", Color.FIRST),
             Series("worst node", f"min({_MARGIN})", Color.SECOND),

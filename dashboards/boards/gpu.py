@@ -8,10 +8,21 @@ from dashboards.kit.board import Line, board, gpu_picker
 from dashboards.kit.palette import Color
 from dashboards.kit.panels import Panel, Series, graph, limit
 from dashboards.kit.promql import CARD, NODES, reading
-from dashboards.kit.throttling import BRAKE, HEAT, reasons_timeline, throttled
+from dashboards.kit.throttling import (
+    BRAKE,
+    HEAT,
+    SLOWDOWN,
+    reasons_timeline,
+    throttled,
+    throttled_for_long,
+)
 from dashboards.kit.tiles import Case, words
 from gpuvitals.catalog import driver, gpu, health, xid
+from gpuvitals.catalog.alerts.faults import GPU_ECC_CORRECTED_STORM
+from gpuvitals.catalog.alerts.interconnect import GPU_PCIE_DEGRADED
+from gpuvitals.catalog.alerts.throttling import GPU_THERMAL_MARGIN_LOW
 
+LOW_MARGIN = GPU_THERMAL_MARGIN_LOW["margin_celsius"]
 ANSWERS = f"{CARD(gpu.UP)} == 1"
 
 
@@ -31,14 +42,13 @@ def _card() -> Panel:
 
 
 def _throttling() -> Panel:
-    slowdown = CARD.rate(gpu.THROTTLED_SECONDS, 'reason="hw_slowdown"')
     return words(
         "Throttling",
         "Heat and the power brake are bad. The power cap is how a busy card normally runs.",
         Case("Power brake: check the supply", throttled(CARD, BRAKE), Color.FAULT),
         Case("Throttled by heat", throttled(CARD, HEAT), Color.FAULT),
-        Case("Slowed by its hardware", f"{slowdown} > 0.5", Color.FAULT),
-        Case("Near its heat limit", f"{CARD(gpu.THERMAL_MARGIN)} < 5", Color.WARNING),
+        Case("Slowed by its hardware", throttled_for_long(CARD, SLOWDOWN), Color.FAULT),
+        Case("Near its heat limit", f"{CARD(gpu.THERMAL_MARGIN)} < {LOW_MARGIN}", Color.WARNING),
         Case("Held by a clock setting", throttled(CARD, "applications_clocks"), Color.PLAIN),
         Case("At its power cap (normal)", throttled(CARD, "sw_power_cap"), Color.GOOD),
         Case("Not throttled", CARD(gpu.THROTTLED), Color.GOOD),
@@ -48,6 +58,7 @@ def _throttling() -> Panel:
 def _memory_health() -> Panel:
     uncorrected = CARD(health.ECC_ERRORS, 'kind="uncorrected"')
     corrected = CARD(health.ECC_ERRORS, 'kind="corrected"')
+    storm = GPU_ECC_CORRECTED_STORM["corrected_errors"]
     pending = f"{CARD(health.ROW_REMAP_PENDING)} == 1 or {CARD(health.RETIRED_PAGES_PENDING)} == 1"
     return words(
         "Memory errors",
@@ -59,7 +70,11 @@ def _memory_health() -> Panel:
         ),
         Case("Uncorrected ECC error", f"{uncorrected} > 0", Color.FAULT),
         Case("A repair waits for a reset", pending, Color.WARNING),
-        Case("Storm of corrected errors", f"increase({corrected}[10m]) > 100", Color.WARNING),
+        Case(
+            "Storm of corrected errors",
+            f"increase({corrected}[{storm.window}]) > {storm}",
+            Color.WARNING,
+        ),
         Case("No uncorrected error", uncorrected, Color.GOOD),
         Case("ECC is off or not fitted", ANSWERS, Color.UNKNOWN),
     )
@@ -86,6 +101,7 @@ def _xids() -> Panel:
 def _links() -> Panel:
     width, state = CARD(health.PCIE_WIDTH), CARD(health.NVLINK_STATE)
     slow = f"{CARD(health.PCIE_GENERATION)} < {CARD(health.PCIE_GENERATION_MAX)}"
+    busy, replays = GPU_PCIE_DEGRADED["busy_ratio"], GPU_PCIE_DEGRADED["replays_per_second"]
     lost = f"{state} == 0 and max_over_time({state}[$__range]) > 0"
     return words(
         "Links",
@@ -93,8 +109,10 @@ def _links() -> Panel:
         "range are bad. An idle card lowers its PCIe generation by design.",
         Case("An NVLink went down", lost, Color.WARNING),
         Case("PCIe lanes lost", f"{width} < {CARD(health.PCIE_WIDTH_MAX)}", Color.WARNING),
-        Case("PCIe slow under load", f"{slow} and {CARD.rate(gpu.BUSY)} > 0.5", Color.WARNING),
-        Case("PCIe replays packets", f"{CARD.rate(health.PCIE_REPLAYS)} > 1", Color.WARNING),
+        Case("PCIe slow under load", f"{slow} and {CARD.rate(gpu.BUSY)} > {busy}", Color.WARNING),
+        Case(
+            "PCIe replays packets", f"{CARD.rate(health.PCIE_REPLAYS)} > {replays}", Color.WARNING
+        ),
         Case("No link degraded", width, Color.GOOD),
     )
 
@@ -127,7 +145,7 @@ def _physics() -> list[Panel]:
         ),
         graph(
             "Temperature",
-            "Margin is the degrees left before this model throttles. Under 5 is bad.",
+            f"Margin is the degrees left before this model throttles. Under {LOW_MARGIN} is bad.",
             "celsius",
             Series("die", reading(gpu.TEMPERATURE), Color.FIRST),
             limit("limit", reading(gpu.TEMPERATURE_THRESHOLD, 'threshold="gpu_max"')),

@@ -10,13 +10,20 @@ from dashboards.kit.promql import CARD, NODES, max_by, reading, sum_by, with_ind
 from dashboards.kit.tables import Column, Key, Link, share, table
 from dashboards.kit.tiles import Case, figure, words
 from gpuvitals.catalog import Metric, allocators, gpu, workloads, xid
+from gpuvitals.catalog.alerts.memory import (
+    GPU_ALLOCATOR_CACHE_GROWING,
+    GPU_MEMORY_FRAGMENTED,
+    GPU_MEMORY_LEAK,
+)
 
 _CHOSEN = ('owner=~"$owner"', 'program=~"$program"')
 POOLS = CARD.narrowed(*_CHOSEN)
 NO_ALLOCATOR = "No allocator is watched"
-FRAGMENTED = 0.2
-DAY = 86_400
-WEEK = 7 * DAY
+FRAGMENTED = GPU_MEMORY_FRAGMENTED["fragmented_ratio"]
+TIGHT = GPU_MEMORY_FRAGMENTED["largest_block_ratio"]
+LEAK_FULL_IN = GPU_MEMORY_LEAK["until_full_seconds"]
+CACHE_FULL_IN = GPU_ALLOCATOR_CACHE_GROWING["until_full_seconds"]
+WEEK = 7 * 86_400
 
 
 def _rise(series: str, windows_ago: int = 0) -> str:
@@ -49,7 +56,7 @@ def _new(counter: Metric, window: str = "$__range") -> str:
 
 def _verdict() -> Panel:
     ratio = POOLS(allocators.FRAGMENTATION)
-    tight = f"{POOLS(allocators.LARGEST_BLOCK)} < 0.1 * scalar({reading(gpu.MEMORY_TOTAL)})"
+    tight = f"{POOLS(allocators.LARGEST_BLOCK)} < {TIGHT} * scalar({reading(gpu.MEMORY_TOTAL)})"
     retrying = f"{POOLS.rate(allocators.RETRIES)} > 0"
     fragmented = f"({ratio} > {FRAGMENTED} and ({retrying} or {tight}))"
     failing = _new(allocators.OOMS, "${trend}s") + " > 0"
@@ -58,7 +65,7 @@ def _verdict() -> Panel:
         "Verdict",
         "A leak: allocated memory keeps rising. A cache: only reserved memory does. Fragmentation: "
         "memory is short while what is free is in pieces. Growth counts once it has lasted two "
-        "trend windows and would fill the GPU within a day; a long warm-up looks the same.",
+        "trend windows and would fill the GPU soon enough to alert; a long warm-up looks the same.",
         Case(
             "Fragmentation: {program} fails with memory free",
             f"{fragmented} and {failing}",
@@ -66,9 +73,15 @@ def _verdict() -> Panel:
         ),
         Case("Out of memory: {program} needs more than there is", failing, Color.FAULT),
         Case("Fragmentation: the free memory of {program} is in pieces", fragmented, Color.WARNING),
-        Case("Leak: the tensors of {program} keep growing", f"{UNTIL_FULL} < {DAY}", Color.WARNING),
         Case(
-            "Cache: {program} reserves ever more, with no leak", f"{cache} < {DAY}", Color.WARNING
+            "Leak: the tensors of {program} keep growing",
+            f"{UNTIL_FULL} < {LEAK_FULL_IN}",
+            Color.WARNING,
+        ),
+        Case(
+            "Cache: {program} reserves ever more, with no leak",
+            f"{cache} < {CACHE_FULL_IN}",
+            Color.WARNING,
         ),
         Case("Steady: no leak, cache growth or fragmentation", LEAK, Color.GOOD),
         Case(
@@ -87,17 +100,18 @@ def _tiles() -> list[Panel]:
         figure(
             "Fragmentation",
             "The share of free memory that cannot be had in one piece, in the worst program. Over "
-            "20% is bad once memory is short.",
+            f"{FRAGMENTED.percent} is bad once memory is short.",
             "percentunit",
             f"max({POOLS(allocators.FRAGMENTATION)})",
             levels=warn_from(FRAGMENTED),
         ).decimals(0),
         figure(
             "Time until full",
-            "When allocated memory reaches the limit, at its lasting rate. Under a day is bad.",
+            "When allocated memory reaches the limit, at its lasting rate. "
+            f"Under {LEAK_FULL_IN} s is bad.",
             "dtdurations",
             f"min({UNTIL_FULL} < {WEEK}) or {WEEK} * group({LEAK})",
-            levels=Levels(Color.FAULT, ((3600, Color.WARNING), (DAY, Color.GOOD))),
+            levels=Levels(Color.FAULT, ((3600, Color.WARNING), (LEAK_FULL_IN, Color.GOOD))),
             states={WEEK: State("Over a week", Color.GOOD)},
             absent="No trend yet",
         ).decimals(0),
@@ -163,8 +177,8 @@ def _signs() -> list[Panel]:
     return [
         graph(
             "Fragmentation ratio",
-            "Above the dashed line, less than 80% of the free memory can be had in one piece. That "
-            "is bad once memory is short.",
+            f"Above the dashed line, over {FRAGMENTED.percent} of the free memory cannot be had in "
+            "one piece. That is bad once memory is short.",
             "percentunit",
             Series("worst program", f"max({ratio})", Color.FIRST),
             limit("alert level", f"{FRAGMENTED} * group({ratio})"),
@@ -223,8 +237,9 @@ def _every_pool() -> Panel:
     link = Link("memory", ("instance", "uuid", "owner", "program"))
     return table(
         "Allocators on every GPU, most fragmented first",
-        "Up to 50 watched programs on the chosen nodes. Over 20% fragmented is bad once memory is "
-        "short. A row opens that program here.",
+        "Up to 50 watched programs on the chosen nodes. "
+        f"Over {FRAGMENTED.percent} fragmented is bad once memory is short. "
+        "A row opens that program here.",
         [
             Key("program", "Program", link=link),
             Key("owner", "Owner"),

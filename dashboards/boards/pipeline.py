@@ -14,7 +14,6 @@ from dashboards.kit.flow import (
     used_gpus,
 )
 from dashboards.kit.latency import (
-    ALLOWED_OVER,
     END_TO_END,
     IN_STAGE,
     OVERFLOW,
@@ -29,6 +28,8 @@ from dashboards.kit.tables import Column, Key, bar, share, table
 from dashboards.kit.throttling import BRAKE, HEAT, throttled
 from dashboards.kit.tiles import Case, figure, words
 from gpuvitals.catalog import diagnosis, exporter, gpu, health, pipelines, xid
+from gpuvitals.catalog.alerts.job import GPU_JOB_HUNG, GPU_STARVED
+from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED, STAGE_ERRORS_HIGH
 
 BOUNDS = {
     "cpu": "on the CPU: add workers, or make it cheaper",
@@ -37,6 +38,11 @@ BOUNDS = {
     "memory": "waiting for swap: free host memory",
     "contention": "waiting for a core or the GIL",
 }
+SATURATED = GPU_STARVED["saturation_ratio"]
+STARVED = GPU_STARVED["busy_ratio"]
+FULL = QUEUE_SATURATED["full_ratio"]
+FAILING = STAGE_ERRORS_HIGH["error_ratio"]
+LATE_P99 = END_TO_END.late_ratios["p99"]
 MISSED = f"({END_TO_END.missed(FLOW)} or {IN_STAGE.missed(FLOW, 'stage')})"
 ITEMS = IN_STAGE.throughput(FLOW)
 BUSY = f"clamp_max(avg({used_gpus(NODES.rate(gpu.BUSY))}), 1)"
@@ -64,6 +70,11 @@ def _verdict() -> Panel:
             f"topk(1, {held} > 10) and on () {ITEMS} == 0",
             Color.WARNING,
         ),
+        Case(
+            "Stalled: items wait in {queue}, and none finishes",
+            f"topk(1, {queue_total(pipelines.QUEUE_DEPTH)} > 0) and on () {ITEMS} == 0",
+            Color.WARNING,
+        ),
         Case(sentence, f"{found} and on () {MISSED}", Color.FAULT),
         Case(sentence, found, Color.PLAIN),
         Case("Idle: no items arrive", f"{ITEMS} == 0", Color.UNKNOWN),
@@ -84,19 +95,32 @@ def _gpu_state() -> Panel:
         return f"topk(1, {used_gpus(expr)})"
 
     uncorrected = NODES(health.ECC_ERRORS, 'kind="uncorrected"')
-    spinning = f"{BUSY} > 0.9 and max({used_gpus(NODES(gpu.MEMORY_UTILIZATION))}) < 0.02"
+
+    def hang_limit(sign: str, comparison: str, limit: str) -> str:
+        return f"({sign} {comparison} {GPU_JOB_HUNG[limit]})"
+
+    signs = (
+        hang_limit(NODES.rate(gpu.BUSY), ">", "busy_ratio"),
+        hang_limit(f"{NODES(gpu.POWER)} / {NODES(gpu.POWER_LIMIT)}", "<", "power_ratio"),
+        hang_limit(NODES(gpu.MEMORY_UTILIZATION), "<", "memory_traffic_ratio"),
+    )
+    spinning = worst(" and ".join(signs))
     elsewhere = FLOW(diagnosis.BOTTLENECK, 'bound!="gpu"')
     return words(
         "Its GPUs",
         "The GPUs that this pipeline's stages declare. Down or throttled is bad. Starved is under "
-        "30% busy behind another bottleneck. Spinning is busy with no memory traffic, as in a "
-        "deadlocked collective.",
+        f"{STARVED.percent} busy behind another bottleneck. Spinning is busy at low power with no "
+        "memory traffic, as in a deadlocked collective.",
         Case("{instance} GPU {gpu}: down", worst(f"{NODES(gpu.UP)} == 0"), Color.FAULT),
         Case("{instance} GPU {gpu}: throttled by heat", worst(throttled(NODES, HEAT)), Color.FAULT),
         Case("{instance} GPU {gpu}: power brake", worst(throttled(NODES, BRAKE)), Color.FAULT),
         Case("{instance} GPU {gpu}: ECC error", worst(f"{uncorrected} > 0"), Color.FAULT),
         Case("Spinning, with no progress", f"{spinning} and on () {ITEMS} == 0", Color.WARNING),
-        Case("Starved: they wait for input", f"{BUSY} < 0.3 and on () {elsewhere}", Color.WARNING),
+        Case(
+            "Starved: they wait for input",
+            f"{BUSY} < {STARVED} and on () {elsewhere}",
+            Color.WARNING,
+        ),
         Case("Up, not throttled", used_gpus(NODES(gpu.THROTTLED)), Color.GOOD),
         Case("Not reported", FLOW(pipelines.STAGE_GPU_INFO), Color.UNKNOWN),
         absent="No stage declares a GPU",
@@ -118,11 +142,11 @@ def _tiles() -> list[Panel]:
         ),
         figure(
             "Over p99 objective",
-            "The share of items that are slower, end to end, than the p99 objective. Over 1% is "
-            "bad.",
+            "The share of items that are slower, end to end, than the p99 objective. It allows "
+            f"1%, and over {LATE_P99.percent} is bad.",
             "percentunit",
             END_TO_END.share_over(FLOW, "p99"),
-            levels=fault_from(ALLOWED_OVER["p99"]),
+            levels=fault_from(LATE_P99),
             absent="Not measured",
         ).decimals(1),
     ]
@@ -134,16 +158,16 @@ def _stages() -> Panel:
     return table(
         "Stages, busiest first",
         "Saturation is the share of its workers' time that a stage is at work; near 100% it limits "
-        "the pipeline. More than 5% of items over a p95 objective is bad, or 1% over a p99 one. "
+        f"the pipeline. {IN_STAGE.what_is_bad} "
         "A loader's time is the wait for its next batch.",
         [Key("stage", "Stage")],
         [
-            bar("Saturation", saturation(), high=0.85, width=260),
+            bar("Saturation", saturation(), high=SATURATED, width=260),
             Column("Workers", sum_by("stage", FLOW(pipelines.STAGE_WORKERS))),
             Column("Items/s", items, decimals=1),
             *quantile_columns(IN_STAGE, FLOW, "stage"),
             *objective_columns(IN_STAGE, FLOW, "stage"),
-            share("Errors", f"{errors} / ({items} > 0)", warn_from(0.01, Color.PLAIN)),
+            share("Errors", f"{errors} / ({items} > 0)", warn_from(FAILING, Color.PLAIN)),
         ],
         highest="Saturation",
         absent="No stage is reported",
@@ -159,7 +183,7 @@ def _queues() -> Panel:
         "latency matters; a prefetch buffer is full by design. An unbounded one shows n/a.",
         [Key("queue", "Queue"), Key("consumer", "Feeds", from_rows=True)],
         [
-            bar("Full", f"{depth} / {queue_total(pipelines.QUEUE_CAPACITY)}", high=0.9, width=140),
+            bar("Full", f"{depth} / {queue_total(pipelines.QUEUE_CAPACITY)}", high=FULL, width=140),
             Column("Items", depth, "short", width=65),
         ],
         rows=ends,
@@ -208,8 +232,8 @@ def _load() -> list[Panel]:
         ),
         graph(
             "Saturation by stage",
-            "The share of its workers' time that each stage is at work. Above about 85%, queues "
-            "and tail latency grow fast.",
+            "The share of its workers' time that each stage is at work. "
+            f"Above {SATURATED.percent} it is saturated: queues and tail latency grow fast.",
             "percentunit",
             Series("{{stage}}", saturation()),
             absent="No stage has workers",

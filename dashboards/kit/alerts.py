@@ -7,10 +7,12 @@ from dashboards.kit.panels import DATASOURCE, Panel
 from dashboards.kit.promql import NODES, Scope, constant, joined, labelled
 from dashboards.kit.tables import Column, Key, Link, cell, table
 from gpuvitals.catalog import xid
+from gpuvitals.catalog.alerts import ALERTS
+from gpuvitals.catalog.alerts.shared import MEMORY_DASHBOARD
 
 # With the job variable on All, only their names tell our alerts from the rest of a site's.
-OURS = "(Gpu|Stage|Pipeline|Queue|Cuda).+|HostSwapping"
-ABOUT_MEMORY = "GpuMemory.+|GpuAllocator.+|GpuOutOfMemory"
+OURS = "|".join(ALERTS)
+ABOUT_MEMORY = "|".join(name for name, each in ALERTS.items() if each.dashboard == MEMORY_DASHBOARD)
 SEVERITIES = {"critical": Color.FAULT, "warning": Color.WARNING}
 LINKED = ("instance", "uuid", "owner", "program", "pipeline", "variant")
 

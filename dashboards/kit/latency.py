@@ -1,5 +1,6 @@
 """Latency queries that agree whether Prometheus stores classic histograms, native ones or both."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dashboards.kit.palette import Color, State, States, fault_from
@@ -7,11 +8,11 @@ from dashboards.kit.panels import Series
 from dashboards.kit.promql import Scope, max_by, sum_by
 from dashboards.kit.tables import Column, share
 from gpuvitals.catalog import Metric, pipelines
+from gpuvitals.catalog.alerts import Alert, Limit
+from gpuvitals.catalog.alerts.latency import PIPELINE_LATE, STAGE_LATE
 
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 QUANTILE_COLORS = {"p50": Color.THIRD, "p95": Color.FIRST, "p99": Color.SECOND}
-ALLOWED_OVER = {"p95": 0.05, "p99": 0.01}
-"""The share of items that may be slower than each objective."""
 OVERFLOW: States = {"Infinity": State("overflow", Color.FAULT)}
 
 
@@ -24,6 +25,17 @@ class Latency:
     overflow: Metric
     objective: Metric
     over_objective: Metric
+    alerts: Mapping[str, Alert]
+
+    @property
+    def late_ratios(self) -> dict[str, Limit]:
+        """For each objective, the share of slower items that is bad."""
+        return {name: alert["late_ratio"] for name, alert in self.alerts.items()}
+
+    @property
+    def what_is_bad(self) -> str:
+        p95, p99 = (self.late_ratios[name].percent for name in ("p95", "p99"))
+        return f"More than {p95} of items over a p95 objective is bad, or {p99} over a p99 one."
 
     def throughput(self, scope: Scope, by: str = "") -> str:
         return sum_by(by, scope.rate(self.items))
@@ -36,10 +48,10 @@ class Latency:
         return f"{slow} / ({items} > 0)"
 
     def missed(self, scope: Scope, by: str = "") -> str:
-        """Has data where more items are slow than an objective allows."""
+        """Has data where more items are slow than an objective's alert allows."""
         return " or ".join(
             f"{self.share_over(scope, name, by)} > {allowed}"
-            for name, allowed in ALLOWED_OVER.items()
+            for name, allowed in self.late_ratios.items()
         )
 
     def target(self, scope: Scope, objective: str, by: str = "") -> str:
@@ -84,7 +96,7 @@ class Latency:
                     QUANTILE_COLORS[name],
                     dashed=True,
                 )
-                for name in ALLOWED_OVER
+                for name in self.alerts
             ),
             self.overflow_band(scope, "p99"),
         ]
@@ -105,6 +117,7 @@ END_TO_END = Latency(
     pipelines.PIPELINE_OVERFLOW,
     pipelines.PIPELINE_OBJECTIVE,
     pipelines.PIPELINE_OVER_OBJECTIVE,
+    PIPELINE_LATE,
 )
 IN_STAGE = Latency(
     pipelines.STAGE_DURATION,
@@ -112,6 +125,7 @@ IN_STAGE = Latency(
     pipelines.STAGE_OVERFLOW,
     pipelines.STAGE_OBJECTIVE,
     pipelines.STAGE_OVER_OBJECTIVE,
+    STAGE_LATE,
 )
 
 
@@ -125,7 +139,7 @@ def objective_columns(latency: Latency, scope: Scope, by: str) -> list[Column]:
     """Each objective, and the share of items over it."""
     return [
         column
-        for name, allowed in ALLOWED_OVER.items()
+        for name, allowed in latency.late_ratios.items()
         for column in (
             Column(f"{name} objective", latency.target(scope, name, by), "s", width=115),
             share(f"Over {name}", latency.share_over(scope, name, by), fault_from(allowed)),

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from grafana_foundation_sdk.builders.dashboard import FieldColor, ThresholdsConfig
 from grafana_foundation_sdk.models import dashboard as model
+
+from gpuvitals.catalog.alerts import Limit
 
 
 class Color(StrEnum):
@@ -37,22 +39,26 @@ class Levels(NamedTuple):
     """A value's colour: `base`, and from each step's value up, that step's colour."""
 
     base: Color
-    steps: tuple[tuple[float, Color], ...] = ()
+    steps: tuple[tuple[float | Limit, Color], ...] = ()
 
     def thresholds(self) -> ThresholdsConfig:
-        steps = [model.Threshold(value, color) for value, color in ((None, self.base), *self.steps)]
+        # A limit's placeholder is replaced with a number before the JSON is written.
+        steps = [
+            model.Threshold(cast(float, str(value)) if isinstance(value, Limit) else value, color)
+            for value, color in ((None, self.base), *self.steps)
+        ]
         return ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
 
 
-def warn_from(value: float, base: Color = Color.GOOD) -> Levels:
+def warn_from(value: float | Limit, base: Color = Color.GOOD) -> Levels:
     return Levels(base, ((value, Color.WARNING),))
 
 
-def warn_below(value: float, good: Color = Color.GOOD) -> Levels:
+def warn_below(value: float | Limit, good: Color = Color.GOOD) -> Levels:
     return Levels(Color.WARNING, ((value, good),))
 
 
-def fault_from(value: float, base: Color = Color.GOOD) -> Levels:
+def fault_from(value: float | Limit, base: Color = Color.GOOD) -> Levels:
     return Levels(base, ((value, Color.FAULT),))
 
 

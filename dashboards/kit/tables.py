@@ -15,6 +15,7 @@ from grafana_foundation_sdk.models.dashboard import DataTransformerConfig
 from dashboards.kit.palette import NEUTRAL, Color, Levels, States, mappings
 from dashboards.kit.panels import Series, described, present, properties
 from dashboards.kit.promql import labelled, max_by
+from gpuvitals.catalog.alerts import Limit
 
 MISSING = "n/a"
 
@@ -110,7 +111,7 @@ def share(heading: str, expr: str, levels: Levels = NEUTRAL, width: int | None =
     return Column(heading, expr, "percentunit", levels, width=width, decimals=0)
 
 
-def bar(heading: str, expr: str, high: float | None = None, width: int | None = None) -> Column:
+def bar(heading: str, expr: str, high: Limit | None = None, width: int | None = None) -> Column:
     """A share as a bar, which turns to the warning colour from `high` up."""
     levels = Levels(Color.FIRST, () if high is None else ((high, Color.WARNING),))
     return Column(heading, expr, "percentunit", levels, width=width, decimals=0, bar=True)

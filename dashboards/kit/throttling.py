@@ -4,18 +4,31 @@ from dashboards.kit.palette import Color, State
 from dashboards.kit.panels import Panel, Series, timeline
 from dashboards.kit.promql import Scope, max_by
 from gpuvitals.catalog import gpu
+from gpuvitals.catalog.alerts import throttling
 
 HEAT = "sw_thermal|hw_thermal"
 BRAKE = "hw_power_brake"
 # hw_slowdown is left out: it comes with the two hardware causes, and alone it can be a blip.
 HARMFUL = f"{HEAT}|{BRAKE}"
+SLOWDOWN = "hw_slowdown"
+_LIMITS = {
+    HEAT: throttling.GPU_THERMAL_THROTTLING["throttled_ratio"],
+    BRAKE: throttling.GPU_POWER_BRAKE["throttled_ratio"],
+    SLOWDOWN: throttling.GPU_HARDWARE_SLOWDOWN["throttled_ratio"],
+}
+
+
+def throttled_for_long(scope: Scope, reasons: str) -> str:
+    """Has data where the reasons' alert would. One that has no alert has to hold for a tenth."""
+    share = scope.rate(gpu.THROTTLED_SECONDS, f'reason=~"{reasons}"')
+    return f"{share} > {_LIMITS.get(reasons, 0.1)}"
 
 
 def throttled(scope: Scope, reasons: str = HARMFUL) -> str:
-    """Has data while a reason holds, or has held for a tenth of the time between scrapes."""
-    chosen = f'reason=~"{reasons}"'
-    share = scope.rate(gpu.THROTTLED_SECONDS, chosen)
-    return f"({scope(gpu.THROTTLED, chosen)} == 1 or {share} > 0.1)"
+    """Has data while a reason holds, or has held for long enough between scrapes."""
+    now = scope(gpu.THROTTLED, f'reason=~"{reasons}"')
+    kinds = (HEAT, BRAKE) if reasons == HARMFUL else (reasons,)
+    return f"({now} == 1 or {' or '.join(throttled_for_long(scope, each) for each in kinds)})"
 
 
 def _held(scope: Scope, matcher: str) -> str:

@@ -14,3 +14,12 @@ def parse_duration(text: str) -> float:
     if re.fullmatch(f"(?:{_TERM})+", text):
         return sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_TERM, text))
     raise ValueError(f"{text!r} is not a duration such as 1s, 500ms or 1m30s")
+
+
+def format_duration(seconds: int) -> str:
+    """`1m30s`, in the units that every Prometheus reads."""
+    text = ""
+    for unit in "dhms":
+        number, seconds = divmod(seconds, int(_SECONDS_IN[unit]))
+        text += f"{number}{unit}" if number else ""
+    return text or "0s"

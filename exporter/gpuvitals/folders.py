@@ -22,11 +22,15 @@ def state_dir() -> Path:
     return Path(base, "gpuvitals")
 
 
-def runbooks() -> Path:
-    """A wheel carries a copy; a checkout has the originals."""
+def shipped(name: str) -> Path:
+    """A folder of the checkout, such as `docs/runbooks`. A wheel carries copies of some."""
     package = Path(__file__).parent
-    places = (package / "runbooks", package.parents[1] / "docs" / "runbooks")
-    return next(filter(Path.is_dir, places), places[0])
+    copies = package / "shipped"
+    return (copies if copies.is_dir() else package.parents[1]) / name
+
+
+def runbooks() -> Path:
+    return shipped("docs/runbooks")
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:

@@ -28,7 +28,7 @@ _SOURCES = (
     ("workloads", "sources.workloads:WorkloadSource"),
     ("host", "sources.host:HostSource"),
     ("pipelines", "sources.pipelines:PipelineSource"),
-    ("diagnosis", "diagnosis.background:BackgroundDiagnosisSource"),
+    ("diagnosis", "sources.diagnosis:BackgroundDiagnosisSource"),
 )
 
 

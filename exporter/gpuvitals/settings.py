@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuvitals.catalog import COLLECTORS
+from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.histogram import classic_buckets
 
 DEFAULT_PORT = 10445
@@ -46,6 +47,7 @@ class Settings:
     kubelet_socket: Path | None = None
     pod_logs_dir: Path = Path("/var/log/pods")
     simulation: Simulation | None = None
+    alerts: AlertConfig = DEFAULTS
 
     listen_addresses: tuple[Address, ...] = (Address("", DEFAULT_PORT),)
     telemetry_path: str = "/metrics"

@@ -49,6 +49,9 @@ class Snapshot:
     def value(self, metric: Metric, *labels: str) -> float | None:
         return self.family(metric).get(labels)
 
+    def histogram(self, metric: Metric, labels: Labels) -> Histogram | None:
+        return self.histograms.get(metric, {}).get(labels)
+
     def rows(self, metric: Metric) -> list[tuple[dict[str, str], float]]:
         """Each series of the metric, as its labels by name and its value."""
         return [

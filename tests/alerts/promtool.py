@@ -8,29 +8,54 @@ import re
 import subprocess
 from urllib.parse import urlencode
 
+import yaml
+
+from gpuvitals.durations import parse_duration
 from rig import tools
-from tests.alerts.shipped import ALERTS, GROUPS, RULE_FILES
+from tests.alerts.shipped import ALERTS, RULE_FILES
 from tests.alerts.site import SCRAPES_PER_MINUTE
 
 
 def failures(sites, version, folder):
     """What promtool says of each site that fails, by its name."""
-    suite = {
-        "rule_files": list(map(str, RULE_FILES)),
-        "evaluation_interval": "1m",
-        "group_eval_order": [group["name"] for group in sorted(GROUPS, key=_has_alerts)],
-        "tests": [_test(batch) for batch in _batches(sites)],
-    }
-    path = folder / "cases.yml"
-    path.write_text(json.dumps(suite, indent=1, ensure_ascii=False))
-    command = [tools.promtool(version), "test", "rules", path]
-    done = subprocess.run(command, text=True, capture_output=True)
+    done = _run([_test(batch) for batch in _batches(sites)], RULE_FILES, version, folder)
     found = {}
     for complaint in re.split(r"\n(?= {4}(?:expr|alertname):)", done.stderr)[1:]:
         for name in set(re.findall(r'cluster=\\?"(\w+)', complaint)):
             found[name] = f"{found.get(name, '')}{complaint}\n"
     assert bool(found) == bool(done.returncode), done.stdout + done.stderr
     return found
+
+
+def firing(sites, rule_files, folder):
+    """The minute and the labels of every alert that fires under those rules."""
+    minutes = range(max(site.minutes for site in sites) + 1)
+    # promtool reports what it got only if that is not what was expected, so nothing is.
+    asked = [{"expr": 'ALERTS{alertstate="firing"}', "eval_time": f"{at}m"} for at in minutes]
+    test = _test(sites) | {"promql_expr_test": asked, "alert_rule_test": []}
+    said = _run([test], rule_files, 3, folder).stderr
+    complaints = re.findall(r"time: (\w+),\s+exp: nil\s+got: (.*)", said)
+    assert len(complaints) == said.count("expr:"), said
+    return [
+        (round(parse_duration(time) / 60), {name: json.loads(value) for name, value in pairs})
+        for time, got in complaints
+        for series in got.split("{__name__=")[1:]
+        if (pairs := re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', series))
+    ]
+
+
+def _run(tests, rule_files, version, folder):
+    groups = [group for path in rule_files for group in yaml.safe_load(path.read_text())["groups"]]
+    suite = {
+        "rule_files": list(map(str, rule_files)),
+        "evaluation_interval": "1m",
+        "group_eval_order": [group["name"] for group in sorted(groups, key=_has_alerts)],
+        "tests": tests,
+    }
+    path = folder / "cases.yml"
+    path.write_text(json.dumps(suite, indent=1, ensure_ascii=False))
+    command = [tools.promtool(version), "test", "rules", path]
+    return subprocess.run(command, text=True, capture_output=True)
 
 
 def _has_alerts(group):

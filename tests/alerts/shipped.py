@@ -4,7 +4,9 @@ import re
 
 import yaml
 
+from gpuvitals.catalog.alerts import FILES
 from gpuvitals.durations import parse_duration
+from gpuvitals.generate import rules
 from rig.repository import ROOT
 
 FOLDER = ROOT / "alerts"
@@ -16,6 +18,12 @@ NAMES = sorted({rule["alert"] for rule in ALERTS})
 
 _DURATION = r"\d+[smhd]\b"
 _IN_RULES = re.compile(rf"(\[|offset |\b(?:for|interval): |(?<=\d[smhd]):)({_DURATION})")
+
+
+def write_rules(folder, config):
+    for file in FILES:
+        (folder / file.name).write_text(rules.render(file, config))
+    return sorted(folder.glob("*.rules.yml"))
 
 
 def _shorter(duration, factor):

@@ -39,6 +39,10 @@ class Site:
     minutes: int
     series: dict = field(default_factory=dict)
     expected: list = field(default_factory=list)
+    short_of: set = field(default_factory=set)
+    """The alerts that it brings to just short of their threshold."""
+    finding_may_be: dict = field(default_factory=dict)
+    """For an alert that one node cannot be as sure of as its rule, the finding's severities."""
 
     @property
     def scrapes(self):

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from gpuvitals.catalog.alerts import FILES, LIMITS
+from gpuvitals.catalog.alerts.config import DEFAULTS, RESERVED_LABELS, AlertConfig, Changes
+from gpuvitals.generate import rules
 from rig import tools
 from rig.repository import ROOT
 from tests.alerts.labels import UnknownName, labels_of, require, series_of
@@ -87,6 +90,29 @@ def test_alerts_have_one_shape():
         assert {"summary", "description", "dashboard_url"} <= set(rule["annotations"])
         assert "{{" not in rule["annotations"]["summary"]
         assert rule["annotations"]["runbook_url"].endswith(f"/{rule['alert']}.md")
+
+
+def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():
+    records = {rule["record"]: rule["expr"] for rule in RULES if "record" in rule}
+
+    def with_records(text):
+        read = (records[name] for name in re.findall(r"\w+:[\w:]+", text) if name in records)
+        return " ".join([text, *map(with_records, read)])
+
+    shipped = [rules.render(file, DEFAULTS) for file in FILES]
+    for limit in LIMITS.values():
+        config = AlertConfig(alerts={limit.alert: Changes(limits={limit.name: 0.123456})})
+        assert [rules.render(file, config) for file in FILES] != shipped, limit.key
+        text = with_records(" ".join(it["expr"] for it in ALERTS if it["alert"] == limit.alert))
+        assert not limit.window or f"[{limit.window}]" in text, limit.key
+
+
+def test_no_alerts_own_label_can_be_overwritten_by_an_extra_one(known):
+    for rule in ALERTS:
+        labels = labels_of(rule["expr"], known) | set(rule["labels"])
+        # The clause that bridges a failed scrape reads ALERTS, which may have any label at all.
+        if rule["alert"] != "PipelineStalled":
+            assert labels - RESERVED_LABELS == set(), rule["alert"]
 
 
 def test_only_these_page():

@@ -7,9 +7,15 @@ import pytest
 import yaml
 
 import gpuvitals
+from gpuvitals import alert_config
+from gpuvitals.catalog.alerts import ALERTS, LIMITS
+from gpuvitals.generate import dashboards
 from rig.exporter import Exporter, private_paths
 from rig.repository import ROOT
+from tests.alerts.shipped import write_rules
 from tests.deploy.kubernetes import CHART, helm, render, template
+from tests.generate.test_config import SAMPLE
+from tests.generate.test_rules import AWKWARD
 
 heavy = pytest.mark.heavy
 
@@ -107,6 +113,49 @@ def test_the_alerts_links_can_be_set():
     }
 
 
+def every_key():
+    """Values that change each limit, to a number that no other has."""
+    alerts = {name: {"limits": {}} for name in ALERTS}
+    for number, limit in enumerate(LIMITS.values(), 1):
+        value = 100 + number if limit.whole else round(number / 100 + 0.0007, 4)
+        alerts[limit.alert]["limits"][limit.name] = value
+    alerts["HostSwapping"]["limits"] = {"bytes_per_second": 50_000_000}
+    alerts["GpuThermalThrottling"] |= {"for": "1m30s", "severity": "critical", "labels": {"a": 7}}
+    alerts["GpuDown"] |= {"for": 45, "labels": {"team": AWKWARD}}
+    alerts["GpuStraggler"]["enabled"] = False
+    links = {"grafana": "https://grafana.example/"}
+    return {"job": AWKWARD, "links": links, "labels": {"team": "ml"}, "alerts": alerts}
+
+
+@heavy
+@pytest.mark.parametrize("values", [every_key(), yaml.safe_load(SAMPLE.read_text())])
+def test_the_values_do_what_the_same_keys_do_in_a_file(values, tmp_path):
+    (tmp_path / "values.yml").write_text(yaml.safe_dump(values))
+    config = alert_config.load(tmp_path / "values.yml")
+    found = render(values)
+    assert found["PrometheusRule"][0]["spec"]["groups"] == [
+        group
+        for path in write_rules(tmp_path, config)
+        for group in yaml.safe_load(path.read_text())["groups"]
+    ]
+    files = {name: text for one in found["ConfigMap"] for name, text in one["data"].items()}
+    (tmp_path / "mounted.yml").write_text(files.pop("alerts.yml"))
+    mounted = alert_config.load(tmp_path / "mounted.yml")
+    assert (mounted.alerts, mounted.labels) == (config.alerts, config.labels)
+    assert {name: json.loads(text) for name, text in files.items()} == {
+        f"gpuvitals-{name}": json.loads(text) for name, text in dashboards.render(config).items()
+    }
+    (endpoint,) = found["ServiceMonitor"][0]["spec"]["endpoints"]
+    assert endpoint["relabelings"][0]["replacement"] == config.job
+
+    pod = found["DaemonSet"][0]["spec"]["template"]
+    assert (
+        "--alerts.config=/etc/gpuvitals-alerts/alerts.yml" in pod["spec"]["containers"][0]["args"]
+    )
+    other = render(values | {"labels": {"team": "other"}})["DaemonSet"][0]["spec"]["template"]
+    assert pod["metadata"]["annotations"] != other["metadata"]["annotations"]
+
+
 @heavy
 def test_prometheus_labels_a_node_as_the_rules_expect(prometheus):
     (endpoint,) = render()["ServiceMonitor"][0]["spec"]["endpoints"]
@@ -136,6 +185,13 @@ def test_prometheus_labels_a_node_as_the_rules_expect(prometheus):
         ({"kernelLog": {"enabled": "false"}}, "enabled"),
         ({"serviceMonitor": {"interval": "1m"}}, "interval"),
         ({"hostPaths": {"state": "state"}}, "state"),
+        ({"alerts": {"GpuTermalMarginLow": {}}}, "the nearest is GpuThermalMarginLow"),
+        ({"alerts": {"GpuJobHung": {"limits": {"power": 0.5}}}}, "the nearest is power_ratio"),
+        ({"alerts": {"GpuJobHung": {"limit": {}}}}, "the nearest is limits"),
+        ({"alerts": {"GpuJobHung": {"limits": {"power_ratio": "low"}}}}, "power_ratio"),
+        ({"alerts": {"GpuJobHung": {"limits": {"power_ratio": 40}}}}, "from 0 to 1"),
+        ({"alerts": {"GpuJobHung": {"for": "99d"}}}, "GpuJobHung.for must be at most"),
+        ({"labels": {"owner": "ml"}}, "labels.owner is a label"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, cause):

@@ -1,4 +1,8 @@
-"""Each finding: what to do to a healthy scene, given a value, and the values around its limit."""
+"""Each finding: what to do to a healthy scene, given a value, and the values around its limit.
+
+Each is short of the limit itself, not of a count that it would reach in time.
+tests/alerts/test_findings_agree.py has the low rates, over the rules' own windows.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,6 +32,10 @@ def counter(metric, *labels):
 
 def throttle(reason):
     return lambda scene, share: scene.throttle(reason, share)
+
+
+def corrected_errors(scene, number):
+    scene.play(1).set(health.ECC_ERRORS, (*GPU0, "corrected"), number)
 
 
 def fabric(scene, status):
@@ -93,7 +101,9 @@ def failing(scene, traffic):
 def stuck(scene, ages):
     age, objective = ages
     scene.stage("resize", 1, items=0).set(pipelines.STAGE_IN_FLIGHT, STAGE, 1)
-    scene.set(pipelines.STAGE_OLDEST_IN_FLIGHT, STAGE, age)
+    scene.set(pipelines.STAGE_ITEMS, STAGE, 50)
+    scene.set(pipelines.STAGE_OLDEST_IN_FLIGHT, STAGE, age - SECONDS)
+    scene.grow(pipelines.STAGE_OLDEST_IN_FLIGHT, STAGE, 1)
     scene.set(pipelines.STAGE_OBJECTIVE, (*STAGE, "p99"), objective)
 
 
@@ -120,13 +130,14 @@ FAULTS = [Fault(*row) for row in [
     ("GpuDriverUnavailable", "critical", no_driver, 1, 0),
     ("GpuDriverMismatch", "warning", gauge(host.DRIVER_MISMATCH), 1, 0),
     ("GpuDriverSlow", "warning", gauge(exporter.NVML_CALL_DURATION), 0.11, 0.09),
+    ("GpuvitalsCollectorFailing", "warning", gauge(exporter.COLLECTOR_SUCCESS, "host"), 0, 1),
     ("GpuThermalThrottling", "critical", throttle("hw_thermal"), 0.11, 0.09),
     ("GpuThermalThrottling", "warning", throttle("sw_thermal"), 0.11, 0.09),
     ("GpuThermalMarginLow", "warning", gauge(gpu.THERMAL_MARGIN, *GPU0), 4, 5),
     ("GpuPowerBrake", "critical", throttle("hw_power_brake"), 0.11, 0.09),
     ("GpuHardwareSlowdown", "warning", throttle("hw_slowdown"), 0.11, 0.09),
     ("GpuEccUncorrected", "critical", gauge(health.ECC_ERRORS, *GPU0, "uncorrected"), 1, 0),
-    ("GpuEccCorrectedStorm", "warning", counter(health.ECC_ERRORS, *GPU0, "corrected"), 2.6, 2.5),
+    ("GpuEccCorrectedStorm", "warning", corrected_errors, 101, 100),
     ("GpuRowRemapFailed", "critical", gauge(health.ROW_REMAP_FAILED, *GPU0), 1, 0),
     ("GpuRowRemapPending", "warning", gauge(health.ROW_REMAP_PENDING, *GPU0), 1, 0),
     ("GpuRowRemapPending", "warning", gauge(health.RETIRED_PAGES_PENDING, *GPU0), 1, 0),
@@ -150,11 +161,9 @@ FAULTS = [Fault(*row) for row in [
     ("CudaDebugSettingEnabled", "warning", gauge(allocators.DEBUG_SETTING, *PROGRAM, "X"), 1, 0),
     ("StageP95LatencyHigh", "critical", late("Stage", "p95"), (20, 0.11), (20, 0.09)),
     ("StageP99LatencyHigh", "critical", late("Stage", "p99"), (20, 0.021), (20, 0.019)),
-    ("StageP99LatencyHigh", "critical", late("Stage", "p99"), (2.6, 1), (2.4, 1)),
     ("PipelineP95LatencyHigh", "critical", late("Pipeline", "p95"), (20, 0.11), (20, 0.09)),
-    ("PipelineP99LatencyHigh", "critical", late("Pipeline", "p99"), (5, 0.06), (5, 0.04)),
+    ("PipelineP99LatencyHigh", "critical", late("Pipeline", "p99"), (20, 0.021), (20, 0.019)),
     ("StageErrorsHigh", "warning", failing, (20, 0.06), (20, 0.04)),
-    ("StageErrorsHigh", "warning", failing, (0.1, 1), (0.05, 1)),
     ("PipelineOverLimit", "warning", gauge(pipelines.PIPELINE_OVER_LIMIT, *PIPE, "stage"), 1000, 0),
     ("PipelineCannotReport", "warning", gauge(pipelines.PIPELINE_UNABLE_TO_REPORT, *PIPE), 1, 0),
     ("PipelineCannotReport", "warning", gauge(pipelines.SEGMENT_FOLDER_FULL), 1, 0),

@@ -19,7 +19,7 @@ def test_a_slow_report_holds_up_no_scrape_and_is_shared(tmp_path):
     scene.clock = 1e9  # ahead of the real one, so that the snapshot counts as fresh
     sampler = Sampler([], 1)
     sampler.snapshot = scene.play(8).snapshot
-    report, calls = scene.source.report, []
+    report, calls = scene.source.diagnosis.report, []
     begun, may_end = threading.Event(), threading.Event()
 
     def slow_report(snapshot):
@@ -28,7 +28,7 @@ def test_a_slow_report_holds_up_no_scrape_and_is_shared(tmp_path):
         assert may_end.wait(30)
         return report(snapshot)
 
-    scene.source.report = slow_report
+    scene.source.diagnosis.report = slow_report
     settings = Settings(pipeline_dir=tmp_path, state_dir=tmp_path)
 
     async def ask():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuvitals.catalog import gpu
+from gpuvitals.catalog import gpu, health
 from gpuvitals.diagnosis.report import Report
 from gpuvitals.doctor.decode import decode
 from rig.demo import confined, leftovers, processes_of
@@ -195,7 +195,7 @@ def replies(stack):
 
 
 def test_an_outage_that_passes_within_seconds_drains_no_node(doctor, replies):
-    scene = Scene().play(10)
+    scene = Scene().play(12)
     down, back = (asdict(scene.set(gpu.UP, GPU0, up).play(1).report) for up in (0, 1))
     assert down["findings"]
     assert doctor("--url", replies(json.dumps(down), json.dumps(back)))[0] == 0
@@ -206,6 +206,53 @@ def test_an_outage_is_given_until_a_slow_exporters_next_refresh(doctor, replies)
     down, back = (json.dumps(asdict(scene.set(gpu.UP, GPU0, up).play(60).report)) for up in (0, 1))
     # It asks twice a second, so the recovery comes after 7 s.
     assert doctor("--source=exporter", "--url", replies(*[down] * 14, back))[0] == 0
+
+
+def test_it_waits_for_an_exporter_that_has_only_just_started(doctor, replies):
+    scene = Scene()
+    early, settled = (json.dumps(asdict(scene.play(seconds).report)) for seconds in (5, 10))
+    assert doctor("--url", replies(early, early, settled))[0] == 0
+    code, out, _ = doctor("--source=exporter", "--timeout=3s", "--url", replies(early))
+    assert (code, "too early" in out.splitlines()[-1]) == (3, True)
+
+
+def test_ignoring_a_lost_gpus_fault_does_not_turn_its_check_green(doctor, replies):
+    scene = Scene().set(health.ECC_ERRORS, (*GPU0, "uncorrected"), 1).play(12).set(gpu.UP, GPU0, 0)
+    url = replies(json.dumps(asdict(scene.play(1).report)))
+    code, out, _ = doctor("--url", url, "--check=ecc", "--ignore=GpuEccUncorrected", "--timeout=4s")
+    assert (code, out.splitlines()[-1]) == (3, "COULD NOT CHECK: GPU 0 cannot be read.")
+
+
+@pytest.mark.parametrize("source", ["exporter", "local"])
+def test_its_own_limits_apply_whichever_reads_the_node(doctor, serve, standin, tmp_path, source):
+    (config := tmp_path / "alerts.yml").write_text(
+        "alerts: {GpuThermalMarginLow: {limits: {margin_celsius: 99}, severity: critical}}"
+    )
+    gpus = standin("h100x8", "gpus = 1")
+    exporter = serve(standin=gpus)
+    flags = f"--source={source}", "--url", exporter.url, "--alerts.config", config
+    code, out, _ = doctor(*flags, standin=gpus)
+    assert (code, out.splitlines()[-1]) == (2, "CRITICAL: GpuThermalMarginLow (GPU 0).")
+    assert "This does not judge: StageLatencyRegressed, GpuMemoryLeak" in " ".join(out.split())
+    assert exporter.json("/api/v1/diagnosis")["findings"] == []
+    assert exporter.get("/api/v1/diagnosis?alerts=e3g6IDF9").status == 400
+    exporter.stop()
+    tuned = serve("--alerts.config", config, standin=gpus)
+    assert (
+        wait_for(lambda: tuned.json("/api/v1/diagnosis")["findings"])[0]["severity"] == "critical"
+    )
+
+
+def test_an_older_exporter_is_understood_but_cannot_judge_by_our_limits(doctor, replies, tmp_path):
+    report = asdict(Scene().stage("a", 1).play(12).report)
+    del report["not_judged"]
+    for check in report["checks"]:
+        del check["complete"], check["too_early"]
+    (config := tmp_path / "alerts.yml").touch()
+    flags = "--source=exporter", "--url", replies(json.dumps(report))
+    assert doctor(*flags)[0] == 0
+    code, out, _ = doctor(*flags, "--alerts.config", config)
+    assert (code, "too old to judge by --alerts.config" in out) == (3, True)
 
 
 def test_another_service_at_the_url_is_no_verdict_on_the_node(doctor, replies):
@@ -253,7 +300,7 @@ def test_watch_shows_a_fault_as_it_comes_and_stops_cleanly(start_doctor, standin
 def test_watch_lets_go_of_the_gpus_once_the_exporter_is_back(
     start_doctor, replies, standin, workdir
 ):
-    url = replies("not yet", json.dumps(asdict(Scene().play(10).report)))
+    url = replies("not yet", json.dumps(asdict(Scene().play(12).report)))
     watching = start_doctor("--watch", "--json", "--url", url, standin=standin())
     watching.wait_for_log(f'(?s)"source": "local".*"source": "{url}"')
     wait_for(lambda: list(processes_of(workdir / "doctor")) == [watching.popen.pid])
@@ -264,3 +311,5 @@ def test_a_report_survives_json_and_a_newer_exporters_keys():
     report = scene.play(8).report
     assert report.findings
     assert decode(Report, json.loads(json.dumps(asdict(report) | {"new": 1}))) == report
+    newer = json.dumps(asdict(report)).replace('"state": "bottleneck"', '"state": "new"')
+    assert decode(Report, json.loads(newer)).pipelines[0].state == "unknown"

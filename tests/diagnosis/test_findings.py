@@ -57,12 +57,14 @@ def test_a_blip_of_slowdown_is_no_finding_even_in_a_short_window():
     assert scene.throttle("hw_thermal", 0).play(1).alerts == []
 
 
-def test_throttling_is_found_within_seconds_names_its_clock_and_ends_within_a_minute():
+def test_throttling_is_found_within_seconds_names_its_clock_and_ends_with_its_window():
     scene = Scene().throttle("hw_thermal", 0).throttle("hw_slowdown", 0).play(120)
     (finding,) = scene.throttle("hw_thermal", 1).throttle("hw_slowdown", 1).play(8).report.findings
     assert (finding.alert, finding.uuid) == ("GpuThermalThrottling", "GPU-a")
     assert "990 of 1980 MHz" in finding.summary
-    assert scene.throttle("hw_thermal", 0).throttle("hw_slowdown", 0).play(60).alerts == []
+    scene.play(120).throttle("hw_thermal", 0).throttle("hw_slowdown", 0)
+    assert scene.play(100).alerts == [("GpuThermalThrottling", "critical")]
+    assert scene.play(20).alerts == []
 
 
 def test_a_lost_gpu_names_the_fault_rather_than_its_follow_up():
@@ -75,7 +77,7 @@ def test_a_lost_gpu_names_the_fault_rather_than_its_follow_up():
 
 def test_the_reset_that_cures_a_gpu_also_ends_its_xid():
     scene = Scene().play(5).set(xid.XID_LAST_SEEN, (*GPU0, "48"), EPOCH + 5)
-    scene.set(health.ECC_ERRORS, (*GPU0, "uncorrected"), 1).play(120)
+    scene.set(health.ECC_ERRORS, (*GPU0, "uncorrected"), 1).play(125)
     assert [alert for alert, _ in scene.alerts] == ["GpuEccUncorrected", "GpuXidCritical"]
     assert scene.set(health.ECC_ERRORS, (*GPU0, "uncorrected"), 0).play(120).alerts == []
 
@@ -155,16 +157,16 @@ def test_a_driver_that_is_down_is_one_finding_and_blinds_the_hardware_checks():
     scene = Scene().set(gpu.UP, GPU0, 0).set(gpu.UP, GPU1, 0)
     scene.set(driver.NVML_UP, (), 0).set(driver.NVML_ERROR, ("driver_not_loaded",), 1).play(1)
     assert scene.alerts == [("GpuDriverUnavailable", "critical")]
-    assert [statuses(scene)[name] for name in ("heat", "ecc", "memory")] == [
-        *("unknown", "unknown", "ok")
-    ]
+    assert [statuses(scene)[name] for name in ("heat", "ecc", "memory")] == ["unknown"] * 3
 
 
 @pytest.mark.parametrize("reason", ["no_permission", "worker_failed"])
 def test_our_own_failure_to_read_the_driver_is_no_fault_of_the_node(reason):
     scene = Scene().set(gpu.UP, GPU0, 0).set(gpu.UP, GPU1, 0).set(driver.NVML_UP, (), 0)
-    assert scene.set(driver.NVML_ERROR, (reason,), 1).play(90).alerts == []
+    assert scene.set(driver.NVML_ERROR, (reason,), 1).play(55).alerts == []
     assert statuses(scene)["driver"] == "unknown"
+    # By now the rule fires. The finding is only a warning, which drains no node.
+    assert scene.play(10).alerts == [("GpuDriverUnavailable", "warning")]
 
 
 def test_a_slow_start_of_the_driver_is_no_fault_until_it_has_lasted_a_minute():

@@ -5,18 +5,20 @@ import gc
 import pytest
 from rich.console import Console
 
-from gpuvitals.catalog import pipelines
+from gpuvitals.catalog import gpu, host, pipelines
 from gpuvitals.diagnosis import Recording
+from gpuvitals.diagnosis.history import History, NotKept
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.histogram import Histogram, bucket_of
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.terminal.verdict import render_verdict
-from rig.scenes import PIPE, Scene
+from rig.scenes import GPU0, PIPE, Scene
 from rig.terminal import shown
 
 
 def live_snapshots():
     gc.collect()
-    return sum(type(each) is Snapshot for each in gc.get_objects())
+    return sum(issubclass(type(each), Snapshot) for each in gc.get_objects())
 
 
 def time_items(scene, stage, counts):
@@ -35,7 +37,29 @@ def test_the_history_is_bounded_at_any_interval(interval, seconds):
     before = live_snapshots()
     scene = Scene(interval).play(seconds)
     assert 45 <= scene.report.window_seconds <= 65
-    assert live_snapshots() - before < 120
+    # 75 or so for the last minute, and at most 23 for each of the eight windows of the alerts.
+    assert live_snapshots() - before < 75 + 8 * 23
+
+
+def test_a_metric_that_a_history_does_not_keep_raises():
+    scene, history = Scene().stage("a", 1), History([gpu.POWER], spacing=1, span=10)
+    for _ in range(3):
+        history.offer(scene.play(1).snapshot)
+    window = history.until(scene.play(1).snapshot)
+    assert len(window.values(gpu.POWER, GPU0)) == 4
+    for read in (window.mean, window.rate, window.gained, window.under):
+        with pytest.raises(NotKept, match="gpuvitals_stage_items_total"):
+            read(pipelines.STAGE_ITEMS, (*PIPE, "a"))
+    with pytest.raises(NotKept):
+        window.observed(pipelines.STAGE_DURATION, (*PIPE, "a"))
+
+
+def test_a_window_weighs_values_by_time_and_counts_through_a_reset():
+    metric = host.SWAPPED_IN
+    values = {0: 0, 50: 0, 51: 90, 52: 5, 53: 9}
+    window = Window([Snapshot(at, at, {metric: {(): value}}) for at, value in values.items()])
+    assert window.mean(metric) == pytest.approx(99.5 / 53)
+    assert (window.increase(metric), window.rate(metric)) == (99, 99 / 53)
 
 
 def test_tails_are_those_of_the_last_minute():
@@ -61,7 +85,8 @@ def test_a_recording_judges_the_work_and_not_the_idling_around_it(seconds):
     (verdict,) = recording.verdicts()
     assert (verdict.bottleneck, verdict.bound) == ("a", "cpu")
     assert verdict.stages[0].latency.count == 80
-    assert live_snapshots() - before < 200
+    del scene  # It has a history of its own.
+    assert live_snapshots() - before < 70
 
 
 def test_a_job_that_ends_between_two_snapshots_still_has_its_tails():

@@ -75,13 +75,14 @@ def test_a_chain_of_a_thousand_stages_has_its_verdict(serve, start_chain):
 def test_a_diagnosis_that_hangs_holds_up_no_refresh(serve, start_chain, workdir):
     code = f"""
 import os, time
-from gpuvitals.diagnosis import background, source
-background.OVERDUE_SECONDS = 2
-def hanging(*args, original=source.judge):
+from gpuvitals.diagnosis import node
+from gpuvitals.sources import diagnosis
+diagnosis.OVERDUE_SECONDS = 2
+def hanging(*args, original=node.judge):
     while os.path.exists("{workdir}/hang"):
         time.sleep(0.05)
     return original(*args)
-source.judge = hanging"""
+node.judge = hanging"""
     exporter = serve(program=patched(code))
     start_chain(exporter, 3)
 

@@ -5,12 +5,14 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import asdict
 
 import pytest
 from playwright.sync_api import expect
 
 from rig.demo import start_demo
 from rig.exporter import start_serve
+from rig.scenes import Scene
 from rig.standin import StandIn
 from rig.waiting import wait_for
 from tests.client.rig import App
@@ -112,6 +114,7 @@ def test_it_says_when_its_data_is_stale_and_recovers(visit, serve, standin):
     exporter = serve("--collect.interval=250ms", standin=standin("rtx4080"))
     page = visit(exporter)
     expect(page.locator("h1")).to_have_text("Nothing is wrong.")
+    expect(page.locator(".not-judged")).to_contain_text("GpuMemoryLeak")
     expect(page.locator("#stale")).to_be_hidden()
     os.kill(exporter.pid, signal.SIGSTOP)
     try:
@@ -120,6 +123,25 @@ def test_it_says_when_its_data_is_stale_and_recovers(visit, serve, standin):
         os.kill(exporter.pid, signal.SIGCONT)
     expect(page.locator("#pulse")).to_have_text("Live")
     expect(page.locator("#stale")).to_be_hidden()
+
+
+def test_an_early_look_and_a_stall_are_not_green(visit, node):
+    page, data = visit(node), node.json("/static/live.json")
+    scene = Scene().stage("decode", 0.2).stage("resize", 0.3).queue("decode", "resize", 85)
+
+    def show(seconds):
+        data["diagnosis"] = asdict(scene.play(seconds).report)
+
+    show(5)
+    page.route("**/live.json", lambda route: route.fulfill(json=data))
+    expect(page.locator("h1")).to_have_text("It is too early to say that all is well.")
+    scene.stage("resize", 0, items=0)
+    show(25)
+    expect(page.locator("h1")).to_contain_text("In photos, resize has finished nothing for")
+    expect(page.locator(".stage.bottleneck .flag")).to_have_text("Stalled")
+    expect(page.locator(".queue.full")).to_have_count(0)
+    data["queue_full_ratio"] = 0.8
+    expect(page.locator(".queue.full")).to_have_count(1)
 
 
 def test_it_says_when_the_gpus_are_simulated(visit, tmp_path):

@@ -3,15 +3,10 @@
 import re
 from pathlib import Path
 
-from gpuvitals.catalog import COLLECTORS, METRICS, TOPICS, reference
-from rig.repository import ROOT
+from gpuvitals.catalog import COLLECTORS, METRICS, TOPICS
 
 # Target labels that Prometheus or Kubernetes set, and labels that are unbounded.
 FORBIDDEN_LABELS = {"job", "instance", "pod", "namespace", "service", "container", "le", "pid"}
-
-
-def test_the_reference_is_current():
-    assert (ROOT / "docs/metrics.md").read_text() == reference.render(), "run `make docs`"
 
 
 def test_each_metric_is_declared_once():

@@ -8,6 +8,7 @@ import pytest
 
 from rig.exporter import Exporter, private_paths, start_serve
 from rig.repository import ROOT
+from tests.generate.test_command import contents
 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 
@@ -46,6 +47,8 @@ def test_an_installed_copy_serves_and_plays_the_demo(source, tmp_path, workdir, 
         exporter.scrape_until(lambda scrape: len(scrape.samples("gpu_power_watts")) == 8)
         assert "<html" in exporter.get("/").text
         assert exporter.get("/runbooks/GpuDown").text.startswith("# GpuDown")
+    run(*outside["program"], "generate", "written", cwd=tmp_path)
+    assert contents(tmp_path / "written") == contents(ROOT)
     lacking = subprocess.run([*outside["program"], "demo"], capture_output=True, text=True)
     assert lacking.returncode != 0
     assert "pip install pillow" in lacking.stderr

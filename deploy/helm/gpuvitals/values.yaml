@@ -75,11 +75,21 @@ serviceMonitor:
 prometheusRule:
   enabled: true
   labels: {}
-  # Where the alerts' links lead, as seen from the browser of whoever is on call.
-  # Empty keeps what alerts/links.rules.yml has.
+  # The same as `links` below, which wins.
   links:
     grafana: ""
     runbooks: ""
+
+# These four are the keys of --alerts.config: see docs/alerts.md. They reach the rules, the
+# dashboards and the exporter's own findings.
+job: gpuvitals
+# Where the alerts' links lead (grafana, runbooks), as seen from the browser of whoever is on call.
+links: {}
+# For every alert. The objects' own labels are podLabels and the like.
+labels: {}
+# GpuThermalMarginLow: {limits: {margin_celsius: 10}, for: 5m, severity: critical, labels: {team: dc}}
+# GpuStraggler: {enabled: false}
+alerts: {}
 
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:

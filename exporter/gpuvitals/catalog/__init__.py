@@ -15,7 +15,7 @@ from gpuvitals.catalog import (
 from gpuvitals.catalog.collectors import COLLECTORS
 from gpuvitals.catalog.metric import Metric
 
-__all__ = ["COLLECTORS", "METRICS", "TOPICS", "Metric"]
+__all__ = ["COLLECTORS", "METRICS", "NVML_COLLECTORS", "TOPICS", "Metric"]
 
 _MODULES = (gpu, health, xid, workloads, pipelines, allocators, diagnosis, host, driver, exporter)
 
@@ -26,3 +26,7 @@ TOPICS: dict[str, tuple[Metric, ...]] = {
     for module in _MODULES
 }
 METRICS: dict[str, Metric] = {metric.name: metric for topic in TOPICS.values() for metric in topic}
+NVML_COLLECTORS = frozenset(
+    metric.collector for metric in TOPICS["gpu"] + TOPICS["health"] if metric.collector
+)
+"""The collectors that fail whenever NVML is down."""

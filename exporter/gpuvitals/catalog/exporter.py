@@ -28,8 +28,6 @@ NVML_CALL_DURATION = _own.gauge(
     "nvml_call_duration_seconds",
     "Mean time of the last 32 NVML calls to the slowest GPU that is not down, with waits for a turn and less the longest.",
 )
-SLOW_CALL_SECONDS = 0.1
-"""Above this, the calls of one refresh no longer fit in the default interval."""
 CPU = _own.counter(
     "process_cpu_seconds_total", "Our own CPU time, by process: exporter, worker.", "process"
 )

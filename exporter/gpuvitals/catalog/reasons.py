@@ -8,6 +8,8 @@ NO_PERMISSION = "no_permission"
 RELEASED = "released"
 WORKER_FAILED = "worker_failed"
 NO_ACCESS = "unknown_error_recreate_container"
+OUR_OWN = (NO_PERMISSION, WORKER_FAILED)
+"""These keep us from reading, and say nothing of the driver: no node should be drained for them."""
 
 _ADVICE = {
     "library_not_found": "install the NVIDIA driver, or give the container the NVIDIA runtime",

@@ -1,4 +1,4 @@
-"""Prints docs/metrics.md. Run it with `make docs`."""
+"""The text of docs/metrics.md."""
 
 import importlib
 import math
@@ -9,7 +9,7 @@ from gpuvitals.catalog.metric import NON_NEGATIVE, PREFIX
 _INTRODUCTION = f"""\
 # Metrics
 
-<!-- Generated from exporter/gpuvitals/catalog by `make docs`. -->
+<!-- Generated from exporter/gpuvitals/catalog by `make generate`. -->
 
 Every name starts with `{PREFIX}`. Names and labels are API: later releases only add to them.
 
@@ -45,7 +45,3 @@ def render() -> str:
         lines += ["| Name | Type | Labels | Collector | Valid | Meaning |", "|---" * 6 + "|"]
         lines += map(_row, metrics)
     return "\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    print(render(), end="")

@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from gpuvitals.settings import SetupError
+
 _COULD_NOT_CHECK = 3
 
 
@@ -15,6 +17,8 @@ class HealthCheck(click.Command):
             return super().parse_args(ctx, args)
         except click.ClickException as error:
             raise _Failure(error.format_message()) from error
+        except SetupError as error:
+            raise _Failure(str(error)) from error
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

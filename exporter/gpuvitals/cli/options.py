@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from gpuvitals import folders
+from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.cli.values import PATH, Duration, ListenAddress
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -75,6 +76,25 @@ def interval() -> Callable[[_F], _F]:
         default="1s",
         help="Time between refreshes.",
     )
+
+
+def alerts() -> Callable[[_F], _F]:
+    return option(
+        "--alerts.config",
+        "alerts",
+        type=PATH,
+        metavar="FILE",
+        callback=_load_alerts,
+        help="Your own limits, waits, severities and labels for the alerts and their findings.",
+    )
+
+
+def _load_alerts(_: click.Context, __: click.Parameter, path: Path | None) -> AlertConfig | None:
+    if path is None:
+        return None
+    from gpuvitals import alert_config  # Most runs are spared the import of YAML.
+
+    return alert_config.load(path)
 
 
 def state_dir(default: Callable[[], Path] | None = None) -> Callable[[_F], _F]:

@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpuvitals.catalog import pipelines
+from gpuvitals.catalog.alerts.config import AlertConfig
+from gpuvitals.catalog.alerts.job import GPU_STARVED
 from gpuvitals.diagnosis.load import QueueLoad, StageLoad, measure_program
 from gpuvitals.diagnosis.window import Window
 
-SATURATED = 0.85
-"""The share of its workers' time from which a stage counts as saturated."""
+SATURATION = GPU_STARVED["saturation_ratio"]
+_BETWEEN_BLOCKS = 0.05
+"""A thread that never rests still spends up to this share of its time between timed blocks."""
 PREFETCH_WAIT = 0.2
 """A loop that waits this much for batches that busy workers prepare is limited by them."""
 GIL_TAKEN = 0.6
@@ -20,7 +23,7 @@ _MOST_READERS = 16
 
 class Bottleneck(NamedTuple):
     stage: StageLoad
-    """The stage that gets the blame."""
+    """The stage that the verdict names."""
     worker: StageLoad
     """The stage that does the work: the same, or the workers behind a loader."""
     turns: tuple[StageLoad, ...] = ()
@@ -28,11 +31,18 @@ class Bottleneck(NamedTuple):
     fills_gil: bool = False
 
 
-def find_bottleneck(window: Window, stages: Sequence[StageLoad]) -> Bottleneck | None:
+def nearly_saturated(config: AlertConfig) -> float:
+    """The share that is enough where there is other evidence: a backlog, a loop, or turns."""
+    return config[SATURATION] - _BETWEEN_BLOCKS
+
+
+def find_bottleneck(
+    window: Window, stages: Sequence[StageLoad], config: AlertConfig
+) -> Bottleneck | None:
     loop = [stage for stage in stages if stage.role in ("loader", "step")]
     work = [stage for stage in stages if stage.role == "work"]
-    elsewhere = max(_saturated(window, work), key=_guilt, default=None)
-    if sum(stage.saturation for stage in loop) < SATURATED:
+    elsewhere = max(_saturated(window, work, config), key=_bottleneck_rank, default=None)
+    if sum(stage.saturation for stage in loop) < nearly_saturated(config):
         return elsewhere
 
     loader, step = _busiest(loop, "loader"), _busiest(loop, "step")
@@ -53,36 +63,39 @@ def find_bottleneck(window: Window, stages: Sequence[StageLoad]) -> Bottleneck |
 
 
 def _inside_the_body(step: StageLoad, stages: Sequence[StageLoad]) -> StageLoad | None:
-    """A stage that takes most of a loop's body knows more than the body does."""
+    """A stage that takes most of a loop's body is a more precise answer than the body."""
     if step.devices:
         return None
     work = [stage for stage in stages if stage.role == "work" and not stage.inputs]
     if on_gpu := _busiest([s for s in work if s.devices and s.busy >= step.busy / 2]):
         return on_gpu
-    # With a loader's workers about, or a queue to fill, it may well run somewhere else.
+    # The stage may run outside the body: in a loader's workers, or to fill a queue.
     if any(stage.role == "fetch" for stage in stages):
         return None
     return _busiest([s for s in work if not s.outputs and 0.7 * step.busy < s.busy <= step.busy])
 
 
-def find_gil_hog(window: Window, stages: Sequence[StageLoad]) -> Bottleneck | None:
+def find_gil_holder(
+    window: Window, stages: Sequence[StageLoad], config: AlertConfig
+) -> Bottleneck | None:
     """The stage that runs the most, in a program whose GIL has no time to spare.
 
     No stage need look saturated then: threads also wait for the GIL between their timed blocks,
     and a stage that sleeps often is slowed far more than the one that holds it.
     """
-    hog = max(stages, key=lambda stage: stage.running)
-    program = measure_program(window, hog)
-    peers = [stage for stage in stages if stage.programs == hog.programs]
+    holder = max(stages, key=lambda stage: stage.running)
+    program = measure_program(window, holder)
+    peers = [stage for stage in stages if stage.programs == holder.programs]
     cpu = sum(stage.busy * stage.split.cpu for stage in peers if stage.split)
     # Well over a core for each process: most of the work releases the GIL.
     if program.gil_taken < GIL_TAKEN or cpu > 1.3 * program.processes:
         return None
-    threaded = (hog.workers or 0) > program.processes
-    working = max(1, program.processes - 1)  # one may only supervise
-    if sum(stage.running for stage in peers) < (0.7 if threaded else SATURATED) * working:
+    threaded = (holder.workers or 0) > program.processes
+    working = max(1, program.processes - 1)  # One process may only supervise the others.
+    enough = 0.7 if threaded else nearly_saturated(config)
+    if sum(stage.running for stage in peers) < enough * working:
         return None
-    return Bottleneck(hog, hog, fills_gil=True)
+    return Bottleneck(holder, holder, fills_gil=True)
 
 
 def _busiest(stages: Sequence[StageLoad], role: str | None = None) -> StageLoad | None:
@@ -90,24 +103,28 @@ def _busiest(stages: Sequence[StageLoad], role: str | None = None) -> StageLoad 
     return max(chosen, key=lambda stage: stage.saturation, default=None)
 
 
-def _saturated(window: Window, stages: Sequence[StageLoad]) -> Iterator[Bottleneck]:
+def _saturated(
+    window: Window, stages: Sequence[StageLoad], config: AlertConfig
+) -> Iterator[Bottleneck]:
+    saturated, nearly = config[SATURATION], nearly_saturated(config)
     for stage in stages:
-        # With no worker count, only a backlog that it never runs short of can tell.
-        backlog = None if stage.workers or stage.held_back else stage.backlog
-        if stage.saturation >= SATURATED or (
-            backlog and stage.busy >= SATURATED and backlog.get_blocked < 0.1
-        ):
+        backlog = None if stage.held_back else stage.backlog
+        if stage.workers:
+            if stage.saturation >= (nearly if backlog else saturated):
+                yield Bottleneck(stage, stage)
+        # With no worker count, the only evidence is a backlog and hardly any wait for input.
+        elif backlog and stage.busy >= nearly and backlog.get_blocked < 0.1:
             yield Bottleneck(stage, stage)
     for turns in _possible_turns(stages):
         total = sum(stage.saturation for stage in turns)
-        if SATURATED <= total <= 1.1 and _never_overlap(window, turns):
+        if nearly <= total <= 1.1 and _never_overlap(window, turns):
             slowest = max(turns, key=lambda stage: stage.saturation)
-            if slowest.saturation < SATURATED:
+            if slowest.saturation < saturated:
                 yield Bottleneck(slowest, slowest, turns)
 
 
-def _guilt(candidate: Bottleneck) -> tuple[bool, bool, float]:
-    """Work piles up in front of the true limit, and not behind it."""
+def _bottleneck_rank(candidate: Bottleneck) -> tuple[bool, bool, float]:
+    """The true bottleneck has a backlog before it, and room in the queue after it."""
     stages = candidate.turns or (candidate.stage,)
     return (
         not any(stage.held_back for stage in stages),
@@ -131,12 +148,12 @@ def _possible_turns(stages: Sequence[StageLoad]) -> Iterator[tuple[StageLoad, ..
             readers += [(stage, free) for stage in pool if stage.inputs]
     inputs = {stage.name: stage.inputs for stage in stages}
     for head, free in heapq.nlargest(_MOST_READERS, readers, key=lambda each: each[0].saturation):
-        upstream = _upstream(head, inputs)
+        upstream = upstream_of(head, inputs)
         if followers := [stage for stage in free if stage.name not in upstream]:
             yield (head, *followers)
 
 
-def _upstream(stage: StageLoad, inputs: Mapping[str, Sequence[QueueLoad]]) -> set[str]:
+def upstream_of(stage: StageLoad, inputs: Mapping[str, Sequence[QueueLoad]]) -> set[str]:
     """The names of the stages that feed it, through any number of queues."""
     names: set[str] = set()
     queues = stage.inputs

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.bottleneck import GIL_TAKEN, Bottleneck
 from gpuvitals.diagnosis.report import Bound, Split
@@ -15,7 +16,7 @@ GPU_BUSY = 0.8
 DELAYED = 0.25
 """The share of a stage's time, lost in a wait for a core or the GIL, that makes it contention."""
 LARGEST_STEP = 4
-"""No advice multiplies the workers by more: something else is likely to give way first."""
+"""No advice multiplies the workers by more: another limit would probably be reached first."""
 
 
 class Cause(NamedTuple):
@@ -33,6 +34,7 @@ class Case(NamedTuple):
     stages: Sequence[load.StageLoad]
     program: load.ProgramLoad
     split: Split | None
+    config: AlertConfig
 
     @property
     def stage(self) -> load.StageLoad:
@@ -61,10 +63,12 @@ class Case(NamedTuple):
         return max(math.floor(workers) + 1, math.floor(min(math.ceil(useful), most)))
 
 
-def find_cause(window: Window, bottleneck: Bottleneck, stages: Sequence[load.StageLoad]) -> Cause:
-    """The first explanation that fits. The order matters: a wait for a GPU spins, for one."""
+def find_cause(
+    window: Window, bottleneck: Bottleneck, stages: Sequence[load.StageLoad], config: AlertConfig
+) -> Cause:
+    """The first explanation that fits. The GPU is first: a wait for it looks like CPU work."""
     program = load.measure_program(window, bottleneck.worker)
-    case = Case(window, bottleneck, stages, program, bottleneck.worker.split)
+    case = Case(window, bottleneck, stages, program, bottleneck.worker.split, config)
     for explain in (_gpu, _swap, _cpu_limit, _gil, _cores, _cpu, _io):
         if cause := explain(case):
             return cause
@@ -76,7 +80,7 @@ def find_cause(window: Window, bottleneck: Bottleneck, stages: Sequence[load.Sta
 
 
 def _gpu(case: Case) -> Cause | None:
-    gpus = load.measure_gpus(case.window, case.stage)
+    gpus = load.measure_gpus(case.window, case.stage, case.config)
     if not gpus:
         return None
     enough = GPU_BUSY * (case.stage.saturation or 1)
@@ -124,7 +128,7 @@ def _gpu(case: Case) -> Cause | None:
 
 def _swap(case: Case) -> Cause | None:
     # Reclaim and compressed swap run on the CPU, so a stage that swaps need not look asleep.
-    if not (swapped := load.swapping(case.window)):
+    if not (swapped := load.swapping(case.window, case.config)):
         return None
     return Cause(
         "memory",
@@ -191,7 +195,7 @@ def _cpu(case: Case) -> Cause | None:
         return None
     evidence = [
         f"{gpu.name} is only {percent(gpu.utilization)} busy, so the stage does not wait for it."
-        for gpu in load.measure_gpus(case.window, case.stage)
+        for gpu in load.measure_gpus(case.window, case.stage, case.config)
         if gpu.utilization is not None
     ]
     return Cause("cpu", "it is bound by the CPU", _cpu_advice(case), tuple(evidence))

@@ -6,37 +6,43 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpuvitals.catalog import gpu, host, pipelines
-from gpuvitals.diagnosis import thresholds
+from gpuvitals.catalog.alerts import throttling
+from gpuvitals.catalog.alerts.config import AlertConfig
+from gpuvitals.catalog.alerts.node import HOST_SWAPPING
+from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
+from gpuvitals.catalog.labels import (
+    DeviceLabels,
+    GpuLabels,
+    MigLabels,
+    PipelineLabels,
+    ProgramLabels,
+    QueueLabels,
+    StageLabels,
+)
 from gpuvitals.diagnosis.report import Split
 from gpuvitals.diagnosis.window import Window
-from gpuvitals.snapshot import Labels
+from gpuvitals.snapshot import Labels, Snapshot
 
-FAULTY_SLOWDOWNS = ("hw_thermal", "sw_thermal", "hw_power_brake", "hw_slowdown")
+FAULTY_SLOWDOWNS = {
+    "hw_thermal": throttling.GPU_THERMAL_THROTTLING,
+    "sw_thermal": throttling.GPU_THERMAL_THROTTLING,
+    "hw_power_brake": throttling.GPU_POWER_BRAKE,
+    "hw_slowdown": throttling.GPU_HARDWARE_SLOWDOWN,
+}
 SLOWDOWNS = (*FAULTY_SLOWDOWNS, "sw_power_cap")
 """The throttle reasons that cost a busy GPU speed, the gravest first."""
-
-METRICS = (
-    *(pipelines.PIPELINE_PROCESSES, pipelines.STAGE_INFO, pipelines.STAGE_GPU_INFO),
-    pipelines.PIPELINE_UNABLE_TO_REPORT,
-    *(pipelines.STAGE_ITEMS, pipelines.STAGE_WORKERS, pipelines.STAGE_IN_FLIGHT),
-    *(pipelines.STAGE_OLDEST_IN_FLIGHT, pipelines.STAGE_BUSY, pipelines.STAGE_CPU),
-    *(pipelines.STAGE_CORE_WAIT, pipelines.STAGE_OFF_CPU),
-    *(pipelines.QUEUE_INFO, pipelines.QUEUE_DEPTH, pipelines.QUEUE_CAPACITY),
-    *(pipelines.QUEUE_PUT_BLOCKED, pipelines.QUEUE_GET_BLOCKED),
-    *(pipelines.PROGRAM_PROCESSES, pipelines.PROGRAM_CORES, pipelines.PROGRAM_CPU),
-    *(pipelines.PROGRAM_CPU_THROTTLED, pipelines.PROGRAM_GIL_WAIT),
-    *(gpu.UP, gpu.UTILIZATION, gpu.THROTTLED_SECONDS, gpu.CLOCK, gpu.CLOCK_MAX),
-    *(gpu.MIG_INFO, gpu.MIG_GRAPHICS_ACTIVITY),
-    *(host.CPUS, host.CPU_BUSY, host.SWAPPED_IN),
-)
-"""All that a verdict reads."""
+_POWER_CAPPED_RATIO = 0.1
+"""Power capping has no alert, since it is normal. From this share of the time it is mentioned."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class QueueLoad:
     name: str
+    labels: QueueLabels
     producer: str
     consumer: str
+    watched: bool
+    """Other nodes may take from it too."""
     depth: float | None
     capacity: float | None
     full: bool
@@ -49,7 +55,7 @@ class QueueLoad:
 @dataclass(frozen=True, kw_only=True, slots=True, eq=False)
 class StageLoad:
     name: str
-    labels: Labels
+    labels: StageLabels
     role: str
     programs: tuple[str, ...]
     workers: float | None
@@ -59,8 +65,7 @@ class StageLoad:
     split: Split | None
     inputs: Sequence[QueueLoad]
     outputs: Sequence[QueueLoad]
-    devices: tuple[Labels, ...]
-    """The UUID and the MIG UUID of each GPU that it uses."""
+    devices: tuple[DeviceLabels, ...]
 
     @property
     def saturation(self) -> float:
@@ -104,30 +109,40 @@ class GpuLoad(NamedTuple):
         return [reason for reason in self.slowdowns if reason in FAULTY_SLOWDOWNS]
 
 
-def measure_stages(window: Window, pipeline: Labels) -> list[StageLoad]:
+def measure_stages(
+    window: Window, pipeline: PipelineLabels, config: AlertConfig
+) -> list[StageLoad]:
     inputs, outputs = defaultdict(list), defaultdict(list)
-    for queue in measure_queues(window, pipeline):
+    for queue in measure_queues(window, pipeline, config):
         inputs[queue.consumer].append(queue)
         outputs[queue.producer].append(queue)
-    names = dict.fromkeys(name for name, *_ in window.under(pipelines.STAGE_INFO, pipeline))
-    return [_measure_stage(window, (*pipeline, n), inputs[n], outputs[n]) for n in names]
+    info = pipelines.STAGE_INFO
+    stages = dict.fromkeys(info.pick(StageLabels, key) for key in window.under(info, pipeline))
+    return [
+        _measure_stage(window, each, inputs[each.stage], outputs[each.stage]) for each in stages
+    ]
 
 
-def measure_queues(window: Window, pipeline: Labels) -> list[QueueLoad]:
+def measure_queues(
+    window: Window, pipeline: PipelineLabels, config: AlertConfig
+) -> list[QueueLoad]:
     queues = {}
-    for name, producer, consumer, _ in window.under(pipelines.QUEUE_INFO, pipeline):
-        labels = (*pipeline, name)
+    info, full_ratio = pipelines.QUEUE_INFO, config[QUEUE_SATURATED["full_ratio"]]
+    for key in window.under(info, pipeline):
+        labels = info.pick(QueueLabels, key)
         depths = window.values(pipelines.QUEUE_DEPTH, labels)
         capacity = window.last(pipelines.QUEUE_CAPACITY, labels)
         put_blocked = window.rate(pipelines.QUEUE_PUT_BLOCKED, labels) or 0.0
         depth = sum(depths) / len(depths) if depths else None
-        queues[name] = QueueLoad(
-            name=name,
-            producer=producer,
-            consumer=consumer,
+        queues[labels] = QueueLoad(
+            name=labels.queue,
+            labels=labels,
+            producer=info.label("producer", key),
+            consumer=info.label("consumer", key),
+            watched=info.label("scope", key) == "watched",
             depth=depth,
             capacity=capacity,
-            full=put_blocked >= 0.25 or bool(depth and capacity and depth >= 0.8 * capacity),
+            full=put_blocked >= 0.25 or bool(depth and capacity and depth > full_ratio * capacity),
             growing=len(depths) > 2 and depths[0] < depths[len(depths) // 2] < depths[-1] - 1,
             put_blocked=put_blocked,
             get_blocked=window.rate(pipelines.QUEUE_GET_BLOCKED, labels) or 0.0,
@@ -136,33 +151,34 @@ def measure_queues(window: Window, pipeline: Labels) -> list[QueueLoad]:
 
 
 def _measure_stage(
-    window: Window, labels: Labels, inputs: Sequence[QueueLoad], outputs: Sequence[QueueLoad]
+    window: Window, labels: StageLabels, inputs: Sequence[QueueLoad], outputs: Sequence[QueueLoad]
 ) -> StageLoad:
-    infos = window.under(pipelines.STAGE_INFO, labels)
-    role = next((role for _, role in infos if role != "work"), "work")
-    # The median is blind to the moments in which workers start and end.
+    info, gpu_info = pipelines.STAGE_INFO, pipelines.STAGE_GPU_INFO
+    keys = window.under(info, labels)
+    role = next((role for key in keys if (role := info.label("role", key)) != "work"), "work")
+    # The median ignores the moments in which workers start and end.
     counts = sorted(filter(None, window.values(pipelines.STAGE_WORKERS, labels)))
     workers = counts[len(counts) // 2] if counts else None
 
     wall = window.rate(pipelines.STAGE_BUSY, labels) or 0.0
     blocked = sum(queue.put_blocked for queue in outputs)
-    if role != "loader":  # whose whole work is to wait
+    if role != "loader":  # A loader's time is all spent waiting for its input.
         blocked += sum(queue.get_blocked for queue in inputs)
     # If the two add up to more than there are workers, the wait was inside the timed block.
     busy = max(0.0, min(wall, workers - blocked)) if workers else wall
 
     return StageLoad(
-        name=labels[-1],
+        name=labels.stage,
         labels=labels,
         role=role,
-        programs=tuple(sorted({program for program, _ in infos})),
+        programs=tuple(sorted({info.label("program", key) for key in keys})),
         workers=workers,
         busy=busy,
         items=window.increase(pipelines.STAGE_ITEMS, labels) or 0.0,
         split=_split(window, labels),
         inputs=inputs,
         outputs=outputs,
-        devices=tuple(window.under(pipelines.STAGE_GPU_INFO, labels)),
+        devices=tuple(gpu_info.pick(DeviceLabels, key) for key in window.under(gpu_info, labels)),
     )
 
 
@@ -170,7 +186,7 @@ def _split(window: Window, stage: Labels) -> Split | None:
     counters = (pipelines.STAGE_CPU, pipelines.STAGE_CORE_WAIT, pipelines.STAGE_OFF_CPU)
     parts = [window.increase(counter, stage) or 0.0 for counter in counters]
     total = sum(parts)
-    # Blocks that await have no split, and the few that did not await cannot speak for them.
+    # Blocks that await have no split, and a few that did not await are no fair sample.
     if not total or total < 0.25 * (window.increase(pipelines.STAGE_BUSY, stage) or 0.0):
         return None
     return Split(*(part / total for part in parts))
@@ -178,7 +194,7 @@ def _split(window: Window, stage: Labels) -> Split | None:
 
 def measure_program(window: Window, stage: StageLoad) -> ProgramLoad:
     """The program that runs the stage; of several, the one that uses the most CPU."""
-    keys = [(stage.labels[0], program) for program in stage.programs]
+    keys = [ProgramLabels(stage.labels.owner, program) for program in stage.programs]
     key = max(keys, key=lambda key: window.rate(pipelines.PROGRAM_CPU, key) or 0.0)
     return ProgramLoad(
         processes=max([1.0, *window.values(pipelines.PROGRAM_PROCESSES, key)]),
@@ -189,37 +205,42 @@ def measure_program(window: Window, stage: StageLoad) -> ProgramLoad:
     )
 
 
-def measure_gpus(window: Window, stage: StageLoad) -> list[GpuLoad]:
-    if not stage.devices:
-        return []
-    indexes = {uuid: index for index, uuid in window.now.family(gpu.UP) if uuid}
-    return [
-        _measure_gpu(window, (indexes[uuid], uuid), mig_uuid)
-        if uuid in indexes
-        else GpuLoad(uuid or mig_uuid, uuid, None, {}, "")
-        for uuid, mig_uuid in stage.devices
-    ]
+def measure_gpus(window: Window, stage: StageLoad, config: AlertConfig) -> list[GpuLoad]:
+    return [_measure_gpu(window, device, config) for device in stage.devices]
 
 
-def _measure_gpu(window: Window, labels: Labels, mig_uuid: str) -> GpuLoad:
-    name = f"GPU {labels[0]}"
-    utilization = window.mean(gpu.UTILIZATION, labels)
-    for instance, _, _, uuid in window.under(gpu.MIG_INFO, labels):
-        if uuid == mig_uuid:
-            name += f" (MIG instance {instance})"
-            utilization = window.mean(gpu.MIG_GRAPHICS_ACTIVITY, (*labels, instance))
-    return GpuLoad(
-        name, labels[1], utilization, throttled_shares(window, labels), sm_clock(window, labels)
-    )
+def _measure_gpu(window: Window, device: DeviceLabels, config: AlertConfig) -> GpuLoad:
+    card = find_gpu(window.now, device.uuid)
+    if card is None:
+        return GpuLoad(device.uuid or device.mig_uuid, device.uuid, None, {}, "")
+    name, utilization = f"GPU {card.gpu}", window.mean(gpu.UTILIZATION, card)
+    if instance := find_mig_instance(window.now, device):
+        name += f" (MIG instance {instance.gpu_instance})"
+        utilization = window.mean(gpu.MIG_GRAPHICS_ACTIVITY, instance)
+    slowdowns = _throttled_shares(window, card, config)
+    return GpuLoad(name, card.uuid, utilization, slowdowns, sm_clock(window, card))
 
 
-def throttled_shares(window: Window, labels: Labels) -> dict[str, float]:
-    rates = {reason: window.rate(gpu.THROTTLED_SECONDS, (*labels, reason)) for reason in SLOWDOWNS}
-    return {
-        reason: min(rate, 1.0)
-        for reason, rate in rates.items()
-        if rate and rate > thresholds.THROTTLED_SHARE
-    }
+def find_gpu(now: Snapshot, uuid: str) -> GpuLabels | None:
+    cards = map(GpuLabels._make, now.family(gpu.UP))
+    return next((card for card in cards if uuid and card.uuid == uuid), None)
+
+
+def find_mig_instance(now: Snapshot, device: DeviceLabels) -> MigLabels | None:
+    info = gpu.MIG_INFO
+    keys = (key for key in now.family(info) if info.pick(DeviceLabels, key) == device)
+    return next((info.pick(MigLabels, key) for key in keys), None) if device.mig_uuid else None
+
+
+def _throttled_shares(window: Window, card: GpuLabels, config: AlertConfig) -> dict[str, float]:
+    shares = {}
+    for reason in SLOWDOWNS:
+        alert = FAULTY_SLOWDOWNS.get(reason)
+        limit = config[alert["throttled_ratio"]] if alert else _POWER_CAPPED_RATIO
+        share = min(window.rate(gpu.THROTTLED_SECONDS, (*card, reason)) or 0.0, 1.0)
+        if share > limit:
+            shares[reason] = share
+    return shares
 
 
 def sm_clock(window: Window, labels: Labels) -> str:
@@ -233,7 +254,7 @@ def idle_host_cores(window: Window) -> float | None:
     return None if cpus is None or busy is None else max(0.0, cpus - busy)
 
 
-def swapping(window: Window) -> float | None:
+def swapping(window: Window, config: AlertConfig) -> float | None:
     """Bytes a second that come back from swap, if that is enough to stall a program."""
     rate = window.rate(host.SWAPPED_IN)
-    return rate if rate and rate > thresholds.SWAP_BYTES_PER_SECOND else None
+    return rate if rate and rate > config[HOST_SWAPPING["bytes_per_second"]] else None

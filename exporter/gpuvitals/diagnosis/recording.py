@@ -1,10 +1,13 @@
 """Verdicts on a whole run, for commands that start a job and report at its end."""
 
 from gpuvitals.catalog import pipelines
-from gpuvitals.diagnosis import load, views
+from gpuvitals.catalog.alerts.config import DEFAULTS
+from gpuvitals.catalog.labels import PipelineLabels
+from gpuvitals.diagnosis import views
+from gpuvitals.diagnosis.history import ALL_BUT_HISTOGRAMS, excerpt
 from gpuvitals.diagnosis.report import Verdict
 from gpuvitals.diagnosis.verdict import judge
-from gpuvitals.diagnosis.window import Window, excerpt
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.snapshot import Labels, Snapshot
 
 _MOST_FRAMES = 64
@@ -26,7 +29,7 @@ class Recording:
         self._ends[1:] = [snapshot]
         if self._frames and snapshot.monotonic - self._frames[-1].monotonic < self._spacing:
             return
-        self._frames.append(excerpt(snapshot, load.METRICS))
+        self._frames.append(excerpt(snapshot, ALL_BUT_HISTOGRAMS))
         if len(self._frames) > _MOST_FRAMES:
             del self._frames[1::2]
             self._spacing = (snapshot.monotonic - self._frames[0].monotonic) / len(self._frames)
@@ -39,15 +42,18 @@ class Recording:
         frames = [frame for frame in self._frames if frame.monotonic < whole.now.monotonic]
         run = Window([*frames, whole.now])
         verdicts = []
-        for pipeline in sorted(whole.now.family(pipelines.PIPELINE_PROCESSES)):
+        for pipeline in map(
+            PipelineLabels._make, sorted(whole.now.family(pipelines.PIPELINE_PROCESSES))
+        ):
             working = _working_part(run, pipeline)
-            verdicts.append(views.with_views(judge(working, pipeline), working, whole))
+            verdict = judge(working, pipeline, DEFAULTS)
+            verdicts.append(views.with_views(verdict, working, whole, DEFAULTS))
         return verdicts
 
 
 def _working_part(run: Window, pipeline: Labels) -> Window:
     """Without the start-up and the shutdown, which would make every stage look half idle."""
-    stages = [(*pipeline, *name) for name in run.under(pipelines.STAGE_BUSY, pipeline)]
+    stages = run.under(pipelines.STAGE_BUSY, pipeline)
     busy = [
         sum(frame.family(pipelines.STAGE_BUSY).get(stage, 0.0) for stage in stages)
         for frame in run.frames

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gpuvitals.catalog.alerts.model import Severity as Severity
+from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.words import pipeline_title
 
-State = Literal["bottleneck", "clear", "idle", "unknown"]
+State = Literal["bottleneck", "stalled", "clear", "idle", "unknown"]
 Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
-Severity = Literal["critical", "warning"]
 Status = Literal["critical", "warning", "ok", "skipped", "unknown"]
 
 
@@ -75,8 +76,8 @@ class Verdict:
     queues: tuple[QueueView, ...] = ()
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.owner, self.pipeline, self.variant
+    def key(self) -> PipelineLabels:
+        return PipelineLabels(self.owner, self.pipeline, self.variant)
 
     @property
     def title(self) -> str:
@@ -103,6 +104,16 @@ class Check:
     status: Status
     """`skipped` if it does not apply to this node; `unknown` if it does, and could not be made."""
     detail: str
+    complete: bool = True
+    """False if a part of it could not be made, whether or not the rest has findings."""
+    too_early: bool = False
+    """True if all that it lacks is a few more seconds of readings."""
+
+
+@dataclass(frozen=True, slots=True)
+class NotJudged:
+    alert: str
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -114,6 +125,8 @@ class Report:
     pipelines: tuple[Verdict, ...]
     findings: tuple[Finding, ...]
     checks: tuple[Check, ...]
+    not_judged: tuple[NotJudged, ...] = ()
+    """The alerts that may fire with no finding. An exporter from before this key gives none."""
 
 
 def worst(findings: Iterable[Finding]) -> Severity | None:

@@ -4,11 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuvitals.catalog import pipelines
-from gpuvitals.diagnosis import load, thresholds
-from gpuvitals.diagnosis.bottleneck import SATURATED, Bottleneck, find_bottleneck, find_gil_hog
+from gpuvitals.catalog.alerts.config import AlertConfig
+from gpuvitals.catalog.alerts.job import GPU_STARVED
+from gpuvitals.catalog.labels import PipelineLabels
+from gpuvitals.diagnosis import load
+from gpuvitals.diagnosis.bottleneck import (
+    Bottleneck,
+    find_bottleneck,
+    find_gil_holder,
+    nearly_saturated,
+)
 from gpuvitals.diagnosis.bound import find_cause
 from gpuvitals.diagnosis.load import StageLoad
 from gpuvitals.diagnosis.report import State, Verdict
+from gpuvitals.diagnosis.stalls import Stall
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import amount, count, duration, listing, percent
 from gpuvitals.snapshot import Labels
@@ -20,7 +29,7 @@ FEWEST_ITEMS = 3
 def window_for(pipeline: Labels, recent: Window, minute: Window) -> Window:
     """The last few seconds, so that a verdict follows a change; the minute, if items are rare."""
     recent = recent.since_first(pipelines.PIPELINE_PROCESSES, pipeline)
-    stages = [(*pipeline, *name) for name in recent.under(pipelines.STAGE_ITEMS, pipeline)]
+    stages = recent.under(pipelines.STAGE_ITEMS, pipeline)
     items = max((recent.increase(pipelines.STAGE_ITEMS, s) or 0 for s in stages), default=0)
     if items >= FEWEST_ITEMS or _oldest_item(recent, stages) >= recent.seconds:
         return recent
@@ -34,12 +43,14 @@ def _oldest_item(window: Window, stages: Sequence[Labels]) -> float:
     return max((ages.get(stage, 0.0) for stage in stages), default=0.0)
 
 
-def judge(window: Window, pipeline: Labels) -> Verdict:
+def judge(
+    window: Window, pipeline: PipelineLabels, config: AlertConfig, stall: Stall | None = None
+) -> Verdict:
     def verdict(state: State, summary: str, advice: str, *evidence: str) -> Verdict:
         return Verdict(
-            owner=pipeline[0],
-            pipeline=pipeline[1],
-            variant=pipeline[2],
+            owner=pipeline.owner,
+            pipeline=pipeline.pipeline,
+            variant=pipeline.variant,
             state=state,
             summary=summary,
             advice=advice,
@@ -68,14 +79,23 @@ def judge(window: Window, pipeline: Labels) -> Verdict:
         )
     if not any(window.values(pipelines.PIPELINE_PROCESSES, pipeline)[-2:]):
         return verdict("idle", "The job has ended.", "Nothing to do.")
-    stages = load.measure_stages(window, pipeline)
+    if stall:
+        stalled = verdict("stalled", f"{stall.stage.stage} {stall.description}.", stall.advice)
+        return replace(stalled, bottleneck=stall.stage.stage)
+    stages = load.measure_stages(window, pipeline, config)
     if not stages:
         return verdict(
             "unknown", "Too little evidence: it has no stages.", "Time its steps with stage.time()."
         )
     if not any(stage.busy or stage.items for stage in stages):
-        summary = f"Idle: no item in the last {amount(window.seconds)} s."
-        return verdict("idle", summary, "Nothing to do.", *_backlogs(stages))
+        lately = f"in the last {amount(window.seconds)} s"
+        for queue in (queue for stage in stages for queue in stage.inputs if queue.depth):
+            return verdict(
+                "unknown",
+                f"Items wait in {queue.name}, and {queue.consumer} has finished none {lately}.",
+                "That may be a pause, such as for validation or a checkpoint. See if it lasts.",
+            )
+        return verdict("idle", f"Idle: no item {lately}.", "Nothing to do.")
 
     items = max(stage.items for stage in stages)
     oldest = _oldest_item(window, [stage.labels for stage in stages])
@@ -86,12 +106,14 @@ def judge(window: Window, pipeline: Labels) -> Verdict:
             f"A verdict needs at least {FEWEST_ITEMS} items within a minute.",
         )
 
-    bottleneck = find_bottleneck(window, stages)
-    cause = bottleneck and find_cause(window, bottleneck, stages)
-    if (not cause or cause.bound in ("io", None)) and (hog := find_gil_hog(window, stages)):
-        bottleneck, cause = hog, find_cause(window, hog, stages)
+    bottleneck = find_bottleneck(window, stages, config)
+    cause = bottleneck and find_cause(window, bottleneck, stages, config)
+    if (not cause or cause.bound in ("io", None)) and (
+        holder := find_gil_holder(window, stages, config)
+    ):
+        bottleneck, cause = holder, find_cause(window, holder, stages, config)
     if not bottleneck or not cause:
-        return verdict(*_unsaturated(stages), *_backlogs(stages))
+        return verdict(*_unsaturated(stages, config), *_backlogs(stages))
 
     name = bottleneck.stage.name
     evidence = (*_evidence(window, bottleneck, stages), *cause.evidence)
@@ -105,7 +127,7 @@ def judge(window: Window, pipeline: Labels) -> Verdict:
             f"An item has been in progress for {duration(oldest)}, and none finishes. If that is "
             f"longer than usual, take a stack dump (py-spy dump). Otherwise: {advice}"
         )
-    if starved := {gpu.uuid: gpu for gpu in _starved_gpus(window, bottleneck, stages)}:
+    if starved := {gpu.uuid: gpu for gpu in _starved_gpus(window, bottleneck, stages, config)}:
         busiest = max(starved.values(), key=lambda gpu: gpu.utilization or 0)
         who = f"{busiest.name} is" if len(starved) == 1 else f"{len(starved)} GPUs are"
         advice += f" Meanwhile {who} starved, at {percent(busiest.utilization or 0)} busy."
@@ -117,9 +139,9 @@ def judge(window: Window, pipeline: Labels) -> Verdict:
     )
 
 
-def _unsaturated(stages: Sequence[StageLoad]) -> tuple[State, str, str]:
+def _unsaturated(stages: Sequence[StageLoad], config: AlertConfig) -> tuple[State, str, str]:
     for stage in stages:
-        if not stage.workers and stage.busy >= SATURATED:
+        if not stage.workers and stage.busy >= nearly_saturated(config):
             return (
                 "unknown",
                 f"Too little evidence: {stage.name} does not say how many workers it has.",
@@ -167,19 +189,19 @@ def _evidence(window: Window, bottleneck: Bottleneck, stages: Sequence[StageLoad
     if queue := stage.backlog:
         limit = f" of {amount(queue.capacity)}" if queue.capacity else ""
         state = "is full" if queue.full else "is growing"
-        depth = "" if queue.depth is None else f" ({amount(queue.depth)}{limit})"
+        depth = "" if queue.depth is None else f" ({amount(queue.depth)}{limit} on average)"
         yield f"The queue before it, {queue.name}, {state}{depth}."
     if held := [other.name for other in stages if other.held_back and other is not worker]:
         yield f"It holds back {listing(held)}."
 
 
 def _starved_gpus(
-    window: Window, bottleneck: Bottleneck, stages: Sequence[StageLoad]
+    window: Window, bottleneck: Bottleneck, stages: Sequence[StageLoad], config: AlertConfig
 ) -> Iterator[load.GpuLoad]:
     """Idle GPUs whose stage lacks input, rather than room for its output."""
     for stage in stages:
         if stage is bottleneck.stage or stage.held_back or stage.backlog:
             continue
-        for gpu in load.measure_gpus(window, stage):
-            if gpu.utilization is not None and gpu.utilization < thresholds.STARVED_UTILIZATION:
+        for gpu in load.measure_gpus(window, stage, config):
+            if gpu.utilization is not None and gpu.utilization < config[GPU_STARVED["busy_ratio"]]:
                 yield gpu

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuvitals.catalog import Metric, pipelines
+from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.report import Latency, QueueView, StageView, Verdict
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.histogram import Histogram
 from gpuvitals.snapshot import Labels
 
-HISTOGRAMS = (pipelines.PIPELINE_DURATION, pipelines.STAGE_DURATION)
-METRICS = (pipelines.STAGE_ERRORS, pipelines.STAGE_OBJECTIVE, pipelines.PIPELINE_OBJECTIVE)
 
-
-def with_views(verdict: Verdict, judged: Window, whole: Window) -> Verdict:
+def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertConfig) -> Verdict:
     """Loads come from the window that was judged; tails and errors need the whole one."""
     pipeline = verdict.key
     stages = tuple(
@@ -27,10 +25,10 @@ def with_views(verdict: Verdict, judged: Window, whole: Window) -> Verdict:
             items_per_second=judged.rate(pipelines.STAGE_ITEMS, stage.labels) or 0.0,
             errors=round(whole.gained(pipelines.STAGE_ERRORS, stage.labels)),
             latency=_latency(whole.observed(pipelines.STAGE_DURATION, stage.labels)),
-            objectives=_objectives(whole, pipelines.STAGE_OBJECTIVE, stage.labels),
-            gpus=tuple(mig_uuid or uuid for uuid, mig_uuid in stage.devices),
+            objectives=objectives(whole, pipelines.STAGE_OBJECTIVE, stage.labels),
+            gpus=tuple(device.mig_uuid or device.uuid for device in stage.devices),
         )
-        for stage in _in_flow_order(load.measure_stages(judged, pipeline))
+        for stage in _in_flow_order(load.measure_stages(judged, pipeline, config))
     )
     queues = tuple(
         QueueView(
@@ -40,12 +38,12 @@ def with_views(verdict: Verdict, judged: Window, whole: Window) -> Verdict:
             depth=_whole_number(judged.now.value(pipelines.QUEUE_DEPTH, *pipeline, queue.name)),
             capacity=_whole_number(queue.capacity),
         )
-        for queue in load.measure_queues(judged, pipeline)
+        for queue in load.measure_queues(judged, pipeline, config)
     )
     return replace(
         verdict,
         latency=_latency(whole.observed(pipelines.PIPELINE_DURATION, pipeline)),
-        objectives=_objectives(whole, pipelines.PIPELINE_OBJECTIVE, pipeline),
+        objectives=objectives(whole, pipelines.PIPELINE_OBJECTIVE, pipeline),
         stages=stages,
         queues=queues,
     )
@@ -56,7 +54,7 @@ def _in_flow_order(stages: Sequence[load.StageLoad]) -> list[load.StageLoad]:
     by_name = {stage.name: stage for stage in stages}
     ordered: list[load.StageLoad] = []
     for stage in sorted(stages, key=lambda stage: (stage.role == "step", stage.role == "loader")):
-        # With a stack of its own, since a chain may be longer than Python's allows.
+        # Not by recursion, since a chain may be longer than Python's recursion limit.
         path = [(stage, iter(stage.inputs))] if by_name.pop(stage.name, None) else []
         while path:
             queue = next(path[-1][1], None)
@@ -74,8 +72,11 @@ def _latency(observed: Histogram | None) -> Latency | None:
     return Latency(count, observed.sum / count, p50, p95, p99)
 
 
-def _objectives(window: Window, metric: Metric, labels: Labels) -> dict[str, float]:
-    found = {name: window.last(metric, (*labels, name)) for (name,) in window.under(metric, labels)}
+def objectives(window: Window, metric: Metric, labels: Labels) -> dict[str, float]:
+    found = {
+        metric.label("objective", key): window.last(metric, key)
+        for key in window.under(metric, labels)
+    }
     return {name: seconds for name, seconds in sorted(found.items()) if seconds is not None}
 
 

@@ -1,24 +1,12 @@
 """Rates and means over a run of snapshots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Self
 
-from gpuvitals.catalog import Metric
+from gpuvitals.catalog import Metric, exporter
 from gpuvitals.histogram import Histogram
 from gpuvitals.snapshot import Family, Labels, Snapshot
-from gpuvitals.sources.source import Draft
-
-
-def excerpt(
-    source: Snapshot | Draft, metrics: Iterable[Metric], histograms: Iterable[Metric] = ()
-) -> Snapshot:
-    """Only those families. They are shared, not copied, and all the rest can be freed."""
-    return Snapshot(
-        source.timestamp,
-        source.monotonic,
-        {metric: source.series[metric] for metric in metrics if metric in source.series},
-        {metric: source.histograms[metric] for metric in histograms if metric in source.histograms},
-    )
 
 
 class Window:
@@ -28,6 +16,8 @@ class Window:
         self.frames = frames
         self.now = frames[-1]
         self.seconds = self.now.monotonic - frames[0].monotonic
+        steps = [0.0, *(b.monotonic - a.monotonic for a, b in pairwise(frames)), 0.0]
+        self._weights = [(before + after) / 2 for before, after in pairwise(steps)]
         self._families: dict[Metric, list[Family]] = {}
         self._indexes: dict[tuple[Metric, int], dict[Labels, list[Labels]]] = {}
         self._parts: dict[int, Self] = {}
@@ -43,7 +33,7 @@ class Window:
         return self._from(max(0, sum(frame.monotonic <= start for frame in self.frames) - 1))
 
     def under(self, metric: Metric, prefix: Labels) -> list[Labels]:
-        """The other labels of each series that starts with `prefix`, in any of the snapshots."""
+        """The key of each series that starts with `prefix`, in any of the snapshots."""
         length = len(prefix)
         index = self._indexes.get((metric, length))
         if index is None:
@@ -53,15 +43,20 @@ class Window:
                     seen.update(dict.fromkeys(family))
             index = self._indexes[metric, length] = {}
             for labels in seen:
-                index.setdefault(labels[:length], []).append(labels[length:])
+                index.setdefault(labels[:length], []).append(labels)
         return index.get(prefix, [])
 
     def values(self, metric: Metric, labels: Labels) -> list[float]:
         return [family[labels] for family in self._over_time(metric) if labels in family]
 
     def mean(self, metric: Metric, labels: Labels = ()) -> float | None:
-        values = self.values(metric, labels)
-        return sum(values) / len(values) if values else None
+        """Frames are unevenly spaced, so each value counts for the time to which it is nearest."""
+        total = seconds = 0.0
+        for family, weight in zip(self._over_time(metric), self._weights, strict=True):
+            if labels in family:
+                total += family[labels] * weight
+                seconds += weight
+        return total / seconds if seconds else self.last(metric, labels)
 
     def last(self, metric: Metric, labels: Labels = ()) -> float | None:
         """The newest value, even if the series has gone since."""
@@ -71,23 +66,38 @@ class Window:
         return None
 
     def increase(self, metric: Metric, labels: Labels = ()) -> float | None:
-        growth = self._growth(metric, labels)
-        return growth[0] if growth else None
+        """What a counter gained. As in Prometheus, one that falls has started again from zero."""
+        values = self.values(metric, labels)
+        if len(values) < 2:
+            return None
+        if values == sorted(values):
+            return values[-1] - values[0]
+        return sum(new - old if new >= old else new for old, new in pairwise(values))
 
     def rate(self, metric: Metric, labels: Labels = ()) -> float | None:
-        growth = self._growth(metric, labels)
-        return growth[0] / growth[1] if growth else None
+        """Per second of the time from the series' first value to its last."""
+        gain = self.increase(metric, labels)
+        if not gain:
+            return gain
+        families = self._over_time(metric)
+        if labels in families[0] and labels in families[-1]:
+            return gain / self.seconds
+        times = [frame.monotonic for frame in self.frames if labels in frame.family(metric)]
+        return gain / (times[-1] - times[0])
 
     def gained(self, metric: Metric, labels: Labels) -> float:
         """Like `increase`, for an application's counter: one that appeared started from zero."""
-        families = self._over_time(metric)
-        earliest, latest = families[0].get(labels, 0.0), families[-1].get(labels, 0.0)
-        return latest - earliest if earliest <= latest else latest
+        first = self.frames[0]
+        gain = self.increase(metric, labels) or 0.0
+        unread = first.value(exporter.COLLECTOR_SUCCESS, metric.collector or "") == 0
+        if unread or labels in first.family(metric):
+            return gain
+        return gain + next(iter(self.values(metric, labels)), 0.0)
 
     def observed(self, metric: Metric, labels: Labels) -> Histogram | None:
         """What a histogram gained. One that appeared within the window counts from zero."""
-        latest = self.now.histograms.get(metric, {}).get(labels)
-        earliest = self.frames[0].histograms.get(metric, {}).get(labels)
+        latest = self.now.histogram(metric, labels)
+        earliest = self.frames[0].histogram(metric, labels)
         return latest if latest is None or earliest is None else latest.since(earliest)
 
     def _over_time(self, metric: Metric) -> list[Family]:
@@ -101,16 +111,3 @@ class Window:
         if start and start not in self._parts:
             self._parts[start] = type(self)(self.frames[start:])
         return self._parts.get(start, self)
-
-    def _growth(self, metric: Metric, labels: Labels) -> tuple[float, float] | None:
-        """A counter's gain, and the time that took. A reset can only make the gain too small."""
-        families = self._over_time(metric)
-        latest = families[-1].get(labels)
-        if latest is None:
-            return None
-        for index, family in enumerate(families):
-            earlier = family.get(labels)
-            if earlier is not None and earlier <= latest:
-                seconds = self.now.monotonic - self.frames[index].monotonic
-                return (latest - earlier, seconds) if seconds > 0 else None
-        return None

@@ -28,6 +28,10 @@ def duration(seconds: float) -> str:
     return f"{amount(seconds / 60)} min" if seconds < 7200 else f"{amount(seconds / 3600)} h"
 
 
+def last(seconds: float) -> str:
+    return f"the last {duration(max(round(seconds), 1))}"
+
+
 def size(number_of_bytes: float) -> str:
     if number_of_bytes < 2**30:
         return f"{amount(number_of_bytes / 2**20)} MiB"

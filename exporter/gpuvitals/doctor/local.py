@@ -11,8 +11,8 @@ from typing import Any
 from gpuvitals import folders
 from gpuvitals.catalog import COLLECTORS, gpu
 from gpuvitals.diagnosis.findings.drivers import may_be_starting
+from gpuvitals.diagnosis.node import NodeDiagnosis
 from gpuvitals.diagnosis.report import Report
-from gpuvitals.diagnosis.source import DiagnosisSource
 from gpuvitals.doctor.outcome import NoAnswer
 from gpuvitals.settings import Settings
 from gpuvitals.sources.gpus import GpuSource
@@ -66,18 +66,18 @@ class OwnReadings:
     def _sample(self, stack: ExitStack) -> None:
         settings = self._settings
         gpus = stack.enter_context(closing(GpuSource(settings, read_only=True)))
-        diagnosis = DiagnosisSource(settings)
+        diagnosis = NodeDiagnosis(settings, warm_up=WATCH_SECONDS)
         sources: list[Source] = [
             gpus,
             stack.enter_context(closing(XidSource(settings))),
             stack.enter_context(closing(HostSource(settings))),
             stack.enter_context(closing(PipelineSource(settings, read_only=True))),
-            diagnosis,
         ]
         sampler = Sampler(sources, settings.interval)
         unsettled_at, answering = time.monotonic(), None
         while True:
             snapshot = sampler.refresh()
+            diagnosis.add(snapshot)
             self._report = diagnosis.report(snapshot)
             # A GPU that has only just stopped answering is watched for as long again.
             before, answering = answering, dict(snapshot.family(gpu.UP))
@@ -90,12 +90,12 @@ class OwnReadings:
 
 
 @contextmanager
-def own_readings(**paths: Any) -> Iterator[OwnReadings]:
+def own_readings(**options: Any) -> Iterator[OwnReadings]:
     # Sources save their state as they go, and that of an exporter is not ours to write.
     with tempfile.TemporaryDirectory(prefix="gpuvitals-", ignore_cleanup_errors=True) as folder:
         collectors = frozenset(COLLECTORS) - {"processes", "workloads"}
         settings = Settings(
-            state_dir=Path(folder), interval=_INTERVAL, collectors=collectors, **paths
+            state_dir=Path(folder), interval=_INTERVAL, collectors=collectors, **options
         )
         with closing(OwnReadings(settings)) as readings:
             yield readings

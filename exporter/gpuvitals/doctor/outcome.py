@@ -1,21 +1,23 @@
 """A report, narrowed to what was asked, and the exit status that follows."""
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
-from gpuvitals.diagnosis.report import Check, Finding, Report, Verdict, worst
+from gpuvitals.diagnosis.report import Check, Finding, NotJudged, Report, Verdict, worst
 from gpuvitals.diagnosis.words import listing
 
 Health = Literal["healthy", "warning", "critical", "unknown"]
 EXIT_CODES: dict[Health, int] = {"healthy": 0, "warning": 1, "critical": 2, "unknown": 3}
+RETRY_SECONDS = 0.5
 
 
 class NoAnswer(Exception):
     """No report could be had. The message is one line that says why."""
 
 
-class Witness(Protocol):
+class ReportSource(Protocol):
     name: str
     runbooks: str
     """Where the runbooks are: a URL or a folder."""
@@ -37,6 +39,7 @@ class Outcome:
     checks: tuple[Check, ...] = ()
     findings: tuple[Finding, ...] = ()
     pipelines: tuple[Verdict, ...] = ()
+    not_judged: tuple[NotJudged, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +47,22 @@ class Question:
     checks: Collection[str]
     ignored_alerts: Collection[str]
     fail_on: Literal["warning", "critical"]
+    patient: bool
+    """Whether to ask again for as long as it is too early to tell."""
 
-    def ask(self, witness: Witness, deadline: float) -> Outcome:
-        report = witness.look(deadline)
+    def ask(self, source: ReportSource, deadline: float) -> Outcome:
+        outcome = self._narrow(source.look(deadline), source)
+        while self.patient and _is_early(outcome) and time.monotonic() + RETRY_SECONDS < deadline:
+            time.sleep(RETRY_SECONDS)
+            try:
+                outcome = self._narrow(source.look(deadline), source)
+            except NoAnswer:
+                break
+        return outcome
+
+    def _narrow(self, report: Report, source: ReportSource) -> Outcome:
         findings = tuple(
-            replace(finding, runbook=f"{witness.runbooks}/{finding.alert}.md")
+            replace(finding, runbook=f"{source.runbooks}/{finding.alert}.md")
             for finding in report.findings
             if finding.check in self.checks and finding.alert not in self.ignored_alerts
         )
@@ -57,33 +71,46 @@ class Question:
             for check in report.checks
             if check.name in self.checks
         )
-        status, summary = self._conclude(checks, findings)
+        verdicts = report.pipelines if "pipelines" in self.checks else ()
+        status, summary = self._conclude(checks, findings, verdicts)
         return Outcome(
             status=status,
             summary=summary,
-            source=witness.name,
+            source=source.name,
             simulated=report.simulated,
             timestamp=report.timestamp,
             window_seconds=report.window_seconds,
             checks=checks,
             findings=findings,
-            pipelines=report.pipelines if "pipelines" in self.checks else (),
+            pipelines=verdicts,
+            not_judged=report.not_judged,
         )
 
     def _conclude(
-        self, checks: Collection[Check], found: Collection[Finding]
+        self, checks: Collection[Check], found: Collection[Finding], verdicts: Collection[Verdict]
     ) -> tuple[Health, str]:
         if (severity := worst(found)) and severity in ("critical", self.fail_on):
             return severity, _names(found)
-        if blind := next((check for check in checks if check.status == "unknown"), None):
-            return "unknown", blind.detail
-        return "healthy", f"Nothing critical; {_names(found)}" if found else "Nothing is wrong."
+        unsure = [check for check in checks if check.status == "unknown"]
+        if unsure:
+            return "unknown", min(unsure, key=lambda check: check.too_early).detail
+        if found:
+            return "healthy", f"Nothing critical; {_names(found)}"
+        if stalled := [f"{v.title} at {v.bottleneck}" for v in verdicts if v.state == "stalled"]:
+            return "healthy", f"No finding, but stalled or paused: {listing(stalled)}."
+        return "healthy", "Nothing is wrong."
+
+
+def _is_early(outcome: Outcome) -> bool:
+    unsure = [check for check in outcome.checks if check.status == "unknown"]
+    return outcome.status == "unknown" and all(check.too_early for check in unsure)
 
 
 def _without_ignored(check: Check, findings: Collection[Finding]) -> Check:
     if check.status not in ("critical", "warning"):
         return check
-    return replace(check, status=worst(f for f in findings if f.check == check.name) or "ok")
+    severity = worst(finding for finding in findings if finding.check == check.name)
+    return replace(check, status=severity or ("ok" if check.complete else "unknown"))
 
 
 def _names(findings: Collection[Finding]) -> str:

@@ -9,21 +9,25 @@ import time
 from concurrent.futures import Future
 from urllib.parse import unquote, urlsplit
 
+from gpuvitals.catalog.alerts.config import AlertConfig
+from gpuvitals.catalog.alerts.faults import GPU_DOWN, GPU_DRIVER_UNAVAILABLE
 from gpuvitals.diagnosis.findings.heat import BLIP_SECONDS
 from gpuvitals.diagnosis.report import Report
 from gpuvitals.doctor.decode import decode
-from gpuvitals.doctor.outcome import NoAnswer
+from gpuvitals.doctor.outcome import RETRY_SECONDS, NoAnswer
 
 PATIENCE_SECONDS = 5
 """A worker that has crashed is back within 5 s, and no node should be drained for that."""
-_OUTAGES = ("GpuDown", "GpuDriverUnavailable")
-_RETRY_SECONDS = 0.5
+_OUTAGES = (GPU_DOWN.name, GPU_DRIVER_UNAVAILABLE.name)
 _LARGEST_REPORT = 32 * 2**20
 
 
 class RunningExporter:
-    def __init__(self, url: str, *, patient: bool) -> None:
-        """Raises ValueError for a URL that cannot work. No message repeats its password."""
+    def __init__(self, url: str, alerts: AlertConfig | None, *, patient: bool) -> None:
+        """The exporter judges by `alerts`, or else by its own configuration.
+
+        Raises ValueError for a URL that cannot work. No message repeats its password.
+        """
         try:
             parts = self._parts = urlsplit(url if "://" in url else f"http://{url}")
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -37,6 +41,11 @@ class RunningExporter:
         # People paste the address that they know.
         self._prefix = parts.path.rstrip("/").removesuffix("/metrics")
         self._patient = patient
+        self._query = ""
+        if alerts:
+            from gpuvitals import alert_config
+
+            self._query = f"?alerts={alert_config.to_query(alerts)}"
         self.name = f"{parts.scheme}://{self._address}{self._prefix}"
         self.runbooks = f"{self.name}/runbooks"
 
@@ -45,14 +54,14 @@ class RunningExporter:
         # The recovery shows only at the exporter's next refresh.
         seconds = PATIENCE_SECONDS + report.interval_seconds if self._patient else 0
         patience = min(deadline, time.monotonic() + seconds)
-        while _may_pass(report) and time.monotonic() + _RETRY_SECONDS < patience:
-            time.sleep(_RETRY_SECONDS)
+        while _may_pass(report) and time.monotonic() + RETRY_SECONDS < patience:
+            time.sleep(RETRY_SECONDS)
             with contextlib.suppress(NoAnswer):
                 report = self._fetch_by(deadline)
         return report
 
     def _fetch_by(self, deadline: float) -> Report:
-        """On a thread, because a socket's timeout bounds neither a name lookup nor a trickle."""
+        """On a thread, because a socket's timeout bounds neither a name lookup nor a slow reply."""
         seconds = max(deadline - time.monotonic(), 0.01)
         reply: Future[Report] = Future()
 
@@ -84,11 +93,15 @@ class RunningExporter:
             secret = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
             headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"
         with contextlib.closing(kind(self._address, timeout=timeout)) as connection:
-            connection.request("GET", f"{self._prefix}/api/v1/diagnosis", headers=headers)
+            connection.request(
+                "GET", f"{self._prefix}/api/v1/diagnosis{self._query}", headers=headers
+            )
             response = connection.getresponse()
             if response.status != 200:
                 raise NoAnswer(f"{self.name} answers {_refusal(response)}.")
             report: Report = decode(Report, json.loads(response.read(_LARGEST_REPORT)))
+        if self._query and not report.not_judged:
+            raise NoAnswer(f"{self.name} is too old to judge by --alerts.config.")
         return report
 
 

@@ -55,6 +55,14 @@ def _details(outcome: Outcome) -> Iterator[RenderableType]:
         for next_step, findings in steps.items():
             yield from _findings(findings, next_step)
     yield ""
+    reasons: dict[str, list[str]] = {}
+    for each in outcome.not_judged:
+        reasons.setdefault(each.reason, []).append(each.alert)
+    if reasons:
+        yield Text("This does not judge:", "bold")
+        for reason, alerts in reasons.items():
+            yield Padding.indent(plain(f"{', '.join(alerts)}: {reason}", "dim"), 2)
+        yield ""
     for verdict in outcome.pipelines:
         yield render_verdict(verdict)
         yield ""

@@ -9,7 +9,13 @@ from gpuvitals.diagnosis.words import amount, duration, percent
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.terminal.text import plain
 
-STATE_STYLES = {"bottleneck": "bold yellow", "clear": "bold green", "idle": "dim", "unknown": "dim"}
+STATE_STYLES = {
+    "bottleneck": "bold yellow",
+    "stalled": "bold yellow",
+    "clear": "bold green",
+    "idle": "dim",
+    "unknown": "dim",
+}
 
 
 def render_verdict(verdict: Verdict) -> RenderableType:

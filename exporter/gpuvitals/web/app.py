@@ -4,19 +4,21 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
-from gpuvitals.diagnosis.source import DiagnosisSource
 from gpuvitals.settings import Settings
+from gpuvitals.sources.diagnosis import DiagnosisSource
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.sources.source import Source
 from gpuvitals.web import gpus, metrics, probes, runbooks, status
 
 
 def create(settings: Settings, sampler: Sampler, sources: Sequence[Source]) -> web.Application:
-    diagnosis = next((each for each in sources if isinstance(each, DiagnosisSource)), None)
+    diagnosis = next(
+        (each.diagnosis for each in sources if isinstance(each, DiagnosisSource)), None
+    )
     application = web.Application()
     application.add_routes(metrics.routes(settings, sampler))
     application.add_routes(probes.routes(sampler))
     application.add_routes(gpus.routes(sampler))
     application.add_routes(runbooks.routes())
-    application.add_routes(status.routes(sampler, diagnosis, settings.telemetry_path))
+    application.add_routes(status.routes(sampler, diagnosis, settings))
     return application

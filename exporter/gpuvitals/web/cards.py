@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuvitals.catalog import Metric, gpu
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.diagnosis.load import SLOWDOWNS
-from gpuvitals.diagnosis.source import GRAPHED
-from gpuvitals.snapshot import Labels, Snapshot
+from gpuvitals.diagnosis.node import GRAPHED
+from gpuvitals.snapshot import Snapshot
 
 _LIMITS = (gpu.MEMORY_TOTAL, gpu.POWER_LIMIT)
 _MOST_PROCESSES = 3
@@ -14,25 +15,27 @@ _MOST_PROCESSES = 3
 
 def describe(now: Snapshot, earlier: Sequence[Snapshot]) -> dict[str, Any]:
     frames = [*earlier, now]
-    devices = sorted(now.family(gpu.UP), key=lambda device: (len(device[0]), device))
+    devices = sorted(
+        map(GpuLabels._make, now.family(gpu.UP)), key=lambda each: (len(each.gpu), each)
+    )
     return {
         "graph_ages": [round(now.monotonic - frame.monotonic, 2) for frame in frames],
         "gpus": [_card(frames, device) for device in devices],
     }
 
 
-def _card(frames: Sequence[Snapshot], device: Labels) -> dict[str, Any]:
+def _card(frames: Sequence[Snapshot], device: GpuLabels) -> dict[str, Any]:
     now = frames[-1]
     processes = sorted(
-        (process for process in now.processes if process.uuid == device[1]),
+        (process for process in now.processes if process.uuid == device.uuid),
         key=lambda process: -(process.memory_bytes or 0),
     )
     return {
-        "gpu": device[0],
-        "uuid": device[1],
+        "gpu": device.gpu,
+        "uuid": device.uuid,
         "up": bool(now.value(gpu.UP, *device)),
-        "name": _first_label(now, gpu.INFO, device),
-        "error": _first_label(now, gpu.ERROR, device),
+        "name": _label(now, gpu.INFO, "name", device),
+        "error": _label(now, gpu.ERROR, "reason", device),
         "age_seconds": now.timestamp - (now.value(gpu.LAST_REFRESH, *device) or now.timestamp),
         "throttled": [each for each in SLOWDOWNS if now.value(gpu.THROTTLED, *device, each)],
         "limits": {_short_name(metric): now.value(metric, *device) for metric in _LIMITS},
@@ -45,9 +48,9 @@ def _card(frames: Sequence[Snapshot], device: Labels) -> dict[str, Any]:
     }
 
 
-def _first_label(now: Snapshot, metric: Metric, device: Labels) -> str | None:
-    """The label that follows the GPU's own two."""
-    return next((labels[2] for labels in now.family(metric) if labels[:2] == device), None)
+def _label(now: Snapshot, metric: Metric, name: str, device: GpuLabels) -> str | None:
+    keys = (key for key in now.family(metric) if metric.pick(GpuLabels, key) == device)
+    return next((metric.label(name, key) for key in keys), None)
 
 
 def _short_name(metric: Metric) -> str:

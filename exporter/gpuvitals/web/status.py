@@ -6,14 +6,17 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
 from gpuvitals.catalog import exporter
-from gpuvitals.diagnosis.source import DiagnosisSource
+from gpuvitals.catalog.alerts import ALERTS
+from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
+from gpuvitals.diagnosis.node import NodeDiagnosis
+from gpuvitals.settings import Settings, SetupError
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.web import cards
@@ -35,7 +38,7 @@ _HEADERS = {
 
 
 def routes(
-    sampler: Sampler, diagnosis: DiagnosisSource | None, telemetry_path: str
+    sampler: Sampler, diagnosis: NodeDiagnosis | None, settings: Settings
 ) -> list[web.RouteDef]:
     files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
     # Requests that come together wait for one report, rather than take a thread each.
@@ -49,11 +52,13 @@ def routes(
 
     @lru_cache(maxsize=1)
     def page_data(snapshot: Snapshot) -> dict[str, Any]:
-        version, _, simulated = next(iter(snapshot.family(exporter.BUILD_INFO)))
+        ((build, _),) = snapshot.rows(exporter.BUILD_INFO)
         return {
-            "version": version,
-            "simulated": bool(simulated),
-            "metrics_path": telemetry_path,
+            "version": build["version"],
+            "simulated": bool(build["simulated"]),
+            "metrics_path": settings.telemetry_path,
+            "queue_full_ratio": settings.alerts[QUEUE_SATURATED["full_ratio"]],
+            "roles": {name: each.role for name, each in ALERTS.items() if each.role != "fault"},
             "interval_seconds": snapshot.value(exporter.REFRESH_INTERVAL),
             "diagnosis": json.loads(report(snapshot)),
             **cards.describe(snapshot, diagnosis.graphs.before(snapshot) if diagnosis else []),
@@ -69,10 +74,12 @@ def routes(
             text = await asyncio.wrap_future(thread.submit(render, await fresh_snapshot(sampler)))
         return web.json_response(text=text, headers=_HEADERS)
 
-    async def api(_: web.Request) -> web.Response:
+    async def api(request: web.Request) -> web.Response:
         if diagnosis is None:
             raise web.HTTPNotFound(text="The diagnosis collector is off.\n")
-        return await answer(report)
+        if "alerts" not in request.query:
+            return await answer(report)
+        return await answer(partial(_tuned_report, diagnosis, request.query["alerts"]))
 
     async def live(_: web.Request) -> web.Response:
         return await answer(page_text)
@@ -90,3 +97,14 @@ def routes(
         web.get("/static/live.json", live),  # the page's own: it may change with any release
         web.get("/static/{name}", static),
     ]
+
+
+def _tuned_report(diagnosis: NodeDiagnosis, query: str, snapshot: Snapshot) -> str:
+    """For `gpuvitals doctor --alerts.config`, which brings its own limits."""
+    from gpuvitals import alert_config  # Most exporters are spared the import of YAML.
+
+    try:
+        config = alert_config.from_query(query)
+    except SetupError as error:
+        raise web.HTTPBadRequest(text=f"The alerts configuration is wrong: {error}\n") from error
+    return json.dumps(asdict(diagnosis.report(snapshot, config)))

@@ -13,9 +13,9 @@ NEAR_MISSES = set()
 def case(minutes=25, short_of=""):
     def add(play):
         assert play.__name__ not in SITES
-        SITES[play.__name__] = site = Site(play.__name__, minutes)
+        SITES[play.__name__] = site = Site(play.__name__, minutes, short_of=set(short_of.split()))
         play(site)
-        NEAR_MISSES.update(short_of.split())
+        NEAR_MISSES.update(site.short_of)
 
     return add
 

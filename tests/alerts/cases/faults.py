@@ -73,7 +73,7 @@ def uncorrected_error_until_the_reset(site):
     gpu.xid(48, 5)
     says = {
         "description": "GPU 0 on node-1 has had 1 uncorrected ECC error(s) since its last reset."
-        " Drain and reset it; this alone is no ground for an RMA.",
+        " Drain and reset it. This alone is no ground for an RMA.",
         "xids": "Last Xid: 48 (Double-bit ECC error), 2m 0s ago",
     }
     gpu.fires("GpuEccUncorrected", 7, 15, says, kind="uncorrected")

@@ -34,7 +34,7 @@ def stuck_stage(site):
     pipeline.queue("resized", 0, get_blocked=HELD, producer="resize", consumer="compress")
     pipeline.stage("compress", STALL)
     says = (
-        "Stage resize of thumbnails on node-1 has finished no item for a quarter of an hour,"
+        "Stage resize of thumbnails on node-1 has stopped finishing items,"
         " while work waits. Take a stack dump (py-spy dump), then restart it."
     )
     resize.fires("PipelineStalled", 17, 23, says)
@@ -141,7 +141,8 @@ def full_queue_while_an_objective_is_missed(site):
     pipeline = site.node().pipeline()
     _misses_objective(pipeline)
     says = (
-        "Queue decoded of thumbnails is 91% full, and each item waits behind the rest. Speed up"
+        "Queue decoded of thumbnails was 91% full on average over five minutes, and each item waits"
+        " behind the rest. Speed up"
         " the stage after the last full queue, or shed load; a longer queue only adds latency."
     )
     pipeline.queue("decoded", 91, put_blocked=0.5).fires("QueueSaturated", 6, 20, says)
@@ -177,10 +178,19 @@ def failing_stage(site):
     stage = site.node().pipeline().stage("decode")
     stage.count("stage_errors_total", {0: 0.51, 15: 0})
     says = (
-        "Stage decode of thumbnails on node-1 raises on 5.1% of its items."
+        "Stage decode of thumbnails on node-1 raised on 5.1% of its items in the last five minutes."
         " The exceptions are in the program's log."
     )
     stage.fires("StageErrorsHigh", 11, 16, says)
+
+
+@case()
+def failing_job_that_has_ended(site):
+    pipeline = site.node().pipeline()
+    pipeline.set("pipeline_processes", {0: 1, 13: 0})
+    stage = pipeline.stage("decode", items={0: 10, 13: 0})
+    stage.count("stage_errors_total", {0: 5, 13: 0})
+    stage.fires("StageErrorsHigh", 11, 13)
 
 
 @case(short_of="StageErrorsHigh")
@@ -197,6 +207,14 @@ def failed_scrapes_neither_delay_nor_repeat_the_page_for_a_stall(site):
     stage.node.outage(11, 12)
     stage.node.outage(20, 21)
     stage.node.set("up", {0: 1, 11: 0, 12: 1, 20: 0, 21: 1})
+    stage.fires("PipelineStalled", 17, 32)
+
+
+@case(35)
+def failed_scrape_under_another_job_name_does_not_repeat_the_page_for_a_stall(site):
+    stage = site.node(job="gpu-nodes").pipeline().stage("resize")
+    stage.stuck(2, 32)
+    stage.node.outage(20, 21)
     stage.fires("PipelineStalled", 17, 32)
 
 

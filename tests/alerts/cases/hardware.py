@@ -4,6 +4,7 @@ from tests.alerts.cases import case
 
 THROTTLED = "gpu_throttled_seconds_total"
 CLOCK = "Its SM clock is 990 MHz of 1980 MHz."
+SHARE = "11% of the last two minutes"
 COOL_IT = "Check the airflow and the fans, or lower its power limit."
 
 
@@ -30,23 +31,21 @@ def _pcie(gpu, width=16, generation=5):
 @case()
 def hardware_thermal_slowdown(site):
     gpu = _throttled(site, "hw_thermal", "hw_slowdown")
-    says = f"GPU 0 on node-1 is throttled (hw_thermal) 11% of the time. {CLOCK} {COOL_IT}"
+    says = f"GPU 0 on node-1 was throttled (hw_thermal) {SHARE}. {CLOCK} {COOL_IT}"
     gpu.fires("GpuThermalThrottling", 7, 21, says, reason="hw_thermal", severity="critical")
 
 
 @case()
 def software_thermal_slowdown(site):
     gpu = _throttled(site, "sw_thermal")
-    says = f"GPU 0 on node-1 is throttled (sw_thermal) 11% of the time. {CLOCK} {COOL_IT}"
+    says = f"GPU 0 on node-1 was throttled (sw_thermal) {SHARE}. {CLOCK} {COOL_IT}"
     gpu.fires("GpuThermalThrottling", 14, 21, says, reason="sw_thermal", severity="warning")
 
 
 @case()
 def power_brake(site):
     gpu = _throttled(site, "hw_power_brake", "hw_slowdown")
-    says = (
-        f"GPU 0 on node-1 is braked 11% of the time. {CLOCK} Check the power supplies and cables."
-    )
+    says = f"GPU 0 on node-1 was braked {SHARE}. {CLOCK} Check the power supplies and cables."
     gpu.fires("GpuPowerBrake", 7, 21, says, reason="hw_power_brake")
 
 
@@ -54,7 +53,7 @@ def power_brake(site):
 def hardware_slowdown_with_no_cause(site):
     gpu = _throttled(site, "hw_slowdown")
     says = (
-        f"GPU 0 on node-1 is in hardware slowdown 11% of the time. {CLOCK}"
+        f"GPU 0 on node-1 was in hardware slowdown {SHARE}. {CLOCK}"
         " Check its temperature, then its power supply."
     )
     gpu.fires("GpuHardwareSlowdown", 14, 21, says, reason="hw_slowdown")
@@ -105,7 +104,7 @@ def low_margin(site):
     gpu = site.node().gpu()
     gpu.set("gpu_thermal_margin_celsius", {0: 4.9, 15: 30})
     says = (
-        "GPU 0 on node-1 has 4.9 °C left before this model throttles."
+        "GPU 0 on node-1 had 4.9 °C left before this model throttles, on average over five minutes."
         " Check the airflow and the inlet temperature."
     )
     gpu.fires("GpuThermalMarginLow", 10, 15, says)

@@ -47,8 +47,8 @@ def collective_deadlock(site):
     gpu.set("gpu_workload_info", 1, **SLURM_JOB)
     gpu.node.pipeline("train").stage("step", role="step", gpus=[gpu]).stuck(0, 19)
     says = {
-        "description": "GPU 0 on node-1 is fully used at 39% of its power limit, with no memory"
-        " traffic and no progress, as in a collective deadlock."
+        "description": "GPU 0 on node-1 has been fully used for five minutes at 39% of its power"
+        " limit, with no memory traffic and no progress, as in a collective deadlock."
         " Dump every rank's stack, then restart the job.",
         "workloads": "Used by Slurm job 41 of ada",
     }
@@ -73,8 +73,8 @@ def light_work_that_is_no_hang(site):
 def gpu_behind_a_saturated_stage(site):
     pipeline, gpu = _fed_by_a_queue(site)
     says = (
-        "A GPU of thumbnails on node-1 is busy only 29% of the time, waiting for decode."
-        " Give that stage more workers, or less to do."
+        "A GPU of thumbnails on node-1 was busy only 29% of the last five minutes,"
+        " waiting for decode. Give that stage more workers, or less to do."
     )
     pipeline.fires("GpuStarved", 16, 21, says, uuid=gpu.uuid)
 

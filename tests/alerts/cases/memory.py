@@ -34,7 +34,8 @@ def _grows(site, allocated, reserved=None):
 @case()
 def fragmented_and_tight(site):
     says = (
-        "For train.py of ada on node-1, 21% of the free GPU memory cannot be had in one piece."
+        "For train.py of ada on node-1, 21% of the free GPU memory could not be had in one piece,"
+        " on average over five minutes."
         " With PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
     )
     gpu = site.node().gpu()

@@ -49,8 +49,8 @@ def hung_mig_instance_pages_once_and_names_its_own_pod(site):
     neighbour.pod("server")
     neighbour.step_of("serve")
     says = {
-        "description": "MIG instance 1 of GPU 0 on node-1 is fully used at 9.9% occupancy, with no"
-        " memory traffic and no progress, as in a collective deadlock."
+        "description": "MIG instance 1 of GPU 0 on node-1 has been fully used for five minutes at"
+        " 9.9% occupancy, with no memory traffic and no progress, as in a collective deadlock."
         " Dump every rank's stack, then restart the job.",
         "workloads": "Used by pod ml/trainer",
     }

@@ -35,6 +35,58 @@ def exporter_down(site):
     node.fires("GpuvitalsDown", 7, 15, says)
 
 
+@case(140)
+def exporter_under_another_job_name_stays_down_for_hours(site):
+    """The other target of that job is not ours, and neither is its outage."""
+    node, other = site.node(job="gpu-nodes"), site.node("printer", job="gpu-nodes")
+    other.outage(0, 141)
+    node.outage(5, 135)
+    node.fires("GpuvitalsDown", 7, 135)
+
+
+@case()
+def exporter_that_has_never_answered(site):
+    (node := site.node()).outage(0, 15)
+    node.fires("GpuvitalsDown", 2, 15)
+
+
+@case(35)
+def collector_that_keeps_failing(site):
+    node = site.node().gpu().node
+    node.set("collector_success", {0: 0, 24.5: 1}, collector="ecc")
+    says = (
+        "The ecc collector on node-1 failed 100% of the last five minutes, so the alerts that need"
+        " its readings may be silent. Look for the cause in the exporter's log, and in its failed"
+        " NVML calls."
+    )
+    node.fires("GpuvitalsCollectorFailing", 10, 27, says, collector="ecc")
+
+
+@case()
+def collectors_on_a_node_with_no_gpu(site):
+    _driver_fails(node := site.node(), "library_not_found", 0, 99)
+    for collector in "ecc", "thermal", "pipelines":
+        node.set("collector_success", 0, collector=collector)
+    node.fires("GpuvitalsCollectorFailing", 10, 26, collector="pipelines")
+
+
+@case(short_of="GpuvitalsCollectorFailing")
+def collector_that_fails_two_times_in_five_or_for_a_few_minutes(site):
+    node = site.node().gpu().node
+    node.set("collector_success", lambda minute: int(minute % 2.5 in (0, 1, 2)), collector="ecc")
+    node.set("collector_success", {0: 1, 5: 0, 12: 1}, collector="host")
+
+
+@case()
+def exporter_that_may_not_use_the_driver(site):
+    """Its finding comes as late as the alert, and drains no node."""
+    node = site.node()
+    node.set("host_expected_gpus", 8)
+    _driver_fails(node, "no_permission", 0, 15)
+    site.finding_may_be["GpuDriverUnavailable"] = ["warning"]
+    node.fires("GpuDriverUnavailable", 1, 15)
+
+
 @case(short_of="GpuvitalsDown")
 def exporter_restart_that_resets_every_counter(site):
     _busy_node(site).node.outage(8, 10, restart=True)
@@ -62,6 +114,7 @@ def driver_that_stops_answering(site):
     gpu = site.node().gpu()
     _driver_fails(gpu.node, "driver_not_loaded", 5, 15)
     gpu.node.set("host_nouveau_loaded", 1)
+    site.finding_may_be["GpuDown"] = [None]
     gpu.set("gpu_up", {0: 1, 5: 0, 15: 1})
     gpu.xid(43, 4)
     says = {
@@ -87,8 +140,9 @@ def slow_driver(site):
     node = site.node().gpu().node
     node.set("nvml_call_duration_seconds", {0: 0.25, 20: None})
     says = (
-        "A driver call on node-1 takes 250ms, so its GPU readings are late."
-        " Look for other programs that poll the driver."
+        "A driver call on node-1 took 250ms on average over two minutes, so its GPU readings are"
+        " late. Look for other programs that poll the driver, and check that persistence mode"
+        " is on."
     )
     node.fires("GpuDriverSlow", 10, 22, says)
 
@@ -105,6 +159,7 @@ def reboot_under_a_dead_driver_does_not_page_for_its_gpus(site):
     _driver_fails(gpu.node, "timeout", 5, 11)
     gpu.set("gpu_up", {0: 1, 5: 0, 11: 1})
     gpu.node.outage(10, 11)
+    site.finding_may_be["GpuDown"] = [None]
     gpu.node.fires("GpuDriverUnavailable", 6, 10)
     gpu.fires("GpuDown", 7, 10)
 
@@ -123,6 +178,7 @@ def dead_driver_where_the_bus_cannot_be_read(site):
     for each, reason in (node, "driver_not_loaded"), (without_gpu, "library_not_found"):
         each.set("host_expected_gpus", None)
         _driver_fails(each, reason, 0, 15)
+    site.finding_may_be["GpuDriverUnavailable"] = ["warning"]
     node.fires("GpuDriverUnavailable", 1, 15)
 
 
@@ -203,7 +259,7 @@ def swapping(site):
     node = site.node()
     node.count("host_swapped_in_bytes_total", {0: 0, 5: 1.1 * MIB, 22: 0})
     says = (
-        "node-1 reads 1.1MiB/s back from swap."
+        "node-1 read 1.1MiB/s back from swap, on average over five minutes."
         " Use fewer loader workers or shorter queues, or add memory."
     )
     node.fires("HostSwapping", 20, 23, says)

@@ -1,3 +1,4 @@
+{{- $tuning := include "gpuvitals.exporterTuning" . }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -13,7 +14,8 @@ spec:
   template:
     metadata:
       labels: {{- include "gpuvitals.labels" (list . .Values.podLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- /* The exporter reads its limits at the start, so a change of them must replace the pods. */}}
+      {{- with merge (dict) (.Values.podAnnotations | default dict) ($tuning | empty | ternary dict (dict "checksum/alerts" (sha256sum $tuning))) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -57,6 +59,9 @@ spec:
             {{- end }}
             {{- if .Values.web.existingSecret }}
             - --web.config.file=/etc/gpuvitals/web.yml
+            {{- end }}
+            {{- if $tuning }}
+            - --alerts.config=/etc/gpuvitals-alerts/alerts.yml
             {{- end }}
             {{- if not .Values.workloads.enabled }}
             - --no-collector.workloads
@@ -109,6 +114,9 @@ spec:
             {{- if .Values.web.existingSecret }}
             - {name: web, mountPath: /etc/gpuvitals, readOnly: true}
             {{- end }}
+            {{- if $tuning }}
+            - {name: alerts, mountPath: /etc/gpuvitals-alerts, readOnly: true}
+            {{- end }}
       volumes:
         - name: segments
           hostPath: {path: {{ quote .Values.hostPaths.segments }}, type: DirectoryOrCreate}
@@ -130,4 +138,8 @@ spec:
         {{- with .Values.web.existingSecret }}
         - name: web
           secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- if $tuning }}
+        - name: alerts
+          configMap: {name: {{ include "gpuvitals.name" . }}-alerts}
         {{- end }}

@@ -1,5 +1,8 @@
 {{- if .Values.dashboards.enabled }}
+{{- $places := .Files.Get "files/dashboards/limits.yml" | fromYaml }}
 {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+{{- $dashboard := $.Files.Get $path | mustFromJson }}
+{{- include "gpuvitals.fill" (list $ $dashboard (get $places (base $path))) }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -12,7 +15,7 @@ metadata:
   {{- end }}
 data:
   {{- /* Without its indentation, to fit the 256 KiB that `kubectl apply` keeps of an object. */}}
-  gpuvitals-{{ base $path }}: {{ $.Files.Get $path | mustFromJson | toRawJson | toJson }}
+  gpuvitals-{{ base $path }}: {{ toRawJson $dashboard | toJson }}
 {{- else }}
 {{- fail "files/dashboards is empty: install from a checkout, or from what `helm package` makes of one" }}
 {{- end }}

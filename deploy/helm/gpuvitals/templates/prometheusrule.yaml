@@ -1,20 +1,20 @@
 {{- if .Values.prometheusRule.enabled }}
+{{- $places := (.Files.Get "alert-limits.yml" | fromYaml).places }}
 {{- $groups := list }}
 {{- range $path, $_ := .Files.Glob "files/alerts/*.rules.yml" }}
-{{- $groups = concat $groups ($.Files.Get $path | fromYaml).groups }}
+{{- $file := $.Files.Get $path | fromYaml }}
+{{- include "gpuvitals.fill" (list $ $file (get $places (base $path))) }}
+{{- range $group := $file.groups }}
+{{- $rules := list }}
+{{- range $group.rules }}
+{{- $changes := get ($.Values.alerts | default dict) (.alert | default "") | default dict }}
+{{- include "gpuvitals.tuneRule" (list $ . $changes) }}
+{{- if dig "enabled" true $changes }}{{ $rules = append $rules . }}{{ end }}
 {{- end }}
-{{- if not $groups }}
+{{- if $rules }}{{ $groups = append $groups (set $group "rules" $rules) }}{{ end }}
+{{- end }}
+{{- else }}
 {{- fail "files/alerts has no rules: install from a checkout, or from what `helm package` makes of one" }}
-{{- end }}
-{{- range $groups }}
-{{- range .rules }}
-{{- if eq (.record | default "") "gpuvitals:links:info" }}
-{{- $labels := .labels }}
-{{- range $name, $url := $.Values.prometheusRule.links }}
-{{- if $url }}{{ $_ := set $labels $name (trimSuffix "/" $url) }}{{ end }}
-{{- end }}
-{{- end }}
-{{- end }}
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -15,7 +15,7 @@ spec:
       {{- toYaml . | nindent 6 }}
       {{- end }}
       relabelings:
-        - {action: replace, targetLabel: job, replacement: gpuvitals}
+        - {action: replace, targetLabel: job, replacement: {{ include "gpuvitals.job" . | replace "$" "$$" | quote }}}
         - {action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_node_name]}
         # A node's series must outlive the exporter's pod.
         - {action: labeldrop, regex: container|endpoint|namespace|pod|service}

@@ -56,6 +56,9 @@ class AlertConfig:
             labels={**rule.labels, **self.labels, **changes.labels},
         )
 
+    def wait_seconds(self, alert: Alert) -> float:
+        return self.tuned(alert, alert.rules[0]).wait_seconds
+
     def fill(self, text: str) -> str:
         """The text with a value for each placeholder. The Helm chart's `gpuvitals.fill` agrees."""
 

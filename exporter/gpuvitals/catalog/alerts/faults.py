@@ -112,7 +112,7 @@ GPU_ECC_UNCORRECTED = _faults.alert(
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has had {{ $value }} uncorrected ECC
             error(s) since its last reset.
         """,
-        next_step="Drain and reset it; this alone is no ground for an RMA.",
+        next_step="Drain and reset it. This alone is no ground for an RMA.",
     ),
     annotations={"xids": LAST_XIDS},
     dashboard=GPU_DASHBOARD,
@@ -181,7 +181,7 @@ GPU_XID_CRITICAL = _faults.alert(
               max by (job, instance, uuid) (
                 max_over_time(timestamp(ALERTS{
                   alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"
-                })[30m:30s])
+                })[<<age_seconds>>s:30s])
               )
               unless on (job, instance, uuid) ALERTS{
                 alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"

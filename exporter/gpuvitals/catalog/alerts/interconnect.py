@@ -83,7 +83,6 @@ GPU_NVLINK_DEGRADED = _links.alert(
             1,
             "The share of a GPU's links that must be up, if any was up in the window",
             "1h",
-            [health.NVLINK_STATE],
         ),
         Limit("crc_errors_per_second", 100, "CRC errors on one link", "4m", [health.NVLINK_ERRORS]),
     ],
@@ -131,7 +130,7 @@ GPU_PCIE_DEGRADED = _links.alert(
         expr="""
             rate(gpuvitals_gpu_pcie_replays_total[<<replays_per_second.window>>]) > <<replays_per_second>>
             or max without (kind) (
-              rate(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[<<fatal_errors.window>>]) > <<fatal_errors>>
+              increase(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[<<fatal_errors.window>>]) > <<fatal_errors>>
               and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
             )
         """,

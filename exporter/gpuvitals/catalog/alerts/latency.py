@@ -1,5 +1,7 @@
 """Tail latency."""
 
+import textwrap
+
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.model import Alert, Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import PIPELINE_DASHBOARD, VERDICT
@@ -19,8 +21,8 @@ _LATE = """
 _objectives = RuleGroup(
     "gpuvitals-objectives",
     "30s",
-    "A p95 objective allows 5% of items to be slower, a p99 objective 1%. These fire at "
-    "twice that, over five minutes (it goes on) and over an hour (it is no blip), given "
+    "A p95 objective allows 5% of items to be slower, a p99 objective 1%. By default "
+    "these fire at twice that, over five minutes (it goes on) and over an hour (it is no blip), given "
     "enough items to tell.",
 )
 
@@ -82,6 +84,17 @@ STAGE_LATE = {name: _objective_alert("stage", name, ratio) for name, ratio in _L
 PIPELINE_LATE = {
     name: _objective_alert("pipeline", name, ratio) for name, ratio in _LATE_RATIOS.items()
 }
+
+_objectives.record(
+    "pipeline:gpuvitals_pipeline_late:info",
+    "group without (stage, objective) (\n{}\n)".format(
+        "\n  or\n".join(
+            textwrap.indent(alert.rules[0].expr, "  ")
+            for alert in (*STAGE_LATE.values(), *PIPELINE_LATE.values())
+        )
+    ),
+    comment="Pipelines for which any condition above holds, even if its alert is turned off.",
+)
 
 
 _regressions = RuleGroup("gpuvitals-regressions", "2m")

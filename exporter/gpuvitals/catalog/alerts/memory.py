@@ -58,7 +58,7 @@ GPU_MEMORY_FRAGMENTED = _memory.alert(
             avg_over_time(gpuvitals_allocator_fragmentation_ratio[<<fragmented_ratio.window>>]) > <<fragmented_ratio>>
             and gpuvitals_allocator_fragmentation_ratio
             and (
-              rate(gpuvitals_allocator_retries_total[<<retries.window>>]) > <<retries>>
+              increase(gpuvitals_allocator_retries_total[<<retries.window>>]) > <<retries>>
               or (
                 gpuvitals_allocator_free_bytes * (1 - gpuvitals_allocator_fragmentation_ratio)
                 or 0 * gpuvitals_allocator_fragmentation_ratio
@@ -71,7 +71,8 @@ GPU_MEMORY_FRAGMENTED = _memory.alert(
         """,
         description="""
             For {{ $labels.program }} of {{ $labels.owner }} on {{ $labels.instance }},
-            {{ $value | humanizePercentage }} of the free GPU memory cannot be had in one piece.
+            {{ $value | humanizePercentage }} of the free GPU memory could not be had in one piece,
+            on average over five minutes.
         """,
         next_step="With PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
     ),

@@ -5,10 +5,12 @@ same as a percentage, and `<<name.window>>` for that limit's window. Elsewhere, 
 or a dashboard, a limit is `<<Alert.name>>`. `<<job>>` is the scrape job's name, in quotes.
 """
 
+import math
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from gpuvitals.catalog.metric import FRACTION, NON_NEGATIVE, Metric, Range
@@ -42,6 +44,13 @@ class Limit:
         return FRACTION if self.name.endswith("_ratio") else self.bounds
 
     @property
+    def takes(self) -> str:
+        """Its valid values, in words."""
+        low, high = self.valid
+        span = f"from {low:g} to {high:g}" if math.isfinite(high) else f"of {low:g} or more"
+        return f"a {'whole ' if self.whole else ''}number {span}"
+
+    @cached_property
     def seconds(self) -> float:
         return parse_duration(self.window)
 
@@ -66,6 +75,10 @@ class Rule:
     labels: Mapping[str, str] = field(default_factory=dict)
     """They tell it from the other rules of its alert."""
     comment: str = ""
+
+    @property
+    def wait_seconds(self) -> float:
+        return parse_duration(self.wait)
 
 
 class Dashboard(NamedTuple):

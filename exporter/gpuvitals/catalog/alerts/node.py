@@ -1,6 +1,6 @@
 """The exporter, the host and its driver's installation."""
 
-from gpuvitals.catalog import exporter, gpu, host
+from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter, gpu, host
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD
 
@@ -15,13 +15,59 @@ GPUVITALS_DOWN = _node.alert(
         wait="2m",
         when="The exporter cannot be scraped",
         comment="An exporter whose readings have frozen refuses the scrape, so this covers that "
-        "too.",
-        expr="up{job=<<job>>} == 0",
+        "too. Under another job name, a target is ours if it has served our metrics within the "
+        "hour, and stays so for as long as this alert lasts.",
+        expr="""
+            up{job=<<job>>} == 0
+            or up == 0 and on (cluster, job, instance) (
+              last_over_time(gpuvitals_build_info[1h])
+              or last_over_time(ALERTS{alertname="GpuvitalsDown"}[1h])
+            )
+        """,
         description="Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.",
         next_step="Check that the node is up, then read the exporter's log.",
     ),
     dashboard=EXPORTER_DASHBOARD,
     not_judged="Only Prometheus can tell whether its scrapes work.",
+)
+
+
+GPUVITALS_COLLECTOR_FAILING = _node.alert(
+    "GpuvitalsCollectorFailing",
+    "One of the exporter's collectors keeps failing.",
+    Rule(
+        severity="warning",
+        wait="10m",
+        when="A collector fails over <<failed_ratio%>> of the time",
+        comment="The collectors that read NVML all fail while it is down, which has its own alert, "
+        "and is normal on a node with no GPU.",
+        expr="""
+            1 - avg_over_time(gpuvitals_collector_success[<<failed_ratio.window>>]) > <<failed_ratio>>
+            and gpuvitals_collector_success
+            unless (
+              gpuvitals_collector_success{collector=~"NVML"}
+              and ignoring (collector) gpuvitals_nvml_up == 0
+            )
+        """.replace("NVML", "|".join(sorted(NVML_COLLECTORS))),
+        description="""
+            The {{ $labels.collector }} collector on {{ $labels.instance }} failed
+            {{ $value | humanizePercentage }} of the last five minutes, so the alerts that need its
+            readings may be silent.
+        """,
+        next_step="Look for the cause in the exporter's log, and in its failed NVML calls.",
+    ),
+    limits=[
+        Limit(
+            "failed_ratio",
+            0.5,
+            "The share of the time in which it fails",
+            "5m",
+            [exporter.COLLECTOR_SUCCESS, driver.NVML_UP],
+        )
+    ],
+    dashboard=EXPORTER_DASHBOARD,
+    check="driver",
+    role="gap",
 )
 
 
@@ -62,13 +108,15 @@ GPU_DRIVER_SLOW = _node.alert(
         comment="The limit is where the calls of one refresh no longer fit in the default "
         "interval.",
         expr="""
-            avg_over_time(gpuvitals_nvml_call_duration_seconds[<<call_seconds.window>>]) > <<call_seconds>> and gpuvitals_nvml_up == 1
+            avg_over_time(gpuvitals_nvml_call_duration_seconds[<<call_seconds.window>>]) > <<call_seconds>>
+            and gpuvitals_nvml_up == 1
         """,
         description="""
-            A driver call on {{ $labels.instance }} takes {{ $value | humanizeDuration }}, so its
-            GPU readings are late.
+            A driver call on {{ $labels.instance }} took {{ $value | humanizeDuration }} on average
+            over two minutes, so its GPU readings are late.
         """,
-        next_step="Look for other programs that poll the driver.",
+        next_step="Look for other programs that poll the driver, and check that persistence mode "
+        "is on.",
     ),
     limits=[
         Limit(
@@ -137,7 +185,10 @@ HOST_SWAPPING = _node.alert(
         expr="""
             rate(gpuvitals_host_swapped_in_bytes_total[<<bytes_per_second.window>>]) > <<bytes_per_second>>
         """,
-        description="{{ $labels.instance }} reads {{ $value | humanize1024 }}B/s back from swap.",
+        description="""
+            {{ $labels.instance }} read {{ $value | humanize1024 }}B/s back from swap, on average over
+            five minutes.
+        """,
         next_step="Use fewer loader workers or shorter queues, or add memory.",
     ),
     limits=[

@@ -134,14 +134,14 @@ PIPELINE_STALLED = _flow.alert(
                 and on (job, instance, uuid, gpu_instance) ALERTS{alertname="GpuJobHung"}
               )
             )
-            or (
+            or on (cluster, job, instance, owner, pipeline, variant, stage) (
               group without (alertname, alertstate, severity, simulated) (ALERTS{alertname="PipelineStalled"})
-              and on (cluster, job, instance) (up{job="gpuvitals"} == 0 and max_over_time(up{job="gpuvitals"}[90s]) == 1)
+              and on (cluster, job, instance) (up == 0 and max_over_time(up[90s]) == 1)
             )
         """,
         description="""
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} has
-            finished no item for a quarter of an hour, while work waits.
+            stopped finishing items, while work waits.
         """,
         next_step="Take a stack dump (py-spy dump), then restart it.",
     ),
@@ -195,19 +195,19 @@ QUEUE_SATURATED = _flow.alert(
             (
               queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > <<full_ratio>>
               unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
-              and on (cluster, job, instance, owner, pipeline, variant) ALERTS{alertname=~".+LatencyHigh"}
+              and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
             )
             or (
               max without (instance, node, pod) (
                 queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m
                 and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
               ) > <<full_ratio>>
-              and on (cluster, job, owner, pipeline, variant) ALERTS{alertname=~".+LatencyHigh"}
+              and on (cluster, job, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
             )
         """,
         description="""
-            Queue {{ $labels.queue }} of {{ $labels.pipeline }} is
-            {{ $value | humanizePercentage }} full, and each item waits behind the rest.
+            Queue {{ $labels.queue }} of {{ $labels.pipeline }} was {{ $value | humanizePercentage }}
+            full on average over five minutes, and each item waits behind the rest.
         """,
         next_step="Speed up the stage after the last full queue, or shed load; a longer queue "
         "only adds latency.",
@@ -235,12 +235,14 @@ STAGE_ERRORS_HIGH = _flow.alert(
         wait="10m",
         when="Over <<error_ratio%>> of a stage's items raise",
         expr="""
-            rate(gpuvitals_stage_errors_total[<<error_ratio.window>>]) / rate(gpuvitals_stage_items_total[<<error_ratio.window>>]) > <<error_ratio>>
+            rate(gpuvitals_stage_errors_total[<<error_ratio.window>>])
+              / rate(gpuvitals_stage_items_total[<<error_ratio.window>>]) > <<error_ratio>>
             and increase(gpuvitals_stage_errors_total[<<errors.window>>]) >= <<errors>>
+            unless ignoring (stage) gpuvitals_pipeline_processes == 0
         """,
         description="""
-            Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} raises on
-            {{ $value | humanizePercentage }} of its items.
+            Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }} raised on
+            {{ $value | humanizePercentage }} of its items in the last five minutes.
         """,
         next_step="The exceptions are in the program's log.",
     ),

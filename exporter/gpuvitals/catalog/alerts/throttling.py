@@ -15,8 +15,8 @@ _THROTTLED = Limit(
 
 def _throttled(how: str) -> str:
     return """
-        GPU {{ $labels.gpu }} on {{ $labels.instance }} is HOW
-        {{ $value | humanizePercentage }} of the time.
+        GPU {{ $labels.gpu }} on {{ $labels.instance }} was HOW
+        {{ $value | humanizePercentage }} of the last two minutes.
         {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
         $labels.job $labels.instance $labels.uuid | query }} Its SM clock is {{ .Value }} MHz
         {{- range printf "gpuvitals_gpu_clock_max_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -37,6 +37,7 @@ GPU_THERMAL_THROTTLING = _throttling.alert(
     Rule(
         severity="critical",
         wait="3m",
+        labels={"reason": "hw_thermal"},
         when="Hardware thermal slowdown, over <<throttled_ratio%>> of the time",
         expr="""
             gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > <<throttled_ratio>>
@@ -47,6 +48,7 @@ GPU_THERMAL_THROTTLING = _throttling.alert(
     Rule(
         severity="warning",
         wait="10m",
+        labels={"reason": "sw_thermal"},
         when="Software thermal slowdown, over <<throttled_ratio%>> of the time",
         expr="""
             gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > <<throttled_ratio>>
@@ -111,8 +113,8 @@ GPU_THERMAL_MARGIN_LOW = _throttling.alert(
             avg_over_time(gpuvitals_gpu_thermal_margin_celsius[<<margin_celsius.window>>]) < <<margin_celsius>>
         """,
         description="""
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} has {{ $value | printf "%.1f" }} °C left
-            before this model throttles.
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} had {{ $value | printf "%.1f" }} °C left
+            before this model throttles, on average over five minutes.
         """,
         next_step="Check the airflow and the inlet temperature.",
     ),

@@ -16,13 +16,14 @@ from rich.console import Console, Group
 from rich.live import Live
 
 from gpuvitals import logs
+from gpuvitals.catalog.alerts import ALERTS
+from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.cli import options
 from gpuvitals.cli.health_check import HealthCheck
 from gpuvitals.cli.options import option
 from gpuvitals.cli.values import Duration
 from gpuvitals.diagnosis.findings import CHECKS, HARDWARE
-from gpuvitals.diagnosis.findings.alerts import ALERTS
-from gpuvitals.doctor.outcome import EXIT_CODES, NoAnswer, Outcome, Question, Witness
+from gpuvitals.doctor.outcome import EXIT_CODES, NoAnswer, Outcome, Question, ReportSource
 from gpuvitals.doctor.remote import RunningExporter
 from gpuvitals.doctor.render import render_conclusion, render_details
 from gpuvitals.settings import DEFAULT_PORT
@@ -90,6 +91,7 @@ def _names(known: Collection[str]) -> Callable[[click.Context, click.Parameter, 
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, a line each time.")
 @click.option("--watch", is_flag=True, help="Look again every 2 s, until Ctrl-C.")
+@options.alerts()
 @options.pipeline_dir()
 @options.paths()
 def command(
@@ -101,17 +103,18 @@ def command(
     timeout: float,
     as_json: bool,
     watch: bool,
+    alerts: AlertConfig | None,
     **paths: Any,
 ) -> int:
     """Check this node's GPUs, driver, memory and pipelines.
 
     Exit status: 0 healthy, 1 warning, 2 critical, 3 could not check.
     """
-    question = Question((check or set(CHECKS)) - ignore, ignore, fail_on)
+    question = Question((check or set(CHECKS)) - ignore, ignore, fail_on, patient=not watch)
     if not question.checks:
         raise click.UsageError("--ignore leaves no check to make")
     try:
-        exporter = RunningExporter(url, patient=not watch)
+        exporter = RunningExporter(url, alerts, patient=not watch)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="'--url'") from error
     logs.configure("error", "logfmt")
@@ -121,7 +124,7 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with ExitStack() as stack:
-        local: Witness | None = None
+        local: ReportSource | None = None
 
         def look(spent: float = 0) -> Outcome:
             nonlocal local
@@ -145,7 +148,7 @@ def command(
                 if local is None:
                     from gpuvitals.doctor.local import own_readings
 
-                    local = stack.enter_context(own_readings(**paths))
+                    local = stack.enter_context(own_readings(alerts=alerts or DEFAULTS, **paths))
                 return question.ask(local, deadline)
             except NoAnswer as error:
                 return Outcome(status="unknown", summary=str(error))

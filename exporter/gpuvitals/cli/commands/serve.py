@@ -7,6 +7,7 @@ import click
 
 from gpuvitals import logs, service
 from gpuvitals.catalog import COLLECTORS
+from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.cli import options
 from gpuvitals.cli.options import option
 from gpuvitals.cli.values import PATH, Duration
@@ -19,6 +20,7 @@ _EDGE = Duration(upper_edge(ZERO_BUCKET), upper_edge(TOP_BUCKET) / 2)
 @click.command("serve")
 @options.web(f":{DEFAULT_PORT}")
 @options.interval()
+@options.alerts()
 @options.pipeline_dir()
 @option(
     "--pipeline.trust-owner",
@@ -77,6 +79,7 @@ def command(
     histogram_highest_edge: float,
     histogram_edges_per_doubling: int,
     collector_disable_defaults: bool,
+    alerts: AlertConfig | None,
     **flags: Any,
 ) -> None:
     """Serve GPU and pipeline metrics.
@@ -97,7 +100,9 @@ def command(
         if (not collector_disable_defaults if on is None else on)
     )
     logs.configure(log_level, log_format)
-    service.serve(Settings(collectors=collectors, classic_buckets=edges, **flags))
+    service.serve(
+        Settings(collectors=collectors, classic_buckets=edges, alerts=alerts or DEFAULTS, **flags)
+    )
 
 
 def _refuse_unknown_collector_variables() -> None:

@@ -1,116 +1,163 @@
 """What is wrong with the node, under the names of the alerts that would say so.
 
-An alert waits for some minutes before it fires. A finding does not, so it comes first.
+An alert waits for some minutes before it fires. Most findings do not, so they come first.
 """
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuvitals.catalog import allocators, driver, exporter, gpu, health, pipelines
-from gpuvitals.diagnosis.findings import device, drivers, flow, heat, links, memory
-from gpuvitals.diagnosis.findings.readings import Readings
-from gpuvitals.diagnosis.report import Check, Finding, Status, worst
-
-__all__ = ["CHECKS", "HARDWARE", "METRICS", "SLOW_METRICS", "Readings", "examine"]
-
-_ANY_AGE = (gpu.UP, gpu.BUSY, gpu.POWER, gpu.MEMORY_UTILIZATION, health.ECC_ERRORS)
-METRICS = (
-    *(*_ANY_AGE, gpu.THROTTLED_SECONDS, gpu.THERMAL_MARGIN, allocators.FRAGMENTATION),
-    *(health.NVLINK_ERRORS, health.PCIE_REPLAYS, health.PCIE_GENERATION),
-    *(pipelines.PIPELINE_ITEMS, pipelines.PIPELINE_OVER_OBJECTIVE, pipelines.STAGE_OVER_OBJECTIVE),
+from gpuvitals.catalog import driver, exporter
+from gpuvitals.catalog.alerts import ALERTS
+from gpuvitals.catalog.alerts.config import AlertConfig
+from gpuvitals.diagnosis.findings import (
+    device,
+    drivers,
+    flow,
+    heat,
+    jobs,
+    latency,
+    links,
+    memory,
+    reporting,
+    xids,
 )
-"""What the checks read from the last minute, beside what a verdict does."""
-SLOW_METRICS = (
-    *(*_ANY_AGE, health.RECOVERY_ACTION, health.NVLINK_STATE, health.PCIE_ERRORS),
-    *(allocators.OOMS, allocators.RETRIES),
+from gpuvitals.diagnosis.findings.context import Context, Doubt
+from gpuvitals.diagnosis.report import Check, Finding, NotJudged, worst
+from gpuvitals.diagnosis.words import duration, listing
+
+__all__ = ["CHECKS", "HARDWARE", "Context", "examine", "not_judged"]
+
+_FINDERS = (
+    device.find_absent,
+    device.find_ecc,
+    heat.find_throttled,
+    heat.find_hot,
+    xids.find_xids,
+    links.find_degraded,
+    drivers.find_broken,
+    drivers.find_debug_settings,
+    memory.find_short,
+    jobs.find_hung,
+    latency.find_late,
+    flow.find_failing,
+    flow.find_stalled,
+    jobs.find_starved,
+    reporting.find_gaps,
+    reporting.find_failing_collectors,
 )
-"""What they read from the last half hour: events that outlast their minute."""
 
 
-class Checklist(NamedTuple):
-    find: Callable[[Readings], Iterable[Finding]]
-    overview: Callable[[Readings], str | None]
+class CheckKind(NamedTuple):
+    """An alert's declaration says which check its findings belong to."""
+
+    overview: Callable[[Context], str | None]
     """What was seen, in a line; None if there was nothing to look at."""
     collectors: tuple[str, ...] = ()
-    needs_gpus: bool = True
+    needs_driver: bool = True
+    needs_every_gpu: bool = True
+    needs_rates: bool = True
     nothing: str = "These GPUs do not report it."
-    doubt: Callable[[Readings], str | None] = lambda _: None
-    """Why having found nothing proves nothing yet."""
-    hint: Callable[[Readings], str | None] = lambda _: None
+    doubts: tuple[Callable[[Context], Doubt | None], ...] = ()
+    hint: Callable[[Context], str | None] = lambda _: None
     """What to try when the check could not be made."""
 
 
 CHECKS = {
-    "gpus": Checklist(device.find_absent, device.describe_gpus),
-    "heat": Checklist(heat.find_hot, heat.describe_heat, ("thermal", "throttle"), doubt=heat.doubt),
-    "ecc": Checklist(device.find_ecc, device.describe_ecc, ("ecc",), nothing="No GPU has ECC on."),
-    "power": Checklist(heat.find_braked, heat.describe_power, ("throttle",), doubt=heat.doubt),
-    "xid": Checklist(device.find_xids, device.describe_xids, ("xid",)),
-    "links": Checklist(links.find_degraded, links.describe_links, ("pcie", "nvlink")),
-    "driver": Checklist(drivers.find_broken, drivers.describe_driver, hint=drivers.hint),
-    "memory": Checklist(memory.find_short, memory.describe_memory, needs_gpus=False),
-    "debug": Checklist(
-        drivers.find_debug_settings,
+    "gpus": CheckKind(device.describe_gpus, needs_every_gpu=False, needs_rates=False),
+    "heat": CheckKind(heat.describe_heat, ("thermal", "throttle"), doubts=(heat.doubt,)),
+    "ecc": CheckKind(device.describe_ecc, ("ecc",), nothing="No GPU has ECC on."),
+    "power": CheckKind(heat.describe_power, ("throttle",), doubts=(heat.doubt,)),
+    "xid": CheckKind(xids.describe_xids, ("xid",), needs_rates=False),
+    "links": CheckKind(links.describe_links, ("pcie", "nvlink")),
+    "driver": CheckKind(
+        drivers.describe_driver, needs_every_gpu=False, needs_rates=False, hint=drivers.hint
+    ),
+    "memory": CheckKind(memory.describe_memory, needs_driver=False),
+    "debug": CheckKind(
         drivers.describe_debug_settings,
         ("pipelines",),
-        needs_gpus=False,
+        needs_driver=False,
+        needs_every_gpu=False,
+        needs_rates=False,
         nothing="No program reports its CUDA settings.",
     ),
-    "pipelines": Checklist(
-        flow.find_slow,
+    "pipelines": CheckKind(
         flow.describe_pipelines,
         ("pipelines",),
-        needs_gpus=False,
+        needs_driver=False,
+        needs_every_gpu=False,
         nothing="No program reports a pipeline.",
+        doubts=(flow.doubt, jobs.doubt, latency.doubt),
     ),
 }
 """In the order in which an expert looks: a fault here often explains those below it."""
 HARDWARE = ("gpus", "heat", "ecc", "power", "xid", "links")
 
 
-def examine(
-    readings: Readings, collectors: Collection[str]
-) -> tuple[tuple[Finding, ...], tuple[Check, ...]]:
+def examine(context: Context) -> tuple[tuple[Finding, ...], tuple[Check, ...]]:
     """The findings, critical ones first, and how each check went."""
-    findings: list[Finding] = []
-    checks = []
-    for name, checklist in CHECKS.items():
-        found = [replace(finding, check=name) for finding in checklist.find(readings)]
-        findings += found
-        status, detail = _overview(checklist, readings, collectors)
-        if status == "unknown" and not found and (hint := checklist.hint(readings)):
-            detail = f"{detail} {hint}"
-        checks.append(Check(name, worst(found) or status, detail))
+    found: dict[str, list[Finding]] = {name: [] for name in CHECKS}
+    for finding in (finding for find in _FINDERS for finding in find(context)):
+        if context.config.is_on(ALERTS[finding.alert]):
+            found[finding.check].append(finding)
+    findings = [finding for its_findings in found.values() for finding in its_findings]
     findings.sort(key=lambda finding: finding.severity != "critical")
-    return tuple(findings), tuple(checks)
+    return tuple(findings), tuple(_check(name, found[name], context) for name in CHECKS)
 
 
-def _overview(
-    checklist: Checklist, readings: Readings, collectors: Collection[str]
-) -> tuple[Status, str]:
-    """How a check that has found nothing went."""
-    if checklist.collectors and not any(each in collectors for each in checklist.collectors):
-        return "skipped", f"The {checklist.collectors[0]} collector is off."
-    if doubt := (checklist.needs_gpus and _blindness(readings)) or checklist.doubt(readings):
-        return "unknown", doubt
-    if overview := checklist.overview(readings):
-        return "ok", overview
-    for collector in checklist.collectors:
-        if readings.now.value(exporter.COLLECTOR_SUCCESS, collector) == 0:
-            return "unknown", f"The {collector} collector fails."
-    return "skipped", checklist.nothing
+def not_judged(config: AlertConfig) -> tuple[NotJudged, ...]:
+    return tuple(
+        NotJudged(name, alert.not_judged if config.is_on(alert) else "It is turned off.")
+        for name, alert in ALERTS.items()
+        if alert.not_judged or not config.is_on(alert)
+    )
 
 
-def _blindness(readings: Readings) -> str | None:
-    """Why the GPUs cannot be judged, if they cannot."""
-    now = readings.now
+def _check(name: str, found: list[Finding], context: Context) -> Check:
+    kind, severity = CHECKS[name], worst(found)
+    if kind.collectors and not any(each in context.collectors for each in kind.collectors):
+        return Check(name, severity or "skipped", f"The {kind.collectors[0]} collector is off.")
+    if reason := _why_unreadable(kind, context):
+        hint = None if found else kind.hint(context)
+        return Check(name, severity or "unknown", f"{reason} {hint}" if hint else reason, False)
+    overview = kind.overview(context)
+    doubts = [doubt(context) for doubt in kind.doubts]
+    if overview and kind.needs_rates:
+        doubts.append(_warming_up(context))
+    if doubt := next(filter(None, doubts), None):
+        detail = overview if found and overview else doubt.reason
+        return Check(name, severity or "unknown", detail, False, doubt.too_early)
+    return Check(name, severity or ("ok" if overview else "skipped"), overview or kind.nothing)
+
+
+def _why_unreadable(kind: CheckKind, context: Context) -> str | None:
+    if kind.needs_driver and (reason := _why_no_gpus(context)):
+        return reason
+    down = [card.gpu for card in context.gpus() if card not in context.answering_gpus()]
+    if kind.needs_every_gpu and down:
+        return f"{'GPUs' if down[1:] else 'GPU'} {listing(down)} cannot be read."
+    for collector in kind.collectors:
+        if context.now.value(exporter.COLLECTOR_SUCCESS, collector) == 0:
+            return f"The {collector} collector fails."
+    return None
+
+
+def _why_no_gpus(context: Context) -> str | None:
+    now = context.now
     if now.value(driver.NVML_RELEASED):
         return "NVML is closed, by gpuvitals release."
-    if now.value(driver.NVML_GPUS_AWAITED):  # such a one may be the sick one
+    if now.value(driver.NVML_GPUS_AWAITED):  # The one that is late may be the broken one.
         return "Not every GPU has answered yet."
-    if readings.gpus():
+    if context.answering_gpus():
         return None
     if reason := drivers.nvml_error(now):
         return f"NVML is down ({reason})."
     return "No GPU answers." if now.value(driver.NVML_UP) else "The driver has not answered yet."
+
+
+def _warming_up(context: Context) -> Doubt | None:
+    seen = context.watched_seconds
+    if seen >= context.warm_up:
+        return None
+    so_far = f"there are only {duration(round(seen))} of" if seen >= 1 else "these are the first"
+    return Doubt(f"It is too early to tell: {so_far} readings.", too_early=True)

@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import allocators, driver, exporter, gpu, host, pipelines, reasons
-from gpuvitals.diagnosis.findings.readings import Readings, finding
+from gpuvitals.catalog.alerts.faults import GPU_DRIVER_UNAVAILABLE
+from gpuvitals.catalog.alerts.job import CUDA_DEBUG_SETTING_ENABLED
+from gpuvitals.catalog.alerts.node import GPU_DRIVER_MISMATCH, GPU_DRIVER_SLOW
+from gpuvitals.catalog.labels import GpuLabels
+from gpuvitals.diagnosis.findings.context import Context
 from gpuvitals.diagnosis.report import Finding
-from gpuvitals.diagnosis.words import count, duration
+from gpuvitals.diagnosis.words import count, duration, last
 from gpuvitals.snapshot import Snapshot
-
-SLOW_START_SECONDS = 60
-"""Without persistence mode, a healthy driver takes seconds to start each GPU."""
-_OUR_OWN_TROUBLES = (reasons.NO_PERMISSION, reasons.WORKER_FAILED)
-"""They blind us, and say nothing of the driver: no node should be drained for them."""
 
 
 def nvml_error(now: Snapshot) -> str | None:
-    return next((reason for (reason,), on in now.family(driver.NVML_ERROR).items() if on), None)
+    return next((labels["reason"] for labels, on in now.rows(driver.NVML_ERROR) if on), None)
 
 
 def may_be_starting(now: Snapshot) -> bool:
@@ -23,58 +22,73 @@ def may_be_starting(now: Snapshot) -> bool:
     return reason == reasons.INITIALIZING or (reason == reasons.HUNG and not now.family(gpu.UP))
 
 
-def find_broken(readings: Readings) -> Iterator[Finding]:
-    now = readings.now
+def find_broken(context: Context) -> Iterator[Finding]:
+    now = context.now
     if now.value(driver.NVML_RELEASED):
         return
     reason = nvml_error(now)
-    young = readings.half_hour.seconds < SLOW_START_SECONDS
-    if reason in (reasons.INITIALIZING, *_OUR_OWN_TROUBLES) or (young and may_be_starting(now)):
-        reason = None
-    # Only where a GPU should be: one is on the bus, or one has been seen.
-    if reason and (now.value(host.EXPECTED_GPUS) or now.family(gpu.UP)):
-        cure = _cure(reason)
-        if now.value(host.NOUVEAU_LOADED):
-            cure = "nouveau is loaded: blacklist it, rebuild the initramfs and reboot."
-        summary = f"No GPU can be read ({reason})."
-        index, uuid = next(iter(now.family(driver.NVML_STALLED_FIRST)), ("", ""))
-        if index:
-            summary += f" GPU {index} stalled first, and then the whole driver."
-        labels = {"reason": reason, "gpu": index, "uuid": uuid}
-        yield finding("critical", "GpuDriverUnavailable", summary, cure, **labels)
+    if reason:
+        yield from _unavailable(context, reason)
     if now.value(host.DRIVER_MISMATCH) or reason == "version_mismatch":
-        module, library = next(iter(now.family(host.DRIVER_INFO)), ("", ""))
-        versions = f" ({module} and {library})" if module and library else ""
-        yield finding(
-            "warning",
-            "GpuDriverMismatch",
+        versions = ""
+        for labels, _ in now.rows(host.DRIVER_INFO):
+            if all(labels.values()):
+                versions = f" ({labels['module_version']} and {labels['library_version']})"
+        yield context.finding(
+            GPU_DRIVER_MISMATCH,
             f"The kernel module and the library differ in version{versions}, so new CUDA "
             "programs will fail.",
-            "Drain the node and reboot it.",
         )
-    yield from _slow(now)
+    if now.value(driver.NVML_UP):
+        yield from _slow(context)
 
 
-def _slow(now: Snapshot) -> Iterator[Finding]:
-    seconds = now.value(exporter.NVML_CALL_DURATION) or 0
-    if seconds <= exporter.SLOW_CALL_SECONDS:
+def _unavailable(context: Context, reason: str) -> Iterator[Finding]:
+    now = context.now
+    on_the_bus = now.value(host.EXPECTED_GPUS)
+    has_gpus = bool(on_the_bus or now.family(gpu.UP))
+    # Where the bus cannot be read, an installed driver is the only sign that there is a GPU.
+    if not has_gpus and (on_the_bus is not None or reason == "library_not_found"):
         return
-    times = now.family(gpu.LAST_REFRESH).items()
-    ages = [now.timestamp - when for device, when in times if now.value(gpu.UP, *device)]
-    late = ages and not now.value(driver.NVML_GPUS_AWAITED)
-    effect = f"Readings are up to {duration(max(1, *ages))} old" if late else "Readings are awaited"
-    yield finding(
-        "warning",
-        "GpuDriverSlow",
-        f"The driver is slow: a call takes {duration(seconds)}. {effect}.",
-        "Look for other programs that poll the driver, and check that persistence mode is on.",
+    sure = has_gpus and reason not in (reasons.INITIALIZING, *reasons.OUR_OWN)
+    # Without persistence mode, a healthy driver takes seconds to start each GPU.
+    if (not sure or may_be_starting(now)) and not context.has_outlasted_wait(
+        GPU_DRIVER_UNAVAILABLE, ""
+    ):
+        return
+    cure = _cure(reason)
+    if now.value(host.NOUVEAU_LOADED):
+        cure = "nouveau is loaded: blacklist it, rebuild the initramfs and reboot."
+    summary = f"No GPU can be read ({reason})."
+    first = GpuLabels._make(next(iter(now.family(driver.NVML_STALLED_FIRST)), ("", "")))
+    if first.gpu:
+        summary += f" GPU {first.gpu} stalled first, and then the whole driver."
+    yield context.finding(
+        GPU_DRIVER_UNAVAILABLE, summary, cure, sure=sure, reason=reason, **first._asdict()
     )
 
 
-def hint(readings: Readings) -> str | None:
+def _slow(context: Context) -> Iterator[Finding]:
+    now, limit = context.now, GPU_DRIVER_SLOW["call_seconds"]
+    window = context.long[limit]
+    seconds = now.value(exporter.NVML_CALL_DURATION) or 0
+    mean = window.mean(exporter.NVML_CALL_DURATION) or 0
+    if seconds > context.config[limit]:
+        times = now.family(gpu.LAST_REFRESH).items()
+        ages = [now.timestamp - when for card, when in times if now.value(gpu.UP, *card)]
+        late = ages and not now.value(driver.NVML_GPUS_AWAITED)
+        effect = f"up to {duration(max(1, *ages))} old" if late else "awaited"
+        summary = f"The driver is slow: a call takes {duration(seconds)}. Readings are {effect}."
+        yield context.finding(GPU_DRIVER_SLOW, summary)
+    elif mean > context.config[limit]:
+        lately = f"on average over {last(window.seconds)}"
+        yield context.finding(GPU_DRIVER_SLOW, f"A driver call took {duration(mean)} {lately}.")
+
+
+def hint(context: Context) -> str | None:
     """For a node with no sign of a GPU, where NVML's absence is no finding."""
-    reason = nvml_error(readings.now)
-    if not reason or reason == reasons.RELEASED or may_be_starting(readings.now):
+    reason = nvml_error(context.now)
+    if not reason or reason == reasons.RELEASED or may_be_starting(context.now):
         return None
     return _cure(reason)
 
@@ -84,30 +98,24 @@ def _cure(reason: str) -> str:
     return f"{advice[0].upper()}{advice[1:]}."
 
 
-def describe_driver(readings: Readings) -> str:
-    versions = next(iter(readings.now.family(driver.NVML_INFO)), ())
+def describe_driver(context: Context) -> str:
+    versions = next(iter(context.now.family(driver.NVML_INFO)), ())
     parts = zip(("Driver", "NVML", "CUDA"), versions, strict=False)
     return (
         ", ".join(f"{name} {version}" for name, version in parts if version) or "It answers"
     ) + "."
 
 
-def find_debug_settings(readings: Readings) -> Iterator[Finding]:
-    for (owner, program, setting), _ in readings.raised(allocators.DEBUG_SETTING):
-        if readings.now.value(pipelines.PROGRAM_PROCESSES, owner, program) != 0:
-            yield finding(
-                "warning",
-                "CudaDebugSettingEnabled",
-                f"{program} of {owner} runs with {setting}, which slows it.",
-                "Unless someone is debugging it, remove that and restart it.",
-                owner=owner,
-                program=program,
-                setting=setting,
-            )
+def find_debug_settings(context: Context) -> Iterator[Finding]:
+    for labels, on in context.now.rows(allocators.DEBUG_SETTING):
+        owner, program = labels["owner"], labels["program"]
+        if on and context.now.value(pipelines.PROGRAM_PROCESSES, owner, program) != 0:
+            summary = f"{program} of {owner} runs with {labels['setting']}, which slows it."
+            yield context.finding(CUDA_DEBUG_SETTING_ENABLED, summary, sure=True, **labels)
 
 
-def describe_debug_settings(readings: Readings) -> str | None:
-    programs = readings.now.family(allocators.CORE_DUMPS)
+def describe_debug_settings(context: Context) -> str | None:
+    programs = context.now.family(allocators.CORE_DUMPS)
     if not programs:
         return None
     dumping = sum(map(bool, programs.values()))

@@ -3,102 +3,90 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import gpu
-from gpuvitals.diagnosis import load, thresholds
-from gpuvitals.diagnosis.findings.readings import Readings, gpu_finding
-from gpuvitals.diagnosis.report import Finding, Severity
-from gpuvitals.diagnosis.words import amount, percent
-from gpuvitals.snapshot import Labels
+from gpuvitals.catalog.alerts import throttling
+from gpuvitals.catalog.labels import GpuLabels
+from gpuvitals.diagnosis import load
+from gpuvitals.diagnosis.findings.context import Context, Doubt
+from gpuvitals.diagnosis.report import Finding
+from gpuvitals.diagnosis.window import Window
+from gpuvitals.diagnosis.words import amount, last, percent
 
 BLIP_SECONDS = 2.5
 """In a short window even a blip is a large share, so it has to last this long too."""
-_COOL_IT = "Check the airflow and the fans, or lower its power limit."
+_TROUBLES = {
+    "hw_thermal": "was throttled by heat",
+    "sw_thermal": "was throttled by heat",
+    "hw_power_brake": "was held down by the server's power brake",
+    "hw_slowdown": "was slowed by the hardware, which names no cause",
+}
 
 
-def find_hot(readings: Readings) -> Iterator[Finding]:
-    reasons: dict[str, Severity] = {"hw_thermal": "critical", "sw_thermal": "warning"}
-    for device in readings.gpus():
-        held = _slowdowns(readings, device)
-        margin = readings.minute.mean(gpu.THERMAL_MARGIN, device)
-        if reason := next((reason for reason in reasons if reason in held), None):
-            yield gpu_finding(
-                reasons[reason],
-                "GpuThermalThrottling",
-                device,
-                f"is throttled by heat {held[reason]}",
-                _COOL_IT,
-                reason=reason,
-            )
-        elif margin is not None and margin < thresholds.THERMAL_MARGIN_CELSIUS:
-            yield gpu_finding(
-                "warning",
-                "GpuThermalMarginLow",
-                device,
-                f"has {margin:.0f} °C left before this model throttles",
-                "Check the airflow and the inlet temperature.",
-            )
+def find_throttled(context: Context) -> Iterator[Finding]:
+    for card in context.gpus():
+        found: dict[str, Finding] = {}
+        for reason, alert in load.FAULTY_SLOWDOWNS.items():
+            limit = alert["throttled_ratio"]
+            for window in context.windows(limit):
+                share = _throttled_share(window, card, reason)
+                if share > context.config[limit] and alert.name not in found:
+                    clock = load.sm_clock(window, card)
+                    trouble = f"{_TROUBLES[reason]} ({reason}) for {percent(share)} of "
+                    trouble += last(window.seconds) + (f"; its clock is {clock}" if clock else "")
+                    found[alert.name] = context.gpu_finding(alert, card, trouble, reason=reason)
+        yield from found.values()
 
 
-def find_braked(readings: Readings) -> Iterator[Finding]:
-    for device in readings.gpus():
-        held = _slowdowns(readings, device)
-        if "hw_power_brake" in held:
-            yield gpu_finding(
-                "critical",
-                "GpuPowerBrake",
-                device,
-                f"is held down by the server's power brake {held['hw_power_brake']}",
-                "Check the power supplies and cables.",
-                reason="hw_power_brake",
-            )
-        elif "hw_slowdown" in held and not any(
-            readings.minute.increase(gpu.THROTTLED_SECONDS, (*device, cause))
-            for cause in ("hw_thermal", "hw_power_brake")
-        ):
-            yield gpu_finding(
-                "warning",
-                "GpuHardwareSlowdown",
-                device,
-                f"is slowed by the hardware {held['hw_slowdown']}",
-                "It names no cause. Check its temperature, then its power supply.",
-                reason="hw_slowdown",
-            )
+def _throttled_share(window: Window, card: GpuLabels, reason: str) -> float:
+    def seconds(reason: str) -> float:
+        return window.increase(gpu.THROTTLED_SECONDS, (*card, reason)) or 0.0
+
+    # The driver sets hw_slowdown along with either of these two, which say more.
+    explained = reason == "hw_slowdown" and (seconds("hw_thermal") or seconds("hw_power_brake"))
+    if explained or seconds(reason) < BLIP_SECONDS:
+        return 0.0
+    return min(window.rate(gpu.THROTTLED_SECONDS, (*card, reason)) or 0.0, 1.0)
 
 
-def _slowdowns(readings: Readings, device: Labels) -> dict[str, str]:
-    """Each reason that has held for long enough, with its figures in words."""
-    minute = readings.minute
-    clock = load.sm_clock(minute, device)
-    return {
-        reason: f"({reason}) for {percent(share)} of the last {amount(minute.seconds)} s"
-        + (f"; its clock is {clock}" if clock else "")
-        for reason, share in load.throttled_shares(minute, device).items()
-        if (minute.increase(gpu.THROTTLED_SECONDS, (*device, reason)) or 0) >= BLIP_SECONDS
-    }
+def find_hot(context: Context) -> Iterator[Finding]:
+    alert = throttling.GPU_THERMAL_MARGIN_LOW
+    limit = alert["margin_celsius"]
+    for card in context.gpus():
+        for window in context.windows(limit):
+            mean = window.mean(gpu.THERMAL_MARGIN, card)
+            if mean is not None and mean < context.config[limit]:
+                now = context.now.value(gpu.THERMAL_MARGIN, *card)
+                trouble = (
+                    f"had {mean:.0f} °C left before this model throttles, on average over "
+                    f"{last(window.seconds)}"
+                ) + ("" if now is None else f", and has {now:.0f} °C now")
+                yield context.gpu_finding(alert, card, trouble)
+                break
 
 
-def doubt(readings: Readings) -> str | None:
-    if readings.minute.seconds > BLIP_SECONDS:
+def doubt(context: Context) -> Doubt | None:
+    if context.minute.seconds > BLIP_SECONDS:
         return None
-    for (index, _, reason), _ in readings.raised(gpu.THROTTLED):
-        if reason in load.FAULTY_SLOWDOWNS:
-            return f"GPU {index} is throttled ({reason}), but it is too early to rule out a blip."
+    for labels, on in context.now.rows(gpu.THROTTLED):
+        if on and labels["reason"] in load.FAULTY_SLOWDOWNS:
+            throttled = f"GPU {labels['gpu']} is throttled ({labels['reason']})"
+            return Doubt(f"{throttled}, but it is too early to rule out a blip.", too_early=True)
     return None
 
 
-def describe_heat(readings: Readings) -> str | None:
-    temperatures = readings.now.family(gpu.TEMPERATURE)
+def describe_heat(context: Context) -> str | None:
+    temperatures = context.now.family(gpu.TEMPERATURE)
     if not temperatures:
         return None
-    hottest = max(temperatures, key=temperatures.__getitem__)
-    line = f"The hottest is GPU {hottest[0]}, at {temperatures[hottest]:.0f} °C"
-    margin = readings.now.value(gpu.THERMAL_MARGIN, *hottest)
+    hottest = GpuLabels._make(max(temperatures, key=temperatures.__getitem__))
+    line = f"The hottest is GPU {hottest.gpu}, at {temperatures[hottest]:.0f} °C"
+    margin = context.now.value(gpu.THERMAL_MARGIN, *hottest)
     return f"{line}." if margin is None else f"{line}, with a margin of {margin:.0f} °C."
 
 
-def describe_power(readings: Readings) -> str | None:
-    draws, limits = (readings.now.family(metric) for metric in (gpu.POWER, gpu.POWER_LIMIT))
+def describe_power(context: Context) -> str | None:
+    draws, limits = (context.now.family(metric) for metric in (gpu.POWER, gpu.POWER_LIMIT))
     if not draws:
         return None
     known = draws.keys() <= limits.keys()
-    limit = f" of {amount(sum(limits[device] for device in draws))} W" if known else ""
+    limit = f" of {amount(sum(limits[card] for card in draws))} W" if known else ""
     return f"Drawing {amount(sum(draws.values()))} W{limit}."

@@ -3,100 +3,94 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import gpu, health
-from gpuvitals.diagnosis import thresholds
-from gpuvitals.diagnosis.findings.readings import Readings, gpu_finding
+from gpuvitals.catalog.alerts.interconnect import GPU_NVLINK_DEGRADED, GPU_PCIE_DEGRADED
+from gpuvitals.catalog.labels import GpuLabels
+from gpuvitals.diagnosis.findings.context import Context
 from gpuvitals.diagnosis.report import Finding
-from gpuvitals.diagnosis.words import amount, listing
-from gpuvitals.snapshot import Labels
+from gpuvitals.diagnosis.window import Window
+from gpuvitals.diagnosis.words import amount, count, last, listing
 
 SHORTEST_RATE_SECONDS = 10
 """Errors are spread over at least this long, so that a few in a short window make no high rate."""
-_RESEAT = "Reseat the card and its riser."
 
 
-def find_degraded(readings: Readings) -> Iterator[Finding]:
-    for device in readings.gpus():
-        for alert, troubles in (("GpuPcieDegraded", _pcie), ("GpuNvlinkDegraded", _nvlink)):
-            for cause, trouble, next_step in troubles(readings, device):
-                yield gpu_finding("warning", alert, device, trouble, next_step, cause=cause)
+def find_degraded(context: Context) -> Iterator[Finding]:
+    for card in context.gpus():
+        for alert, troubles in ((GPU_PCIE_DEGRADED, _pcie), (GPU_NVLINK_DEGRADED, _nvlink)):
+            causes: dict[str, str] = {}
+            for cause, trouble in troubles(context, card):
+                causes.setdefault(cause, trouble)
+            for cause, trouble in causes.items():
+                yield context.gpu_finding(alert, card, trouble, cause=cause)
 
 
-def _pcie(readings: Readings, device: Labels) -> Iterator[tuple[str, str, str]]:
-    now, minute = readings.now, readings.minute
-    width, widest = (now.value(m, *device) for m in (health.PCIE_WIDTH, health.PCIE_WIDTH_MAX))
+def _pcie(context: Context, card: GpuLabels) -> Iterator[tuple[str, str]]:
+    now, config = context.now, context.config
+    width, widest = (now.value(m, *card) for m in (health.PCIE_WIDTH, health.PCIE_WIDTH_MAX))
     if width and widest and width < widest:
-        yield "width", f"runs on {width:.0f} of its {widest:.0f} PCIe lanes", _RESEAT
+        yield "width", f"runs on {width:.0f} of its {widest:.0f} PCIe lanes"
 
     # An idle GPU lowers its generation to save power.
-    generation = max(minute.values(health.PCIE_GENERATION, device), default=None)
-    fastest = now.value(health.PCIE_GENERATION_MAX, *device)
-    busy = minute.rate(gpu.BUSY, device) or 0
-    if generation and fastest and generation < fastest and busy > thresholds.PCIE_BUSY:
-        yield (
-            "generation",
-            f"stays at PCIe Gen{generation:.0f} under load, in a Gen{fastest:.0f} slot",
-            "Check the slot's BIOS settings, then reseat the card.",
-        )
+    limit, fastest = GPU_PCIE_DEGRADED["busy_ratio"], now.value(health.PCIE_GENERATION_MAX, *card)
+    for window in context.windows(limit):
+        generation = max(window.values(health.PCIE_GENERATION, card), default=None)
+        busy = (window.rate(gpu.BUSY, card) or 0) > config[limit]
+        if generation and fastest and generation < fastest and busy:
+            slot = f"in a Gen{fastest:.0f} slot"
+            yield "generation", f"stays at PCIe Gen{generation:.0f} under load, {slot}"
 
-    replays = _per_second(readings, minute.increase(health.PCIE_REPLAYS, device))
-    if readings.half_hour.increase(health.PCIE_ERRORS, (*device, "fatal")):
-        yield "errors", "had a fatal PCIe error", _RESEAT
-    elif replays > thresholds.PCIE_REPLAYS_PER_SECOND:
-        yield "errors", f"replays {amount(replays)} PCIe packets a second", _RESEAT
+    limit = GPU_PCIE_DEGRADED["fatal_errors"]
+    window = context.long[limit]
+    if (fatal := window.increase(health.PCIE_ERRORS, (*card, "fatal")) or 0) > config[limit]:
+        yield "errors", f"had {count(fatal, 'fatal PCIe error')} in {last(window.seconds)}"
+
+    limit = GPU_PCIE_DEGRADED["replays_per_second"]
+    for window in context.windows(limit):
+        replays = _per_second(window, window.increase(health.PCIE_REPLAYS, card))
+        if replays > config[limit]:
+            lately = last(window.seconds)
+            yield "errors", f"replayed {amount(replays)} PCIe packets a second over {lately}"
 
 
-def _nvlink(readings: Readings, device: Labels) -> Iterator[tuple[str, str, str]]:
-    now, minute, half_hour = readings.now, readings.minute, readings.half_hour
-    links = [link for (link,) in half_hour.under(health.NVLINK_STATE, device)]
-    down = [link for link in links if now.value(health.NVLINK_STATE, *device, link) == 0]
+def _nvlink(context: Context, card: GpuLabels) -> Iterator[tuple[str, str]]:
+    now, config, state = context.now, context.config, health.NVLINK_STATE
+    links = {
+        state.label("link", key): up
+        for key, up in now.family(state).items()
+        if state.pick(GpuLabels, key) == card
+    }
+    down = [link for link, up in links.items() if not up]
     # With no bridge fitted no link was ever up, and MIG turns them all off.
-    if (
-        down
-        and not now.value(gpu.MIG_MODE, *device)
-        and any(any(half_hour.values(health.NVLINK_STATE, (*device, link))) for link in links)
-    ):
-        yield (
-            "link_down",
-            f"has {len(down)} of its {len(links)} NVLinks down ({listing(down)})",
-            "Check Fabric Manager, then reset the GPUs.",
-        )
+    expected = card.uuid in context.gpu_events.have_had_nvlink and links
+    mig = now.value(gpu.MIG_MODE, *card)
+    up_ratio = config[GPU_NVLINK_DEGRADED["links_up_ratio"]]
+    if expected and not mig and (len(links) - len(down)) / len(links) < up_ratio:
+        yield "link_down", f"has {len(down)} of its {len(links)} NVLinks down ({listing(down)})"
 
     # A GPU has a status once its registration has ended, and no state where there is no fabric.
-    if (
-        now.value(health.FABRIC_STATE, *device)
-        and now.value(health.FABRIC_STATUS, *device) != 0
-        and not now.value(gpu.MIG_MODE, *device)
-    ):
-        yield (
-            "fabric",
-            "has not joined the NVLink fabric",
-            "Check that Fabric Manager runs, at the driver's version.",
-        )
+    joined = now.value(health.FABRIC_STATUS, *card) == 0
+    if now.value(health.FABRIC_STATE, *card) and not joined and not mig:
+        yield "fabric", "has not joined the NVLink fabric"
 
-    def errors(link: str, kind: str) -> float | None:
-        return minute.increase(health.NVLINK_ERRORS, (*device, link, kind))
-
-    failing = [
-        link
-        for link in links
-        if _per_second(readings, errors(link, "crc")) > thresholds.NVLINK_CRC_PER_SECOND
-        or errors(link, "recovery")
-        or errors(link, "recovery_failed")
-    ]
-    if failing:
-        yield (
-            "errors",
-            f"has errors on NVLink {listing(failing)}",
-            "Reset the GPUs; if the errors return, have the board or bridge reseated.",
-        )
+    limit, errors = GPU_NVLINK_DEGRADED["crc_errors_per_second"], health.NVLINK_ERRORS
+    for window in context.windows(limit):
+        failing = {}
+        for key in window.under(errors, card):
+            kind, number = errors.label("kind", key), window.increase(errors, key)
+            if (kind == "crc" and _per_second(window, number) > config[limit]) or (
+                kind in ("recovery", "recovery_failed") and number
+            ):
+                failing[errors.label("link", key)] = True
+        if failing:
+            yield "errors", f"had errors on NVLink {listing([*failing])} in {last(window.seconds)}"
 
 
-def _per_second(readings: Readings, errors: float | None) -> float:
-    return (errors or 0) / max(readings.minute.seconds, SHORTEST_RATE_SECONDS)
+def _per_second(window: Window, errors: float | None) -> float:
+    return (errors or 0) / max(window.seconds, SHORTEST_RATE_SECONDS)
 
 
-def describe_links(readings: Readings) -> str | None:
-    now = readings.now
+def describe_links(context: Context) -> str | None:
+    now = context.now
     parts = []
     if widths := now.family(health.PCIE_WIDTH).values():
         parts.append("PCIe " + listing([f"x{width:.0f}" for width in sorted(set(widths))]))

@@ -3,91 +3,94 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import allocators, gpu, host, pipelines
-from gpuvitals.diagnosis import load, thresholds
-from gpuvitals.diagnosis.findings.readings import Readings, finding, named
+from gpuvitals.catalog.alerts.memory import GPU_MEMORY_FRAGMENTED, GPU_OUT_OF_MEMORY
+from gpuvitals.catalog.alerts.node import HOST_SWAPPING
+from gpuvitals.catalog.labels import DeviceLabels, PoolLabels
+from gpuvitals.diagnosis import load
+from gpuvitals.diagnosis.findings.context import Context
 from gpuvitals.diagnosis.report import Finding
-from gpuvitals.diagnosis.words import count, percent, size
-from gpuvitals.snapshot import Labels, Snapshot
+from gpuvitals.diagnosis.words import count, last, percent, size
+from gpuvitals.snapshot import Snapshot
 
 
-def find_short(readings: Readings) -> Iterator[Finding]:
-    yield from _out_of_memory(readings)
-    yield from _fragmented(readings)
-    if swapped := load.swapping(readings.minute):
-        yield finding(
-            "warning",
-            "HostSwapping",
-            f"The host reads {size(swapped)}/s back from swap.",
-            "Use fewer loader workers or shorter queues, or add memory.",
-        )
+def find_short(context: Context) -> Iterator[Finding]:
+    yield from _out_of_memory(context)
+    for key in context.now.family(allocators.FRAGMENTATION):
+        yield from _fragmented(context, PoolLabels._make(key))
+    for window in context.windows(HOST_SWAPPING["bytes_per_second"]):
+        if swapped := load.swapping(window, context.config):
+            summary = f"The host read {size(swapped)}/s back from swap over {last(window.seconds)}."
+            yield context.finding(HOST_SWAPPING, summary)
+            break
 
 
-def _out_of_memory(readings: Readings) -> Iterator[Finding]:
-    for pool, total in readings.raised(allocators.OOMS):
-        owner, program, _, uuid, _ = pool
-        # The series of a program that has ended leave after a quarter of an hour by themselves.
-        ended = not readings.now.value(pipelines.PROGRAM_PROCESSES, owner, program)
-        times = total if ended else readings.half_hour.latest(900).gained(allocators.OOMS, pool)
-        if times:
-            yield finding(
-                "warning",
-                "GpuOutOfMemory",
-                f"{program} of {owner} ran out of memory on {readings.gpu_name(uuid)} "
-                f"{count(times, 'time')}{', and has ended' if ended else ''}.",
-                "See whether allocated memory was at the limit or the rest was in pieces, before "
-                "you lower the batch size.",
-                **named(allocators.OOMS, pool),
+def _out_of_memory(context: Context) -> Iterator[Finding]:
+    now, limit = context.now, GPU_OUT_OF_MEMORY["errors"]
+    window = context.long[limit]
+    for key in window.under(allocators.OOMS, ()):
+        pool = PoolLabels._make(key)
+        ended = not now.value(pipelines.PROGRAM_PROCESSES, pool.owner, pool.program)
+        # A program may have died before we began to watch. Its series leave by themselves.
+        total = now.value(allocators.OOMS, *pool) if ended else None
+        times = total or window.gained(allocators.OOMS, pool)
+        if times > context.config[limit]:
+            yield context.finding(
+                GPU_OUT_OF_MEMORY,
+                f"{pool.program} of {pool.owner} ran out of memory on "
+                f"{context.gpu_name(pool.uuid)} {count(times, 'time')}"
+                f"{', and has ended' if ended else ''}.",
+                **pool._asdict(),
             )
 
 
-def _fragmented(readings: Readings) -> Iterator[Finding]:
-    now = readings.now
-    for pool, share in now.family(allocators.FRAGMENTATION).items():
-        mean = readings.minute.mean(allocators.FRAGMENTATION, pool) or 0
-        if min(share, mean) <= thresholds.FRAGMENTATION:
-            continue
-        owner, program, _, uuid, _ = pool
-        retries = readings.half_hour.latest(600).gained(allocators.RETRIES, pool)
-        free = _share_in_one_piece(now, pool)
-        if retries:
-            pressure = f"its allocator has retried {count(retries, 'time')}"
-        elif free is not None and free < thresholds.TIGHT_MEMORY:
-            pressure = "memory is tight"
-        else:
-            continue
-        yield finding(
-            "warning",
-            "GpuMemoryFragmented",
-            f"For {program} of {owner} on {readings.gpu_name(uuid)}, {percent(share)} of the free "
-            f"memory cannot be had in one piece{_largest_block(now, pool)}, and {pressure}.",
-            "With PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-            **named(allocators.FRAGMENTATION, pool),
-        )
+def _fragmented(context: Context, pool: PoolLabels) -> Iterator[Finding]:
+    now, config, alert = context.now, context.config, GPU_MEMORY_FRAGMENTED
+    retries = context.long[alert["retries"]].gained(allocators.RETRIES, pool)
+    in_one_piece = _share_in_one_piece(now, pool)
+    if retries > config[alert["retries"]]:
+        pressure = f"its allocator has retried {count(retries, 'time')}"
+    elif in_one_piece is not None and in_one_piece < config[alert["largest_block_ratio"]]:
+        pressure = "memory is tight"
+    else:
+        return
+    limit, share = alert["fragmented_ratio"], now.family(allocators.FRAGMENTATION)[pool]
+    window = context.long[limit]
+    mean = window.mean(allocators.FRAGMENTATION, pool) or 0
+    if min(share, context.minute.mean(allocators.FRAGMENTATION, pool) or 0) > config[limit]:
+        state = f"cannot be had in one piece{_largest_block(now, pool)}"
+    elif mean > config[limit]:
+        share = mean
+        state = f"could not be had in one piece, on average over {last(window.seconds)}"
+    else:
+        return
+    yield context.finding(
+        alert,
+        f"For {pool.program} of {pool.owner} on {context.gpu_name(pool.uuid)}, {percent(share)} of "
+        f"the free memory {state}, and {pressure}.",
+        **pool._asdict(),
+    )
 
 
-def _largest_block(now: Snapshot, pool: Labels) -> str:
+def _largest_block(now: Snapshot, pool: PoolLabels) -> str:
     largest, free = (now.value(m, *pool) for m in (allocators.LARGEST_BLOCK, allocators.FREE))
     return f" (at most {size(largest)} of {size(free)})" if largest is not None and free else ""
 
 
-def _share_in_one_piece(now: Snapshot, pool: Labels) -> float | None:
+def _share_in_one_piece(now: Snapshot, pool: PoolLabels) -> float | None:
     """The largest block against the device's memory: by the allocator, or else by the driver."""
-    *_, uuid, mig_uuid = pool
-    if mig_uuid:
-        metrics = gpu.MIG_MEMORY_FREE, gpu.MIG_MEMORY_TOTAL
-        devices = (each[:3] for each in now.family(gpu.MIG_INFO) if each[-1] == mig_uuid)
+    if pool.mig_uuid:
+        instance = load.find_mig_instance(now, DeviceLabels(pool.uuid, pool.mig_uuid)) or ()
+        free, total = (now.value(m, *instance) for m in (gpu.MIG_MEMORY_FREE, gpu.MIG_MEMORY_TOTAL))
     else:
-        metrics = gpu.MEMORY_FREE, gpu.MEMORY_TOTAL
-        devices = (each for each in now.family(gpu.UP) if each[1] == uuid)
-    device = next(devices, ())
-    free, total = (now.value(metric, *device) for metric in metrics)
+        card = load.find_gpu(now, pool.uuid) or ()
+        free, total = (now.value(m, *card) for m in (gpu.MEMORY_FREE, gpu.MEMORY_TOTAL))
     if (pieces := now.value(allocators.FREE, *pool)) is not None:
         free = pieces * (1 - now.family(allocators.FRAGMENTATION)[pool])
     return free / total if free is not None and total else None
 
 
-def describe_memory(readings: Readings) -> str | None:
-    now = readings.now
+def describe_memory(context: Context) -> str | None:
+    now = context.now
     parts = []
     if total := sum(now.family(gpu.MEMORY_TOTAL).values()):
         used = sum(now.family(gpu.MEMORY_USED).values())

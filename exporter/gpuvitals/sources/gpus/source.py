@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import structlog
 
-from gpuvitals.catalog import TOPICS, driver, exporter, reasons
+from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter, reasons
+from gpuvitals.catalog.alerts.node import GPU_DRIVER_SLOW
 from gpuvitals.nvml.messages import HUNG_SECONDS, Answered, Setup, Timed
 from gpuvitals.settings import Settings
 from gpuvitals.sources.exporter import resident_bytes
@@ -16,7 +17,6 @@ from gpuvitals.sources.source import Draft
 
 log = structlog.get_logger()
 
-_COLLECTORS = {metric.collector for metric in TOPICS["gpu"] + TOPICS["health"] if metric.collector}
 # A driver that has been quick for this long is logged again when it turns slow.
 _SLOW_LOG_SECONDS = 3600
 
@@ -37,12 +37,13 @@ class GpuSource:
         self._station = Station(setup)
         self._control = None if read_only else ControlServer(settings.state_dir, self._station)
         self._families = Families(simulated=bool(simulation))
-        self._collectors = sorted(_COLLECTORS & settings.collectors)
+        self._collectors = sorted(NVML_COLLECTORS & settings.collectors)
         self._patience = min(settings.interval / 4, HUNG_SECONDS + 0.1)
         # The longer the first snapshot will be served, the more it is worth waiting for.
         self._first_patience = min(max(2, settings.interval / 2), 20)
         self._first = True
         self._logged: object = None
+        self._slow_seconds = settings.alerts[GPU_DRIVER_SLOW["call_seconds"]]
         self._slow_at = -math.inf
         self.settled = False
         """True once a draft has had the first full reading, or the first failure."""
@@ -117,7 +118,7 @@ class GpuSource:
         if (seconds := self._station.supervisor.call_seconds) is None:
             return
         draft.set(exporter.NVML_CALL_DURATION, (), round(seconds, 6))
-        if seconds > exporter.SLOW_CALL_SECONDS:
+        if seconds > self._slow_seconds:
             if draft.monotonic - self._slow_at > _SLOW_LOG_SECONDS:
                 log.warning(
                     "the driver is slow, so readings are late", seconds_per_call=round(seconds, 3)

@@ -1,14 +1,12 @@
 """Reads --web.config.file, in the format of Prometheus's exporter-toolkit."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
-from gpuvitals.config_file import FilesRead, Section, read_file
+from gpuvitals.config_file import FilesRead, Section, parse_yaml, read_file
 from gpuvitals.durations import parse_duration
 from gpuvitals.settings import SetupError
 from gpuvitals.web.access.tls import Tls, load_tls
@@ -68,32 +66,11 @@ def load(path: Path, files_read: FilesRead) -> WebConfig:
         raise SetupError(f"web configuration {path}: {error}") from error
 
 
-class _Loader(yaml.BaseLoader):
-    """Keeps every scalar as text, so that a user `no` or `007` stays so, and refuses repeats."""
-
-    def construct_mapping(
-        self, node: yaml.MappingNode, deep: bool = False
-    ) -> dict[Hashable, object]:
-        mapping = super().construct_mapping(node, deep)
-        keys = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in keys[:position]:
-                raise SetupError(f"line {key.start_mark.line + 1}: {key.value!r} appears twice")
-        return mapping
-
-
 def _parse(path: Path, files_read: FilesRead) -> object:
     try:
-        # Given bytes, the parser detects UTF-16 and skips a byte-order mark.
-        return yaml.load(read_file(path, files_read), _Loader)
+        return parse_yaml(read_file(path, files_read))
     except OSError as error:
         raise SetupError(f"cannot read it: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:
-        # Not str(error): that quotes the line, which may hold a key or a hash.
-        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise SetupError(f"{where}not valid YAML: {error.problem}") from error
-    except yaml.YAMLError as error:
-        raise SetupError("it is not text in UTF-8 or UTF-16") from error
 
 
 def _users(section: Section) -> dict[str, bytes]:

@@ -22,8 +22,9 @@ let retryAt = 0;
 
 function draw(data) {
   const { diagnosis } = data;
+  for (const finding of diagnosis?.findings ?? []) finding.role = data.roles[finding.alert] ?? "fault";
   const sections = diagnosis
-    ? [hero(diagnosis), findingSection(diagnosis), pipelineSection(diagnosis), gpuSection(data), checkSection(diagnosis)]
+    ? [hero(diagnosis), findingSection(diagnosis), pipelineSection(diagnosis, data.queue_full_ratio), gpuSection(data), checkSection(diagnosis)]
     : [h("p.empty", "The diagnosis collector is off, so there is no verdict."), gpuSection(data)];
   patchChildren(part("page"), h("main", sections));
   part("simulated").hidden = !data.simulated;

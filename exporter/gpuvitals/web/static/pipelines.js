@@ -5,9 +5,9 @@ import { BOUNDS, amount, count, duration, percent } from "./words.js";
 
 const QUEUE_SLOTS = 8;
 const SPLIT = { cpu: "on a CPU", core_wait: "waiting for a core", off_cpu: "asleep" };
-const STATES = { clear: "No bottleneck", idle: "Idle", unknown: "Too little evidence" };
+const STATES = { stalled: "Stalled", clear: "No bottleneck", idle: "Idle", unknown: "Too little evidence" };
 
-export function pipelineSection({ pipelines, findings }) {
+export function pipelineSection({ pipelines, findings }, fullRatio) {
   if (!pipelines.length) {
     const how = h("code", "gpuvitals run -- python train.py");
     return section("Pipelines", "", h("p.empty", "No program reports a pipeline. To see one here: ", how));
@@ -15,15 +15,15 @@ export function pipelineSection({ pipelines, findings }) {
   const legend = h("span.legend", Object.entries(SPLIT).map(([key, text]) => h("span", h(`i.${key}`), text)));
   const inTrouble = (verdict) =>
     findings.some((finding) => isAbout(finding, verdict) || verdict.stages.some(({ gpus }) => gpus.includes(finding.uuid)));
-  const rank = (verdict) => (findings.some((finding) => isAbout(finding, verdict)) ? 0 : verdict.state === "idle" ? 2 : 1);
+  const rank = (verdict) => (verdict.state === "stalled" || findings.some((finding) => isAbout(finding, verdict)) ? 0 : verdict.state === "idle" ? 2 : 1);
   const ordered = [...pipelines].sort((a, b) => rank(a) - rank(b));
-  return section("Pipelines", legend, ordered.map((verdict) => pipeline(verdict, inTrouble(verdict))));
+  return section("Pipelines", legend, ordered.map((verdict) => pipeline(verdict, inTrouble(verdict), fullRatio)));
 }
 
 export const isAbout = (finding, verdict) => ["owner", "pipeline", "variant"].every((key) => finding.labels[key] === verdict[key]);
 
-function pipeline(verdict, inTrouble) {
-  const unbound = verdict.state === "clear" ? "ok" : "unknown";
+function pipeline(verdict, inTrouble, fullRatio) {
+  const unbound = { clear: "ok", stalled: "limited" }[verdict.state] ?? "unknown";
   const tone = verdict.bound === "gpu" && !inTrouble ? "working" : verdict.bound ? "limited" : unbound;
   return h(
     `article.pipeline.card.${tone}.${verdict.stages.length <= 2 ? "short" : ""}`,
@@ -34,15 +34,17 @@ function pipeline(verdict, inTrouble) {
       h("span.pill", BOUNDS[verdict.bound] ?? STATES[verdict.state]),
       verdict.latency && h("div.end-to-end", h("span.quiet", "End to end"), tails(verdict)),
     ),
-    h("ol.flow", flow(verdict)),
+    h("ol.flow", flow(verdict, fullRatio)),
     h("div.reasons", h("b", verdict.summary), h("p", verdict.advice), h("p.evidence", verdict.evidence.join(" "))),
   );
 }
 
 /** A queue stands before its consumer, or else after its producer, or else at the end. */
-function flow({ stages, bottleneck, ...verdict }) {
+function flow({ stages, bottleneck, ...verdict }, fullRatio) {
   // A loader's own queue only counts the wait, and has nothing to draw.
-  const queues = verdict.queues.filter(({ depth, capacity }) => depth != null || capacity != null);
+  const queues = verdict.queues
+    .filter(({ depth, capacity }) => depth != null || capacity != null)
+    .map((each) => ({ ...each, full: each.capacity && each.depth > fullRatio * each.capacity }));
   const names = new Set(stages.map((each) => each.stage));
   const loose = queues.filter((each) => !names.has(each.consumer));
   const parts = stages.map((each, index) => {
@@ -51,22 +53,22 @@ function flow({ stages, bottleneck, ...verdict }) {
     return [
       inputs.map((input) => queue(input, input.producer !== previous && input.producer)),
       index > 0 && !inputs.length && h("li.link", { "aria-hidden": "true" }),
-      stage(each, each.stage === bottleneck),
+      stage(each, each.stage === bottleneck && (verdict.state === "stalled" ? "Stalled" : "Bottleneck")),
       loose.filter(({ producer }) => producer === each.stage).map((output) => queue(output)),
     ];
   });
   return [parts, loose.filter(({ producer }) => !names.has(producer)).map((each) => queue(each))];
 }
 
-function stage(view, isBottleneck) {
+function stage(view, flag) {
   const { saturation, split } = view;
   const shares = Object.entries(split ?? { unsplit: 1 }).map(([key, share]) =>
     h(`i.${key}`, { style: `width: ${100 * share * (saturation ?? 0)}%`, title: split && `${percent(share)} ${SPLIT[key]}` }),
   );
   const facts = [view.workers != null && count(view.workers, "worker"), `${amount(view.items_per_second)}/s`];
   return h(
-    `li.stage.${isBottleneck ? "bottleneck" : ""}`,
-    isBottleneck && h("span.flag", "Bottleneck"),
+    `li.stage.${flag ? "bottleneck" : ""}`,
+    flag && h("span.flag", flag),
     h("div.name", h("h4", view.stage), view.gpus.length > 0 && h("span.tag", view.gpus.length > 1 ? count(view.gpus.length, "GPU") : "GPU")),
     h(
       "div.load",
@@ -94,11 +96,11 @@ function tails({ latency, objectives }) {
   );
 }
 
-function queue({ queue: name, depth, capacity }, distantProducer) {
+function queue({ queue: name, depth, capacity, full }, distantProducer) {
   const filled = capacity ? Math.ceil((depth / capacity) * QUEUE_SLOTS) : depth;
   const slots = Array.from({ length: QUEUE_SLOTS }, (_, index) => h(`i.${QUEUE_SLOTS - index <= filled ? "filled" : ""}`));
   return h(
-    `li.queue.${capacity && depth >= 0.8 * capacity ? "full" : ""}`,
+    `li.queue.${full ? "full" : ""}`,
     h("span", name),
     h("div.slots", slots),
     h("span", depth == null ? "–" : amount(depth), capacity && ` / ${amount(capacity)}`, distantProducer && ` from ${distantProducer}`),

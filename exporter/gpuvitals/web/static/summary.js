@@ -16,10 +16,12 @@ const SIGNS = { critical: "!", warning: "!", limited: "!", ok: "✓", unknown: "
 const sign = (tone) => h("span.sign", { "aria-label": tone }, SIGNS[tone]);
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
-const isLate = (finding, verdict) => finding.alert.endsWith("LatencyHigh") && isAbout(finding, verdict);
+const isLate = (finding, verdict) => finding.role === "late" && isAbout(finding, verdict);
 
-// These say that we cannot see all of a pipeline, and not that it is slow.
-const isGap = ({ alert }) => alert === "PipelineOverLimit" || alert === "PipelineCannotReport";
+// These say that some readings are missing, and not that anything is slow or broken.
+const isGap = ({ role }) => role === "gap";
+
+const stalled = ({ pipelines }) => pipelines.find((each) => each.state === "stalled");
 
 // A pipeline that keeps its GPU busy is doing what it should, unless it is late.
 const limited = ({ pipelines, findings }) =>
@@ -28,25 +30,32 @@ const limited = ({ pipelines, findings }) =>
 export function headline(diagnosis) {
   const [first] = diagnosis.findings;
   // Lateness is a symptom: the verdict of its pipeline has the cause.
-  const verdict = limited(diagnosis).find((each) => !first || isGap(first) || isLate(first, each));
+  const candidates = [stalled(diagnosis), ...limited(diagnosis)].filter(Boolean);
+  const verdict = candidates.find((each) => !first || isGap(first) || isLate(first, each));
   const tone = first?.severity ?? "limited";
-  const label = first ? capital(first.severity) : "Bottleneck";
+  const label = first ? capital(first.severity) : verdict?.bound ? "Bottleneck" : "Stalled";
   if (verdict) {
     return { tone, label, title: `In ${pipelineName(verdict)}, ${verdict.summary}`, text: verdict.advice };
   }
   if (first) return { tone, label, title: first.summary, text: first.next_step };
   const busy = diagnosis.pipelines.filter((each) => each.bound === "gpu").map(pipelineName);
   const aside = busy.length ? ` The GPU sets the pace of ${busy.join(", ")}.` : "";
-  const blind = diagnosis.checks.find((check) => check.status === "unknown");
-  if (blind) return { tone: "unknown", label: "Unknown", title: "The GPUs cannot be checked.", text: blind.detail };
-  return { tone: "ok", label: "Healthy", title: "Nothing is wrong.", text: `Every check that applies to this node has passed.${aside}` };
+  const unsure = diagnosis.checks.filter((check) => check.status === "unknown");
+  const blind = unsure.find((check) => !check.too_early);
+  if (blind) {
+    const title = blind.name === "gpus" ? "The GPUs cannot be checked." : "Not everything can be checked.";
+    return { tone: "unknown", label: "Unknown", title, text: blind.detail };
+  }
+  if (unsure.length) return { tone: "unknown", label: "Too early", title: "It is too early to say that all is well.", text: unsure[0].detail };
+  const text = `Every check that applies to this node has passed.${aside} Some alerts are not judged here: they are listed under the checks.`;
+  return { tone: "ok", label: "Healthy", title: "Nothing is wrong.", text };
 }
 
 function answer(diagnosis, names, bounds) {
   const all = diagnosis.findings.filter((finding) => names.includes(finding.check));
   const findings = all.filter((finding) => !isGap(finding));
   const verdict = limited(diagnosis).find((each) => bounds.includes(each.bound));
-  const symptom = ({ alert }) => /LatencyHigh|QueueSaturated|GpuStarved/.test(alert);
+  const symptom = ({ role }) => role === "late" || role === "symptom";
   const [first] = findings;
   if (verdict && findings.every(symptom)) {
     return [first?.severity ?? "limited", "Yes", `${BOUNDS[verdict.bound]} at ${verdict.bottleneck}, in ${pipelineName(verdict)}.`];
@@ -59,6 +68,8 @@ function answer(diagnosis, names, bounds) {
     const others = findings.length > 1 ? `, and ${count(findings.length - 1, "other finding")}` : "";
     return [first.severity, findings.every(symptom) ? "It is late" : "Yes", `${first.alert}${place}${others}.`];
   }
+  const stall = names.includes("pipelines") && stalled(diagnosis);
+  if (stall) return ["limited", "Perhaps", `${pipelineName(stall)} has stalled or paused at ${stall.bottleneck}.`];
   if (all.length) return ["unknown", "Cannot tell", all[0].summary];
   const checks = names.map((name) => diagnosis.checks.find((each) => each.name === name));
   const { name, status, detail } = checks.find((each) => each.status === "unknown") ?? checks[0];
@@ -96,7 +107,9 @@ export function findingSection({ findings }) {
   return rows.length ? section("Findings", "", h("ul.card", rows)) : h("section", { hidden: "" });
 }
 
-export function checkSection({ checks }) {
+export function checkSection({ checks, not_judged: notJudged }) {
+  const reasons = new Map();
+  for (const { alert, reason } of notJudged) reasons.set(reason, [...(reasons.get(reason) ?? []), alert]);
   return section(
     "Checks",
     "",
@@ -105,6 +118,11 @@ export function checkSection({ checks }) {
       checks.map(({ name, status, detail }) =>
         h(`li.${status}`, sign(status), h("b", CHECK_NAMES[name] ?? capital(name)), h("span", detail)),
       ),
+    ),
+    h(
+      "div.not-judged",
+      h("b", "This page does not judge"),
+      [...reasons].map(([reason, alerts]) => h("p", `${alerts.join(", ")}: `, h("span.quiet", reason))),
     ),
   );
 }

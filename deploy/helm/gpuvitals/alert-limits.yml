@@ -1,0 +1,262 @@
+# Written by `make generate`: each alert's limits, and where the rule files hold them.
+# templates/_tuning.tpl checks the values against it, and puts them there.
+reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pipeline, profile, program, queue, reason, setting, severity, simulated, slurm_job, stage, uuid, variant, workload_namespace, workload_pod, xid]
+longestWait: 2592000.0
+alerts:
+  StageP95LatencyHigh:
+    late_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    late_items: {default: 10, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    items: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  StageP99LatencyHigh:
+    late_ratio: {default: 0.02, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    late_items: {default: 10, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    items: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  PipelineP95LatencyHigh:
+    late_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    late_items: {default: 10, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    items: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  PipelineP99LatencyHigh:
+    late_ratio: {default: 0.02, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    late_items: {default: 10, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    items: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  StageLatencyRegressed:
+    slowdown_factor: {default: 2, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    slowdown_seconds: {default: 0.005, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    items_per_second: {default: 0.2, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  PipelineStalled:
+    usual_time_factor: {default: 3, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    held_back_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    memory_traffic_ratio: {default: 0.05, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    mig_memory_traffic_ratio: {default: 0.01, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  QueueSaturated:
+    full_ratio: {default: 0.9, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  StageErrorsHigh:
+    error_ratio: {default: 0.05, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    errors: {default: 3, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  PipelineOverLimit: {}
+  GpuJobHung:
+    busy_ratio: {default: 0.95, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    power_ratio: {default: 0.4, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    memory_traffic_ratio: {default: 0.02, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    mig_occupancy_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    mig_memory_traffic_ratio: {default: 0.01, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuStarved:
+    busy_ratio: {default: 0.3, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    input_wait_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    saturation_ratio: {default: 0.9, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  CudaDebugSettingEnabled: {}
+  GpuStraggler:
+    pace_ratio: {default: 0.75, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    median_pace_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    in_use_ratio: {default: 0.05, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuThermalThrottling:
+    throttled_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuPowerBrake:
+    throttled_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuHardwareSlowdown:
+    throttled_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuThermalMarginLow:
+    margin_celsius: {default: 5, low: -200, high: 200, whole: false, takes: a number from -200 to 200}
+  GpuOutOfMemory:
+    errors: {default: 0, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuMemoryFragmented:
+    fragmented_ratio: {default: 0.2, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    largest_block_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    retries: {default: 0, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuMemoryLeak:
+    until_full_seconds: {default: 86400, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuAllocatorCacheGrowing:
+    until_full_seconds: {default: 86400, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    tensor_growth_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuDown: {}
+  GpuDriverUnavailable: {}
+  GpuEccUncorrected: {}
+  GpuRowRemapFailed: {}
+  GpuRecoveryActionRequired: {}
+  GpuXidCritical:
+    age_seconds: {default: 1800, low: 60, high: 86400, whole: true, takes: a whole number from 60 to 86400}
+  GpuXidApplication:
+    age_seconds: {default: 1800, low: 60, high: 86400, whole: true, takes: a whole number from 60 to 86400}
+  GpuRowRemapPending: {}
+  GpuEccCorrectedStorm:
+    corrected_errors: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuNvlinkDegraded:
+    links_up_ratio: {default: 1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    crc_errors_per_second: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuPcieDegraded:
+    busy_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+    replays_per_second: {default: 1, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    fatal_errors: {default: 0, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuvitalsDown: {}
+  GpuvitalsCollectorFailing:
+    failed_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  GpuDriverMismatch: {}
+  GpuDriverSlow:
+    call_seconds: {default: 0.1, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuMissing:
+    missing_gpus: {default: 0, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  HostSwapping:
+    bytes_per_second: {default: 1048576, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  PipelineCannotReport: {}
+places:
+  latency.rules.yml:
+  - path: [groups, 0, rules, 0, expr]
+    template: 'stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective="p95"} > <<StageP95LatencyHigh.late_ratio>>
+
+      and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > <<StageP95LatencyHigh.late_ratio>>
+
+      and stage:gpuvitals_stage_over_objective:increase1h >= <<StageP95LatencyHigh.late_items>>
+
+      and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP95LatencyHigh.items>>
+
+      unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+
+      '
+  - path: [groups, 0, rules, 1, expr]
+    template: 'stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective="p99"} > <<StageP99LatencyHigh.late_ratio>>
+
+      and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > <<StageP99LatencyHigh.late_ratio>>
+
+      and stage:gpuvitals_stage_over_objective:increase1h >= <<StageP99LatencyHigh.late_items>>
+
+      and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP99LatencyHigh.items>>
+
+      unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+
+      '
+  - path: [groups, 0, rules, 2, expr]
+    template: 'pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective="p95"} > <<PipelineP95LatencyHigh.late_ratio>>
+
+      and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > <<PipelineP95LatencyHigh.late_ratio>>
+
+      and pipeline:gpuvitals_pipeline_over_objective:increase1h >= <<PipelineP95LatencyHigh.late_items>>
+
+      and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= <<PipelineP95LatencyHigh.items>>
+
+      unless ignoring (objective) gpuvitals_pipeline_processes == 0
+
+      '
+  - path: [groups, 0, rules, 3, expr]
+    template: 'pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective="p99"} > <<PipelineP99LatencyHigh.late_ratio>>
+
+      and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > <<PipelineP99LatencyHigh.late_ratio>>
+
+      and pipeline:gpuvitals_pipeline_over_objective:increase1h >= <<PipelineP99LatencyHigh.late_items>>
+
+      and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= <<PipelineP99LatencyHigh.items>>
+
+      unless ignoring (objective) gpuvitals_pipeline_processes == 0
+
+      '
+  - path: [groups, 0, rules, 4, expr]
+    template: "group without (stage, objective) (\n  stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective=\"p95\"} > <<StageP95LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > <<StageP95LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective:increase1h >= <<StageP95LatencyHigh.late_items>>\n  and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP95LatencyHigh.items>>\n  unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0\n  or\n  stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective=\"p99\"} > <<StageP99LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > <<StageP99LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective:increase1h >= <<StageP99LatencyHigh.late_items>>\n  and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP99LatencyHigh.items>>\n  unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0\n  or\n  pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective=\"p95\"} > <<PipelineP95LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > <<PipelineP95LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective:increase1h >= <<PipelineP95LatencyHigh.late_items>>\n  and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= <<PipelineP95LatencyHigh.items>>\n  unless ignoring (objective) gpuvitals_pipeline_processes == 0\n  or\n  pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective=\"p99\"} > <<PipelineP99LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > <<PipelineP99LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective:increase1h >= <<PipelineP99LatencyHigh.late_items>>\n  and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= <<PipelineP99LatencyHigh.items>>\n  unless ignoring (objective) gpuvitals_pipeline_processes == 0\n)\n"
+  - path: [groups, 1, rules, 1, expr]
+    template: "stage:gpuvitals_stage_duration_seconds:p95_rate5m\n  / stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<StageLatencyRegressed.slowdown_factor>>\nand stage:gpuvitals_stage_duration_seconds:p95_rate5m\n  - stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<StageLatencyRegressed.slowdown_seconds>>\nand stage:gpuvitals_stage_items:rate5m > <<StageLatencyRegressed.items_per_second>>\nunless ignoring (objective) gpuvitals_stage_objective_seconds\n"
+  pipeline.rules.yml:
+  - path: [groups, 0, rules, 4, expr]
+    template: "(stage:gpuvitals_stage_items:rate5m == 0) + 1\nand (gpuvitals_stage_in_flight > 0 or stage:gpuvitals_queue_depth:max > 0)\nunless (\n  gpuvitals_stage_oldest_in_flight_seconds < <<PipelineStalled.usual_time_factor>> * stage:gpuvitals_stage_usual_seconds:max\n  and gpuvitals_stage_in_flight > 0\n)\nunless stage:gpuvitals_queue_put_blocked_seconds:max_rate5m > <<PipelineStalled.held_back_ratio>>\nunless ignoring (stage) gpuvitals_pipeline_processes == 0\n"
+  - path: [groups, 0, rules, 5, expr]
+    template: "group without (stage, uuid, mig_uuid) (\n  stage:gpuvitals_stage_items:rate5m > 0\n  or (\n    gpuvitals_stage_gpu_info\n    and on (job, instance, uuid) gpu:gpuvitals_gpu_memory_utilization_ratio:avg5m > <<PipelineStalled.memory_traffic_ratio>>\n  )\n  or (\n    gpuvitals_stage_gpu_info\n    and on (job, instance, mig_uuid) (\n      gpuvitals_gpu_mig_info\n      and ignoring (compute_instance, profile, mig_uuid)\n      avg_over_time(gpuvitals_gpu_mig_dram_activity_ratio[5m]) > <<PipelineStalled.mig_memory_traffic_ratio>>\n    )\n  )\n)\n"
+  - path: [groups, 0, rules, 8, expr]
+    template: "(\n  queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > <<QueueSaturated.full_ratio>>\n  unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope=\"watched\"}\n  and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info\n)\nor (\n  max without (instance, node, pod) (\n    queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m\n    and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope=\"watched\"}\n  ) > <<QueueSaturated.full_ratio>>\n  and on (cluster, job, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info\n)\n"
+  - path: [groups, 0, rules, 9, expr]
+    template: "rate(gpuvitals_stage_errors_total[5m])\n  / rate(gpuvitals_stage_items_total[5m]) > <<StageErrorsHigh.error_ratio>>\nand increase(gpuvitals_stage_errors_total[5m]) >= <<StageErrorsHigh.errors>>\nunless ignoring (stage) gpuvitals_pipeline_processes == 0\n"
+  job.rules.yml:
+  - path: [groups, 0, rules, 1, expr]
+    template: 'avg_over_time(gpuvitals_gpu_mig_sm_occupancy_ratio[5m]) < <<GpuJobHung.mig_occupancy_ratio>>
+
+      and avg_over_time(gpuvitals_gpu_mig_graphics_activity_ratio[5m]) > <<GpuJobHung.busy_ratio>>
+
+      and avg_over_time(gpuvitals_gpu_mig_dram_activity_ratio[5m]) < <<GpuJobHung.mig_memory_traffic_ratio>>
+
+      '
+  - path: [groups, 0, rules, 2, expr]
+    template: "avg_over_time(gpuvitals_gpu_power_watts[5m])\n  / last_over_time(gpuvitals_gpu_power_limit_watts[5m]) < <<GpuJobHung.power_ratio>>\nand gpu:gpuvitals_gpu_busy_seconds:rate5m > <<GpuJobHung.busy_ratio>>\nand gpu:gpuvitals_gpu_memory_utilization_ratio:avg5m < <<GpuJobHung.memory_traffic_ratio>>\nunless on (job, instance, uuid) device:gpuvitals_gpu_excused:info\nor mig:gpuvitals_gpu_mig_spinning_occupancy_ratio:avg5m\nunless ignoring (compute_instance, profile, mig_uuid) (\n  gpuvitals_gpu_mig_info and on (job, instance, mig_uuid) device:gpuvitals_gpu_excused:info\n)\n"
+  - path: [groups, 0, rules, 3, expr]
+    template: "(\n  stage:gpuvitals_stage_busy_seconds_per_workers:ratio_rate5m > <<GpuStarved.input_wait_ratio>>\n  and ignoring (program, role) gpuvitals_stage_info{role=\"loader\"}\n  or stage:gpuvitals_stage_busy_seconds_per_workers:ratio_rate5m > <<GpuStarved.saturation_ratio>>\n  and stage:gpuvitals_queue_put_blocked_seconds:max_rate5m\n)\nand stage:gpuvitals_stage_items:rate5m > 0\nunless ignoring (uuid, mig_uuid) gpuvitals_stage_gpu_info\nunless ignoring (queue, producer, consumer, scope) label_replace(\n  label_replace(gpuvitals_queue_info, \"stage\", \"$1\", \"producer\", \"(?s)(.*)\")\n  and ignoring (queue, producer, consumer, scope, uuid, mig_uuid) gpuvitals_stage_gpu_info,\n  \"stage\", \"$1\", \"consumer\", \"(?s)(.*)\"\n)\n"
+  - path: [groups, 0, rules, 5, expr]
+    template: "max without (stage) (\n  (device:gpuvitals_gpu_busy_seconds:rate5m < <<GpuStarved.busy_ratio>>)\n  * ignoring (owner, pipeline, variant, stage) group_right () (\n    gpuvitals_stage_gpu_info\n    and ignoring (uuid, mig_uuid) stage:gpuvitals_queue_get_blocked_seconds:max_rate5m > <<GpuStarved.input_wait_ratio>>\n    or gpuvitals_stage_gpu_info\n    and ignoring (stage, uuid, mig_uuid) (\n      stage:gpuvitals_stage_limits_input:ratio_rate5m\n      and ignoring (program, role) gpuvitals_stage_info{role=\"loader\"}\n    )\n  )\n)\nand ignoring (stage, uuid, mig_uuid) stage:gpuvitals_stage_limits_input:ratio_rate5m\nunless ignoring (uuid, mig_uuid) gpuvitals_pipeline_processes == 0\n"
+  - path: [groups, 1, rules, 1, expr]
+    template: "gpu:gpuvitals_gpu_pace:ratio_rate5m\n* ignoring (gpu, gpu_instance, profile, owner, pipeline, variant, stage)\ngroup_right (gpu, gpu_instance, profile) (\n  gpuvitals_stage_gpu_info\n  and ignoring (stage, uuid, mig_uuid) gpuvitals_pipeline_processes > 0\n)\nor (\n  gpu:gpuvitals_gpu_pace:ratio_rate5m\n  and ignoring (gpu, gpu_instance, profile) device:gpuvitals_gpu_busy_seconds:rate5m > <<GpuStraggler.in_use_ratio>>\n)\n* ignoring (profile, mig_uuid, workload_namespace, workload_pod, slurm_job)\ngroup_right (profile, mig_uuid)\ngroup without (workload_container, user) (gpuvitals_gpu_workload_info)\n"
+  - path: [groups, 1, rules, 2, expr]
+    template: "team_gpu:gpuvitals_gpu_pace:ratio_rate5m\n/ ignoring (instance, node, pod, gpu, uuid, gpu_instance, mig_uuid) group_left () (\n  quantile without (instance, node, pod, gpu, uuid, gpu_instance, mig_uuid) (\n    0.5, team_gpu:gpuvitals_gpu_pace:ratio_rate5m\n  ) > <<GpuStraggler.median_pace_ratio>>\n)\n"
+  - path: [groups, 1, rules, 3, expr]
+    template: 'min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=""}) < <<GpuStraggler.pace_ratio>>
+
+      or on (job, instance, uuid, mig_uuid)
+
+      team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < <<GpuStraggler.pace_ratio>>
+
+      '
+  throttling.rules.yml:
+  - path: [groups, 0, rules, 0, expr]
+    template: gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > <<GpuThermalThrottling.throttled_ratio>>
+  - path: [groups, 0, rules, 1, expr]
+    template: gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > <<GpuThermalThrottling.throttled_ratio>>
+  - path: [groups, 0, rules, 2, expr]
+    template: gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > <<GpuPowerBrake.throttled_ratio>>
+  - path: [groups, 0, rules, 3, expr]
+    template: 'gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_slowdown"} > <<GpuHardwareSlowdown.throttled_ratio>>
+
+      unless ignoring (reason)
+
+      gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
+
+      '
+  - path: [groups, 0, rules, 4, expr]
+    template: avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < <<GpuThermalMarginLow.margin_celsius>>
+  memory.rules.yml:
+  - path: [groups, 0, rules, 0, expr]
+    template: "increase(gpuvitals_allocator_ooms_total[15m]) > <<GpuOutOfMemory.errors>>\nand last_over_time(gpuvitals_allocator_ooms_total[5m])\nor (\n  gpuvitals_allocator_ooms_total > <<GpuOutOfMemory.errors>>\n  unless ignoring (pod) gpuvitals_allocator_ooms_total offset 15m\n  unless ignoring (pod) (\n    last_over_time(gpuvitals_allocator_ooms_total[1h] offset 15m)\n    unless on (cluster, job, instance) up offset 15m == 1\n  )\n)\n"
+  - path: [groups, 0, rules, 1, expr]
+    template: "avg_over_time(gpuvitals_allocator_fragmentation_ratio[5m]) > <<GpuMemoryFragmented.fragmented_ratio>>\nand gpuvitals_allocator_fragmentation_ratio\nand (\n  increase(gpuvitals_allocator_retries_total[10m]) > <<GpuMemoryFragmented.retries>>\n  or (\n    gpuvitals_allocator_free_bytes * (1 - gpuvitals_allocator_fragmentation_ratio)\n    or 0 * gpuvitals_allocator_fragmentation_ratio\n      + ignoring (owner, program, framework) group_left\n      device:gpuvitals_gpu_memory_free_bytes:max\n  )\n  / ignoring (owner, program, framework) group_left\n  device:gpuvitals_gpu_memory_total_bytes:max < <<GpuMemoryFragmented.largest_block_ratio>>\n)\n"
+  - path: [groups, 0, rules, 2, expr]
+    template: program:gpuvitals_allocator_until_full_seconds:predict < <<GpuMemoryLeak.until_full_seconds>>
+  - path: [groups, 0, rules, 3, expr]
+    template: "(\n  device:gpuvitals_gpu_memory_free_bytes:max\n  / ignoring (owner, program, framework) group_right ()\n  (program:gpuvitals_allocator_reserved_bytes:deriv10m > 0)\n) < <<GpuAllocatorCacheGrowing.until_full_seconds>>\nand program:gpuvitals_allocator_allocated_bytes:deriv10m_min10m\n  / program:gpuvitals_allocator_reserved_bytes:deriv10m < <<GpuAllocatorCacheGrowing.tensor_growth_ratio>>\nand gpuvitals_allocator_reserved_bytes\n"
+  faults.rules.yml:
+  - path: [groups, 0, rules, 5, expr]
+    template: "time() - last_over_time(gpuvitals_gpu_xid_last_timestamp_seconds[5m]) < <<GpuXidCritical.age_seconds>>\nand on (job, instance, xid) last_over_time(gpuvitals_xid_info{xid_severity=\"critical\"}[5m])\nunless (\n  last_over_time(gpuvitals_gpu_xid_last_timestamp_seconds[5m])\n  < on (job, instance, uuid) group_left\n  max by (job, instance, uuid) (\n    max_over_time(timestamp(ALERTS{\n      alertname=~\"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired\", alertstate=\"firing\"\n    })[<<GpuXidCritical.age_seconds>>s:30s])\n  )\n  unless on (job, instance, uuid) ALERTS{\n    alertname=~\"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired\", alertstate=\"firing\"\n  }\n)\n"
+  - path: [groups, 0, rules, 6, expr]
+    template: 'time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidApplication.age_seconds>>
+
+      and on (job, instance, xid) gpuvitals_xid_info{xid_severity="warning"}
+
+      '
+  - path: [groups, 0, rules, 8, expr]
+    template: increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > <<GpuEccCorrectedStorm.corrected_errors>>
+  interconnect.rules.yml:
+  - path: [groups, 0, rules, 1, expr]
+    template: "gpu:gpuvitals_gpu_nvlink_up:avg < <<GpuNvlinkDegraded.links_up_ratio>>\nand on (job, instance, uuid) (\n  max_over_time(gpu:gpuvitals_gpu_nvlink_up:avg[1h]) > 0\n  or ALERTS{alertname=\"GpuNvlinkDegraded\", cause=\"link_down\"}\n)\nunless gpuvitals_gpu_mig_mode == 1\n"
+  - path: [groups, 0, rules, 2, expr]
+    template: "count without (link) (\n  group without (kind) (\n    rate(gpuvitals_gpu_nvlink_errors_total{kind=\"crc\"}[4m]) > <<GpuNvlinkDegraded.crc_errors_per_second>>\n    or rate(gpuvitals_gpu_nvlink_errors_total{kind=~\"recovery|recovery_failed\"}[4m]) > 0\n  )\n)\n"
+  - path: [groups, 0, rules, 5, expr]
+    template: 'gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
+
+      and gpu:gpuvitals_gpu_busy_seconds:rate5m > <<GpuPcieDegraded.busy_ratio>>
+
+      '
+  - path: [groups, 0, rules, 6, expr]
+    template: "rate(gpuvitals_gpu_pcie_replays_total[4m]) > <<GpuPcieDegraded.replays_per_second>>\nor max without (kind) (\n  increase(gpuvitals_gpu_pcie_errors_total{kind=\"fatal\"}[30m]) > <<GpuPcieDegraded.fatal_errors>>\n  and gpuvitals_gpu_pcie_errors_total{kind=\"fatal\"}\n)\n"
+  node.rules.yml:
+  - path: [groups, 0, rules, 0, expr]
+    template: "up{job=<<job>>} == 0\nor up == 0 and on (cluster, job, instance) (\n  last_over_time(gpuvitals_build_info[1h])\n  or last_over_time(ALERTS{alertname=\"GpuvitalsDown\"}[1h])\n)\n"
+  - path: [groups, 0, rules, 1, expr]
+    template: "1 - avg_over_time(gpuvitals_collector_success[5m]) > <<GpuvitalsCollectorFailing.failed_ratio>>\nand gpuvitals_collector_success\nunless (\n  gpuvitals_collector_success{collector=~\"clocks|ecc|engines|memory|mig|nvlink|pcie|power|thermal|throttle|utilization\"}\n  and ignoring (collector) gpuvitals_nvml_up == 0\n)\n"
+  - path: [groups, 0, rules, 3, expr]
+    template: 'avg_over_time(gpuvitals_nvml_call_duration_seconds[2m]) > <<GpuDriverSlow.call_seconds>>
+
+      and gpuvitals_nvml_up == 1
+
+      '
+  - path: [groups, 0, rules, 4, expr]
+    template: "(\n  gpuvitals_host_expected_gpus\n    - (count without (gpu, uuid) (gpuvitals_gpu_up) or gpuvitals_nvml_gpus) > <<GpuMissing.missing_gpus>>\n  or max_over_time(instance:gpuvitals_gpu_up:count[6h]) - instance:gpuvitals_gpu_up:count > <<GpuMissing.missing_gpus>>\n)\nand gpuvitals_nvml_up == 1\n"
+  - path: [groups, 0, rules, 5, expr]
+    template: rate(gpuvitals_host_swapped_in_bytes_total[5m]) > <<HostSwapping.bytes_per_second>>
+  recording.rules.yml: []
+  fleet.rules.yml:
+  - path: [groups, 0, rules, 0, expr]
+    template: "1 * (gpuvitals_gpu_up == bool 0 and ignoring (gpu, uuid) gpuvitals_nvml_released == 1) > 0\nor 11 + (gpuvitals_gpu_up == 0)\nor 10 * group without (kind) (gpuvitals_gpu_ecc_errors_total{kind=\"uncorrected\"} > 0)\nor 9 * group without (action) (\n  gpuvitals_gpu_recovery_action > 0 or gpuvitals_gpu_row_remap_failed == 1\n)\nor 8 * group without (xid) (\n  time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidCritical.age_seconds>>\n  and on (job, instance, xid) gpuvitals_xid_info{xid_severity=\"critical\"}\n)\nor 7 * group without (reason) (\n  rate(gpuvitals_gpu_throttled_seconds_total{reason=\"hw_power_brake\"}[2m]) > <<GpuPowerBrake.throttled_ratio>>\n)\nor 6 * group without (reason) (\n  rate(gpuvitals_gpu_throttled_seconds_total{reason=~\"sw_thermal|hw_thermal\"}[2m]) > <<GpuThermalThrottling.throttled_ratio>>\n)\nor 5 * (\n  gpuvitals_gpu_up and on (job, instance, uuid)\n  ALERTS{alertname=~\"Gpu.+\", alertstate=\"firing\", severity=\"critical\"}\n)\nor 4 * sgn(gpuvitals_gpu_pcie_link_width < gpuvitals_gpu_pcie_link_width_max)\nor 3 * group without () (\n  avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < <<GpuThermalMarginLow.margin_celsius>>\n  and gpuvitals_gpu_up\n)\nor 2 * (\n  gpuvitals_gpu_up and on (job, instance, uuid)\n  ALERTS{alertname=~\"Gpu.+\", alertstate=\"firing\", severity=\"warning\"}\n)\nor 0 * gpuvitals_gpu_up\n"
+  - path: [groups, 0, rules, 3, expr]
+    template: "sum without (gpu, uuid) (\n  max without (reason) (\n    rate(gpuvitals_gpu_throttled_seconds_total{reason=~\"sw_thermal|hw_thermal\"}[2m])\n      > bool <<GpuThermalThrottling.throttled_ratio>>\n    or rate(gpuvitals_gpu_throttled_seconds_total{reason=\"hw_power_brake\"}[2m])\n      > bool <<GpuPowerBrake.throttled_ratio>>\n  )\n)\n"
+  links.rules.yml: []

@@ -1,0 +1,77 @@
+"""Xids."""
+
+from collections.abc import Iterator
+
+from gpuvitals.catalog import host, xid
+from gpuvitals.catalog.alerts import faults
+from gpuvitals.diagnosis.findings.context import Context
+from gpuvitals.diagnosis.report import Finding
+from gpuvitals.diagnosis.words import duration, last, listing
+from gpuvitals.snapshot import Snapshot
+
+_ALERTS = {"critical": faults.GPU_XID_CRITICAL, "warning": faults.GPU_XID_APPLICATION}
+_END_WITH_A_RESET = (
+    faults.GPU_DOWN,
+    faults.GPU_ECC_UNCORRECTED,
+    faults.GPU_RECOVERY_ACTION_REQUIRED,
+)
+
+
+def find_xids(context: Context) -> Iterator[Finding]:
+    now = context.now
+    events = now.rows(xid.XID_LAST_SEEN)
+    if not _has_its_whole_share(context):
+        events += now.rows(xid.XID_UNPLACED)
+    for labels, when in events:
+        meaning, age = xid.describe(int(labels["xid"])), max(now.timestamp - when, 1)
+        alert = _ALERTS.get(meaning.severity)
+        if not alert or age >= context.config[alert["age_seconds"]]:
+            continue
+        if alert is faults.GPU_XID_CRITICAL and _was_reset(context, labels.get("uuid", ""), when):
+            continue
+        name = f"GPU {labels['gpu']}" if "gpu" in labels else f"The GPU at {labels['pci_address']}"
+        summary = f"{name} had Xid {labels['xid']} ({meaning.name}) {duration(round(age))} ago."
+        yield context.finding(alert, summary, f"{meaning.action}.", sure=True, **labels)
+
+
+def _has_its_whole_share(context: Context) -> bool:
+    """True if we were given only some of the host's GPUs, and all of those answer."""
+    on_the_bus, ours = (context.now.value(m) or 0 for m in (host.PCI_GPUS, host.EXPECTED_GPUS))
+    return on_the_bus > ours and len(context.answering_gpus()) >= ours
+
+
+def _was_reset(context: Context, uuid: str, when: float) -> bool:
+    """True if an alert that takes a reset to end has fired since then, and has ended.
+
+    A short outage does not count: Xid 119 comes with a hang that ends by itself, without a reset.
+    """
+    events = context.gpu_events
+    its_faults = [(alert, uuid) for alert in _END_WITH_A_RESET if context.config.is_on(alert)]
+    return not any(fault in events.fault_since for fault in its_faults) and any(
+        events.last_fired.get(fault, when) > when for fault in its_faults
+    )
+
+
+def last_xid(now: Snapshot, uuid: str) -> str:
+    """A clause about the GPU's last Xid, or nothing."""
+    rows = now.rows(xid.XID_LAST_SEEN)
+    seen = {int(labels["xid"]): when for labels, when in rows if labels["uuid"] == uuid}
+    if not seen:
+        return ""
+    # A follow-up such as Xid 154 often comes last, and says less than the fault before it.
+    code = max(seen, key=lambda code: (xid.describe(code).severity != "info", seen[code]))
+    return f"; its last Xid was {code} ({xid.describe(code).name})"
+
+
+def describe_xids(context: Context) -> str:
+    now = context.now
+    span = context.config[faults.GPU_XID_CRITICAL["age_seconds"]]
+    rows = now.rows(xid.XID_LAST_SEEN)
+    codes = {labels["xid"] for labels, when in rows if when > now.timestamp - span}
+    caveat = ""
+    if now.value(xid.KERNEL_LOG_READABLE) == 0:
+        caveat = " The kernel log is unreadable, so some would be missed."
+        if not codes:  # NVML reports only the Xids that come while we watch.
+            span = min(span, context.watched_seconds)
+    line = f"Xid {listing(sorted(codes, key=int))}" if codes else "No Xid"
+    return f"{line} in {last(span)}.{caveat}"
