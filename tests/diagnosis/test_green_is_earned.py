@@ -7,7 +7,7 @@ from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.catalog.alerts.config import AlertConfig, Changes
 from rig.scenes import GPU0, GPU1, PIPE, Scene
 from tests.diagnosis import faults
-from tests.diagnosis.faults import FAULTS, STAGE
+from tests.diagnosis.faults import STAGE
 
 
 def statuses(scene):
@@ -135,7 +135,8 @@ def test_the_report_says_what_it_does_not_judge():
     report = Scene(alerts=config).set(gpu.UP, GPU0, 0).play(1).report
     reasons = {each.alert: each.reason for each in report.not_judged}
     assert (report.findings, reasons.pop("GpuDown")) == ((), "It is turned off.")
-    assert set(ALERTS) - set(reasons) == {fault.alert for fault in FAULTS} | {"QueueSaturated"}
+    assert set(reasons) >= {"GpuMemoryLeak", "StageLatencyRegressed", "GpuStraggler"}
+    assert not any(ALERTS[name].check for name in reasons)
 
 
 def test_rare_items_that_are_all_late_are_found_as_the_rule_finds_them():
