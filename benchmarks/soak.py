@@ -168,7 +168,7 @@ def _states(node: Node) -> list[float]:
 def _freeze(pids: list[int], seconds: float) -> None:
     try:
         for pid in pids:
-            with suppress(ProcessLookupError):  # a spare worker may just have ended
+            with suppress(ProcessLookupError):  # a backup worker may just have ended
                 os.kill(pid, signal.SIGSTOP)
         time.sleep(seconds)
     finally:
@@ -179,7 +179,7 @@ def _freeze(pids: list[int], seconds: float) -> None:
 
 def _settled_footprint(node: Node) -> Footprint:
     """A cured GPU keeps a worker of its own for a minute, and then that must go."""
-    wait_for(lambda: len(node.pids) == 2, 90, 1, "the spare NVML workers to end")
+    wait_for(lambda: len(node.pids) == 2, 90, 1, "the extra NVML workers to end")
     samples = [wait_for(lambda: _footprint(node)) for _ in ticks(0.5, 5)]
     return Footprint(*map(median, zip(*samples, strict=True)))
 

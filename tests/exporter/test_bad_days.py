@@ -74,7 +74,7 @@ def test_the_log_goes_on_with_a_line_of_its_own_once_there_is_room(serve):
     ("thread", "module", "method"),
     [
         ("sampler", "sources.sampler", "Sampler.refresh"),
-        ("nvml-supervisor", "sources.gpus.station", "Station._step"),
+        ("nvml-supervisor", "sources.gpus.supervisor_thread", "SupervisorThread._step"),
     ],
 )
 def test_the_exporter_exits_with_an_error_if_a_thread_dies(serve, workdir, thread, module, method):

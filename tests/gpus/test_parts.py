@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from gpuvitals.catalog import gpu
 from gpuvitals.nvml import calls, messages, plan
-from gpuvitals.nvml.messages import Report
-from gpuvitals.nvml.readings import Tier
-from gpuvitals.sources.gpus.record import Record
+from gpuvitals.nvml.messages import GpuReport
+from gpuvitals.nvml.reading_types import Tier
+from gpuvitals.sources.gpus.record import GpuRecord
 from gpuvitals.sources.gpus.totals import PEAK_SECONDS, Peak, Total
 
 
@@ -45,17 +45,17 @@ def test_a_counter_that_comes_and_goes_never_falls_or_jumps(steps):
 def test_no_slow_reading_gets_older_than_thirty_seconds(monkeypatch, interval, offset):
     now = 0
     monkeypatch.setattr(plan, "time", type("Time", (), {"monotonic": lambda: now}))
-    clock, reads = plan.Clock(interval), [0]
+    schedule, reads = plan.Schedule(interval), [0]
     for _ in range(200):
         now += interval
-        clock.advance()
-        if clock.due(Tier.SLOW, offset):
+        schedule.advance()
+        if schedule.due(Tier.SLOW, offset):
             reads.append(now)
     assert max(after - before for before, after in pairwise([*reads, now])) <= 30
 
     now += 60  # a hang: everything is due after it
-    clock.advance()
-    assert all(clock.due(tier, offset) for tier in Tier)
+    schedule.advance()
+    assert all(schedule.due(tier, offset) for tier in Tier)
 
 
 @given(st.lists(st.binary(max_size=50)), st.integers(1, 40))
@@ -71,9 +71,9 @@ def test_messages_arrive_whole_however_the_stream_is_cut(sent, size):
 def test_a_counter_falls_at_a_reset_but_not_at_a_handover_between_workers(began, expected):
     def whole(began, value):
         counters = {(gpu.ENERGY.name, ()): value, (gpu.THROTTLED_SECONDS.name, ("a",)): value}
-        return Report(0, began, True, counters | {(gpu.POWER.name, ()): value}, (), {}, (), [])
+        return GpuReport(0, began, True, counters | {(gpu.POWER.name, ()): value}, (), {}, (), [])
 
-    record = Record(0, "GPU-a", set())
+    record = GpuRecord(0, "GPU-a", set())
     record.apply(whole(9.0, 200), now=10)
     record.apply(whole(began, 150), now=10.2)
     assert record.series[gpu.ENERGY] == {record.key: expected}

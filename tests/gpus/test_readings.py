@@ -253,7 +253,7 @@ def test_a_collector_that_is_off_makes_no_call(serve, standin):
     assert scrape.value("gpu_power_watts", gpu=0) == 629.45
     assert set(scrape.by("collector", "collector_success")) == {"power"}
     called = " ".join(name for name, count in node.calls().items() if count)
-    for word in ("Temperature", "Memory", "Clock", "Gpm", "Process", "Event", "Utilization"):
+    for word in ("Temperature", "Memory", "Schedule", "Gpm", "Process", "Event", "Utilization"):
         assert word not in called
 
     node.append("gpu.4.error = 999")

@@ -14,9 +14,9 @@ import gc, os, sys
 from gpuvitals.catalog import COLLECTORS
 from gpuvitals.nvml.binding import DriverLibrary
 from gpuvitals.nvml.calls import Calls
-from gpuvitals.nvml.messages import Down, Report, Setup
+from gpuvitals.nvml.messages import Down, GpuReport, Setup
 from gpuvitals.nvml.monitor import Monitor
-from gpuvitals.nvml.readings import Reading
+from gpuvitals.nvml.reading_types import Reading
 
 def refresh_with(line):
     with open(os.environ["NVML_STANDIN_STATE"], "a") as state:
@@ -30,7 +30,7 @@ setup = Setup(1, frozenset(COLLECTORS), None)
 monitor = Monitor(DriverLibrary(calls).device, calls, 0, setup, "570.86.15", lambda message: None)
 key, code = sys.argv[1:]
 for _ in range(4):
-    while not isinstance(refresh_with(f"{key} = 0"), Report):
+    while not isinstance(refresh_with(f"{key} = 0"), GpuReport):
         pass
     print(sum(isinstance(each, Reading) for each in gc.get_objects()))
     while not isinstance(refresh_with(f"{key} = {code}"), Down):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from gpuvitals.nvml.gpu_values import ALL_ONES
 from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Device, NvmlError, decode
 from gpuvitals.nvml.messages import NO_UUID
-from gpuvitals.nvml.sheet import ALL_ONES
 
 _TEXTS = {
     "name": "Name",

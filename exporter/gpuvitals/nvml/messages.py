@@ -37,7 +37,7 @@ class Ask(NamedTuple):
     """Those to read and report in full, because another worker has read them since."""
 
 
-class Census(NamedTuple):
+class DriverInfo(NamedTuple):
     """The answer for SYSTEM."""
 
     gpus: int
@@ -46,7 +46,7 @@ class Census(NamedTuple):
     cuda_version: str
 
 
-class Identity(NamedTuple):
+class GpuIdentity(NamedTuple):
     """Sent as soon as it is known, so that a GPU that hangs in its first refresh has a name."""
 
     gpu: int
@@ -54,7 +54,7 @@ class Identity(NamedTuple):
     labels: dict[str, str]
 
 
-class Report(NamedTuple):
+class GpuReport(NamedTuple):
     """The answer for a GPU."""
 
     gpu: int
@@ -83,7 +83,7 @@ class CallFailed(NamedTuple):
     code: int
 
 
-class Xid(NamedTuple):
+class XidReport(NamedTuple):
     gpu: int
     xid: int
     monotonic: float
@@ -108,7 +108,9 @@ class Answered(NamedTuple):
     answer: Any
 
 
-Message = Census | Identity | Report | Down | CallFailed | Xid | Bug | Timed | Answered
+Message = (
+    DriverInfo | GpuIdentity | GpuReport | Down | CallFailed | XidReport | Bug | Timed | Answered
+)
 
 
 class StalledCall(NamedTuple):
@@ -134,7 +136,7 @@ class Progress(NamedTuple):
     """For each index, the mean time that its recent calls have taken."""
 
 
-class Parcel(NamedTuple):
+class MessageBatch(NamedTuple):
     """What the worker sends. While it is reading, it sends one even if it has no message."""
 
     messages: list[Message]

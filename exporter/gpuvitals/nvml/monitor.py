@@ -6,11 +6,19 @@ from collections.abc import Callable
 from gpuvitals.catalog import gpu, health
 from gpuvitals.nvml import identity, topics
 from gpuvitals.nvml.calls import Calls
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, NvmlError
-from gpuvitals.nvml.messages import CallFailed, Down, Identity, Message, Process, Report, Setup
-from gpuvitals.nvml.plan import Clock, Plan
-from gpuvitals.nvml.readings import Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.messages import (
+    CallFailed,
+    Down,
+    GpuIdentity,
+    GpuReport,
+    Message,
+    Process,
+    Setup,
+)
+from gpuvitals.nvml.plan import ReadingPlan, Schedule
+from gpuvitals.nvml.reading_types import Tier
 
 _ENERGY = gpu.ENERGY.name, ()
 _ECC_COUNTS = {
@@ -38,7 +46,7 @@ class Monitor:
         self.driver_version = driver_version
         self._session: _Session | None = None
 
-    def refresh(self, whole: bool) -> Report | Down:
+    def refresh(self, whole: bool) -> GpuReport | Down:
         session, self._session = self._session, None
         started = time.monotonic()
         try:
@@ -63,55 +71,59 @@ class _Session:
         self._index, self._post, setup = monitor.index, monitor.post, monitor.setup
         self._device = device = monitor.open_device(self._index)
         self._uuid = identity.uuid(device, self._index)
-        self._post(Identity(self._index, self._uuid, {}))
+        self._post(GpuIdentity(self._index, self._uuid, {}))
         labels = identity.labels(device)
-        self._post(Identity(self._index, self._uuid, labels))
+        self._post(GpuIdentity(self._index, self._uuid, labels))
         self._wants_xids = "xid" in setup.collectors
         self._watch_xids()
-        self._survey = Survey(device, labels["name"], monitor.driver_version)
-        self._sheet = self._survey.sheet
-        self._plan = Plan(device, self._sheet, topics.readings(self._survey, setup.collectors))
+        self._capabilities = Capabilities(device, labels["name"], monitor.driver_version)
+        self._gpu_values = self._capabilities.gpu_values
+        self._plan = ReadingPlan(
+            device, self._gpu_values, topics.readings(self._capabilities, setup.collectors)
+        )
         self._sent_processes: tuple[Process, ...] = ()
         self._read(self._plan.read_all)
-        self._clock = Clock(setup.interval)
+        self._schedule = Schedule(setup.interval)
         self._read_at = time.monotonic()
 
     def refresh(self, whole: bool) -> bool:
         """False if the GPU has to be opened again: it is another one, or its layout has changed."""
-        clock, plan = self._clock, self._plan
+        schedule, plan = self._schedule, self._plan
         self._resend |= whole
         catch_up = plan.postponed and not self._calls.any_stalled
         if catch_up:
             plan.postponed = False
-        clock.advance(everything=whole or catch_up)
+        schedule.advance(everything=whole or catch_up)
         self._watch_xids()
-        energy = self._sheet.values.get(_ENERGY)
-        self._read(lambda: plan.read_due(clock))
+        energy = self._gpu_values.values.get(_ENERGY)
+        self._read(lambda: plan.read_due(schedule))
         if not self._calls.has_hung(self._index):
-            clock.leave_out_refresh()
+            schedule.leave_out_refresh()
         # A counter must never jump to another GPU's count.
-        doubtful = self._energy_jumped(energy) or not _ECC_COUNTS.isdisjoint(self._sheet.changes)
+        doubtful = self._energy_jumped(energy) or not _ECC_COUNTS.isdisjoint(
+            self._gpu_values.changes
+        )
         doubtful |= not plan.answered
-        if (doubtful or clock.due(Tier.BRISK)) and not self._is_same_gpu():
+        if (doubtful or schedule.due(Tier.BRISK)) and not self._is_same_gpu():
             return False
         refused = any(error.code in UNSUPPORTED for error in plan.errors)
-        return not ((refused or clock.due(Tier.SLOW)) and self._survey.outdated())
+        return not ((refused or schedule.due(Tier.SLOW)) and self._capabilities.outdated())
 
-    def report(self, began: float) -> Report:
-        sheet, whole = self._sheet, self._resend
-        news = whole or sheet.processes != self._sent_processes
-        report = Report(
+    def report(self, began: float) -> GpuReport:
+        gpu_values, whole = self._gpu_values, self._resend
+        news = whole or gpu_values.processes != self._sent_processes
+        report = GpuReport(
             self._index,
             began,
             whole,
-            dict(sheet.values) if whole else sheet.changes,
-            sheet.processes if news else None,
+            dict(gpu_values.values) if whole else gpu_values.changes,
+            gpu_values.processes if news else None,
             dict(self._plan.seconds),
             self._plan.failing,
-            sheet.dropped,
+            gpu_values.dropped,
         )
-        sheet.changes, sheet.dropped = {}, []
-        self._resend, self._sent_processes = False, sheet.processes
+        gpu_values.changes, gpu_values.dropped = {}, []
+        self._resend, self._sent_processes = False, gpu_values.processes
         return report
 
     def _read(self, read: Callable[[], None]) -> None:
@@ -126,7 +138,7 @@ class _Session:
 
     def _energy_jumped(self, before: float | None) -> bool:
         last, self._read_at = self._read_at, time.monotonic()
-        after = self._sheet.values.get(_ENERGY)
+        after = self._gpu_values.values.get(_ENERGY)
         if before is None or after is None:
             return False
         return not 0 <= after - before <= gpu.WATTS[1] * (self._read_at - last)

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterable
 
 from gpuvitals.catalog import driver
 from gpuvitals.catalog.metric import PREFIX
+from gpuvitals.nvml.gpu_values import GpuValues
 from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, FieldId, NvmlError
 from gpuvitals.nvml.origins import Field, Memo, Origin
-from gpuvitals.nvml.readings import Reading, Tier
-from gpuvitals.nvml.sheet import Sheet
+from gpuvitals.nvml.reading_types import Reading, Tier
 
 
-class Clock:
+class Schedule:
     """Counts intervals, those that a hang has swallowed too, and says which tiers are due."""
 
     def __init__(self, interval: float) -> None:
@@ -38,8 +38,8 @@ class Clock:
         return (self._count + offset) // period != (self._before + offset) // period
 
 
-class Plan:
-    def __init__(self, device: Device, sheet: Sheet, readings: Iterable[Reading]) -> None:
+class ReadingPlan:
+    def __init__(self, device: Device, gpu_values: GpuValues, readings: Iterable[Reading]) -> None:
         self.seconds: dict[str, float] = {}
         """Time taken in the last read, by collector."""
         self.errors: dict[NvmlError, str] = {}
@@ -48,7 +48,7 @@ class Plan:
         """Whether the last read had any good answer."""
         self.postponed = False
         """Whether a call has been postponed since its owner last cleared this."""
-        self._device, self._sheet = device, sheet
+        self._device, self._gpu_values = device, gpu_values
         self._readings = list(readings)
         self._troubled: dict[Reading, int] = {}
         self._fallbacks: set[tuple[str, str]] = set()
@@ -77,13 +77,13 @@ class Plan:
         self._read(self._read(self._readings))
         self._groups = _stagger(each for each in self._readings if each.origins and each.tier)
 
-    def read_due(self, clock: Clock) -> None:
+    def read_due(self, schedule: Schedule) -> None:
         self._begin()
         due = []
         for (tier, offset), readings in self._groups.items():
-            if clock.due(tier, offset):
+            if schedule.due(tier, offset):
                 due += readings
-        if self._troubled and clock.due(Tier.SLOW):
+        if self._troubled and schedule.due(Tier.SLOW):
             # What has failed since, or for no clear cause, gets another chance.
             for reading in self._troubled:
                 self._switch(reading, reading.origins[0] if reading.origins else None)
@@ -95,7 +95,12 @@ class Plan:
 
     def _read(self, readings: list[Reading]) -> list[Reading]:
         """Returns those that have no data yet."""
-        device, sheet, seconds, now = self._device, self._sheet, self.seconds, time.perf_counter
+        device, gpu_values, seconds, now = (
+            self._device,
+            self._gpu_values,
+            self.seconds,
+            time.perf_counter,
+        )
         memo: Memo = {}
         early = []
         while readings:
@@ -112,7 +117,7 @@ class Plan:
                         self._take(reading, origin, raw)
                 else:
                     reading.settled = None
-                    reading.withdraw(sheet)
+                    reading.withdraw(gpu_values)
                     if raw.code == Code.NO_DATA:
                         early.append(reading)
                     elif self._fall_back(reading, origin, raw):
@@ -152,7 +157,7 @@ class Plan:
             if origin is reading.origins[0]:
                 self._troubled.pop(reading, None)
             self._changed |= origin is not reading.first_choice
-        reading.settled = raw if reading.take(raw, origin, self._sheet) else None
+        reading.settled = raw if reading.take(raw, origin, self._gpu_values) else None
 
     def _fall_back(self, reading: Reading, origin: Origin, error: NvmlError) -> bool:
         """True if there is another origin to try at once."""
@@ -185,9 +190,9 @@ class Plan:
             if each.origin in each.proven and each.origin and each.origin is not each.first_choice
         }
         for labels in self._fallbacks - in_use:
-            self._sheet.remove(driver.NVML_FALLBACK, labels)
+            self._gpu_values.remove(driver.NVML_FALLBACK, labels)
         for labels in sorted(in_use):
-            self._sheet.put(driver.NVML_FALLBACK, labels, 1)
+            self._gpu_values.put(driver.NVML_FALLBACK, labels, 1)
         self._fallbacks, self._changed = in_use, False
 
 

@@ -29,13 +29,13 @@ from gpuvitals.nvml.messages import (
     Ask,
     Bug,
     CallFailed,
-    Census,
     Down,
-    Identity,
+    DriverInfo,
+    GpuIdentity,
     Message,
-    Parcel,
+    MessageBatch,
     Setup,
-    Xid,
+    XidReport,
     frame,
     unframe,
 )
@@ -61,7 +61,7 @@ class Worker:
     def __init__(self, socket_fd: int, register: CallRegister, setup: Setup) -> None:
         self._socket_fd, self._setup = socket_fd, setup
         self._library: Library | None = None
-        self._census = Census(0, "", "", "")
+        self._driver_info = DriverInfo(0, "", "", "")
         self._calls = Calls(register, self._post if setup.records else None)
         self._queues: dict[int, SimpleQueue[_Request]] = {}
         self._outbox: list[Message] = []
@@ -98,14 +98,16 @@ class Worker:
         if index not in self._queues:
             self._queues[index] = SimpleQueue()
             job = (
-                (lambda _: self._take_census()) if index == SYSTEM else self._monitor(index).refresh
+                (lambda _: self._read_driver_info())
+                if index == SYSTEM
+                else self._monitor(index).refresh
             )
             self._start(f"gpu_{index}", lambda: self._serve(index, job))
         return self._queues[index]
 
     def _monitor(self, index: int) -> Monitor:
-        library, setup, version = self._library, self._setup, self._census.driver_version
-        assert library, "GPUs are asked for only after a census"
+        library, setup, version = self._library, self._setup, self._driver_info.driver_version
+        assert library, "GPUs are asked for only after the driver's info"
         open_device = (
             partial(recorded_device, library, self._post) if setup.records else library.device
         )
@@ -139,11 +141,11 @@ class Worker:
                 self._flush()
             done.release()
 
-    def _take_census(self) -> Census | Down:
+    def _read_driver_info(self) -> DriverInfo | Down:
         try:
             if self._library is None:
                 self._library = library = _load(self._setup, self._calls)
-                self._census = self._census._replace(
+                self._driver_info = self._driver_info._replace(
                     library_version=or_empty(lambda: decode(library.library_version())),
                     cuda_version=or_empty(lambda: _dotted(library.cuda_version())),
                 )
@@ -155,14 +157,14 @@ class Worker:
             version = or_empty(lambda: decode(library.driver_version()))
         except NvmlError as error:
             return Down(SYSTEM, error.code)
-        version = version or self._census.driver_version
-        self._census = self._census._replace(gpus=count, driver_version=version)
-        return self._census
+        version = version or self._driver_info.driver_version
+        self._driver_info = self._driver_info._replace(gpus=count, driver_version=version)
+        return self._driver_info
 
     def _relay_xids(self, library: Library) -> None:
         while True:
             try:
-                self._post(Xid(*library.wait_for_xid(_XID_WAIT_SECONDS), time.monotonic()))
+                self._post(XidReport(*library.wait_for_xid(_XID_WAIT_SECONDS), time.monotonic()))
                 self._flush()
             except NvmlError as error:
                 if error.code not in (Code.TIMEOUT, Code.NOT_READY):
@@ -175,7 +177,7 @@ class Worker:
     def _post(self, message: Message) -> None:
         with self._outbox_lock:
             self._outbox.append(message)
-        if type(message) is Identity:
+        if type(message) is GpuIdentity:
             self._flush()  # the next call may never return
 
     def _flush(self, *, even_if_empty: bool = False) -> None:
@@ -183,8 +185,8 @@ class Worker:
             if not (self._outbox or even_if_empty):
                 return
             count = self._library.calls if self._library else 0
-            parcel = Parcel(self._outbox, self._calls.progress(), count, time.process_time())
-            data = memoryview(frame(parcel))
+            batch = MessageBatch(self._outbox, self._calls.progress(), count, time.process_time())
+            data = memoryview(frame(batch))
             self._outbox, self._flushed = [], time.monotonic()
             try:
                 while data:

@@ -6,9 +6,9 @@ The stand-in's README, in rig/nvml-standin, describes the keys.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from gpuvitals.nvml.gpu_values import ALL_ONES
 from gpuvitals.nvml.library import NO_INSTANCE, FieldId, NvmlError, RunningProcess, decode
 from gpuvitals.nvml.messages import Answered
-from gpuvitals.nvml.sheet import ALL_ONES
 
 _MIB = 2**20
 _TEXTS = {

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from gpuvitals.catalog import gpu
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.origins import Call
-from gpuvitals.nvml.readings import Reading, Single, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Single, Tier
 from gpuvitals.nvml.topics import clocks, ecc, links, load, memory, mig, power, processes, thermal
 
-_TOPICS: dict[str, Callable[[Survey], Iterable[Reading]]] = {
+_TOPICS: dict[str, Callable[[Capabilities], Iterable[Reading]]] = {
     "utilization": load.utilization,
     "memory": memory.memory,
     "thermal": thermal.thermal,
@@ -23,13 +23,13 @@ _TOPICS: dict[str, Callable[[Survey], Iterable[Reading]]] = {
 }
 
 
-def readings(survey: Survey, collectors: frozenset[str]) -> Iterator[Reading]:
-    mig.mode(survey)  # whichever collectors are on, it decides what is supported
+def readings(capabilities: Capabilities, collectors: frozenset[str]) -> Iterator[Reading]:
+    mig.mode(capabilities)  # whichever collectors are on, it decides what is supported
     yield Single(gpu.PERSISTENCE_MODE, Call("PersistenceMode"), tier=Tier.SLOW)
     if "workloads" in collectors:
         collectors |= {"mig"}  # the kubelet names an instance by its own UUID
     for collector, declare in _TOPICS.items():
         if collector in collectors:
-            yield from declare(survey)
+            yield from declare(capabilities)
     if collectors & {"processes", "workloads"}:
-        yield from processes.processes(survey)
+        yield from processes.processes(capabilities)

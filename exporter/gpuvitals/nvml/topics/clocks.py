@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from gpuvitals.catalog import gpu
+from gpuvitals.nvml.capabilities import Capabilities
+from gpuvitals.nvml.gpu_values import ALL_ONES
 from gpuvitals.nvml.origins import Call, Field
-from gpuvitals.nvml.readings import Reading, Series, Single, Spread, Tier
-from gpuvitals.nvml.sheet import ALL_ONES
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Series, Single, Spread, Tier
 
 _MEGA = 10**6
 _CLOCKS = (
@@ -41,7 +41,7 @@ _TIME_FIELDS = {
 _SLOWDOWNS = ("sw_thermal", "hw_thermal", "hw_power_brake")
 
 
-def clocks(_: Survey) -> Iterator[Reading]:
+def clocks(_: Capabilities) -> Iterator[Reading]:
     for kind, (name, tier) in enumerate(_CLOCKS):
         yield Single(gpu.CLOCK, Call("ClockInfo", kind, times=_MEGA), labels=(name,), tier=tier)
         highest = Call("MaxClockInfo", kind, times=_MEGA)
@@ -50,9 +50,11 @@ def clocks(_: Survey) -> Iterator[Reading]:
     yield Single(gpu.PERFORMANCE_STATE, state, tier=Tier.MEDIUM, unknown=(_UNKNOWN_PSTATE,))
 
 
-def throttle(survey: Survey) -> Iterator[Reading]:
+def throttle(capabilities: Capabilities) -> Iterator[Reading]:
     shown: int = (
-        survey.ask(Call("SupportedClocksEventReasons"), Call("SupportedClocksThrottleReasons"))
+        capabilities.ask(
+            Call("SupportedClocksEventReasons"), Call("SupportedClocksThrottleReasons")
+        )
         or _USUAL_REASONS
     )
 
@@ -70,7 +72,7 @@ def throttle(survey: Survey) -> Iterator[Reading]:
     masks = Call("CurrentClocksEventReasons"), Call("CurrentClocksThrottleReasons")
     yield Spread(gpu.THROTTLED, *masks, spread=states)
     # The exporter integrates the reasons that have no counter.
-    for reason, field in (_TIME_FIELDS | _slowdown_fields(survey.driver)).items():
+    for reason, field in (_TIME_FIELDS | _slowdown_fields(capabilities.driver)).items():
         yield Single(gpu.THROTTLED_SECONDS, Field(field, per=10**9), labels=(reason,))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import health
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.origins import Call, Field, Origin
-from gpuvitals.nvml.readings import Reading, Series, Single, Spread, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Series, Single, Spread, Tier
 
 _KINDS = ("corrected", "uncorrected")
 _SPANS = (
@@ -29,8 +29,8 @@ _ACTIONS = {
 }
 
 
-def ecc(survey: Survey) -> Iterator[Reading]:
-    survey.ask(Call("EccMode"), watch=True)  # the counts exist only while it is on
+def ecc(capabilities: Capabilities) -> Iterator[Reading]:
+    capabilities.ask(Call("EccMode"), watch=True)  # the counts exist only while it is on
     yield Single(health.ECC_MODE, Field(1), Call("EccMode"), tier=Tier.SLOW)
     yield Single(health.ECC_MODE_PENDING, Field(2), Call("EccMode", at=1), tier=Tier.SLOW)
     yield from _counts()

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gpuvitals.catalog import health
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.origins import Call, Field, Gpm
-from gpuvitals.nvml.readings import Reading, Series, Single, Spread, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Series, Single, Spread, Tier
 from gpuvitals.nvml.topics.memory import is_unified
 
 _KIB, _MIB = 2**10, 2**20
@@ -33,8 +33,8 @@ _LINK_TRAFFIC = ((health.NVLINK_TRANSMIT, 202, 138), (health.NVLINK_RECEIVE, 204
 _FABRIC_UNSUPPORTED, _FABRIC_COMPLETED = 0, 3
 
 
-def pcie(survey: Survey) -> Iterator[Reading]:
-    if is_unified(survey):
+def pcie(capabilities: Capabilities) -> Iterator[Reading]:
+    if is_unified(capabilities):
         return  # what such a GPU says of its link means nothing
     yield Single(health.PCIE_GENERATION, Call("CurrPcieLinkGeneration"), tier=Tier.MEDIUM)
     yield Single(health.PCIE_WIDTH, Call("CurrPcieLinkWidth"), tier=Tier.MEDIUM)
@@ -49,11 +49,11 @@ def pcie(survey: Survey) -> Iterator[Reading]:
         yield Single(metric, Gpm(20 + direction, times=_MIB), sampled, tier=Tier.BRISK)
 
 
-def nvlink(survey: Survey) -> Iterator[Reading]:
-    count = survey.ask(Field(91))
+def nvlink(capabilities: Capabilities) -> Iterator[Reading]:
+    count = capabilities.ask(Field(91))
     if count is None:
-        count = 0 if survey.ask(Call("NvLinkState", 0)) is None else _LINKS_WITHOUT_COUNT
-    architecture = survey.ask(Call("Architecture")) or _UNKNOWN_ARCHITECTURE
+        count = 0 if capabilities.ask(Call("NvLinkState", 0)) is None else _LINKS_WITHOUT_COUNT
+    architecture = capabilities.ask(Call("Architecture")) or _UNKNOWN_ARCHITECTURE
     for link in range(min(count, _MOST_LINKS)):
         yield from _link(link, architecture)
     fabric = Call("GpuFabricInfoV", at=None), Call("GpuFabricInfo", at=None)

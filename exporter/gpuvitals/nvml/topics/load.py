@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import gpu
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.origins import Call, Gpm
-from gpuvitals.nvml.readings import Reading, Single, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Single, Tier
 
 _ENGINES = (
     ("encoder", "EncoderUtilization", Tier.MEDIUM),
@@ -23,12 +23,12 @@ GPM_ACTIVITIES = (
 )
 
 
-def utilization(_: Survey) -> Iterator[Reading]:
+def utilization(_: Capabilities) -> Iterator[Reading]:
     yield Single(gpu.UTILIZATION, Call("UtilizationRates", per=100))
     yield Single(gpu.MEMORY_UTILIZATION, Call("UtilizationRates", at=1, per=100))
 
 
-def engines(_: Survey) -> Iterator[Reading]:
+def engines(_: Capabilities) -> Iterator[Reading]:
     for engine, call, tier in _ENGINES:
         yield Single(gpu.ENGINE_UTILIZATION, Call(call, per=100), labels=(engine,), tier=tier)
     for number, metric, _of_instance in GPM_ACTIVITIES:

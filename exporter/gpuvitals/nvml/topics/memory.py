@@ -6,28 +6,30 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gpuvitals.catalog import Metric, gpu
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.library import Device
 from gpuvitals.nvml.origins import Call
-from gpuvitals.nvml.readings import Reading, Series, Single, Spread, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Series, Single, Spread, Tier
 
 _UNIFIED_MODELS = re.compile(r"\b(GB10|Thor|Orin|Tegra)\b")
 _MIB = 2**20
 
 
-def memory(survey: Survey) -> Iterator[Reading]:
-    if is_unified(survey):
+def memory(capabilities: Capabilities) -> Iterator[Reading]:
+    if is_unified(capabilities):
         return
     yield Spread(gpu.MEMORY_USED, *memory_calls(), spread=_whole_gpu)
     yield Single(gpu.BAR1_TOTAL, Call("BAR1MemoryInfo"), tier=Tier.SLOW)
     yield Single(gpu.BAR1_USED, Call("BAR1MemoryInfo", at=2), tier=Tier.SLOW)
 
 
-def is_unified(survey: Survey) -> bool:
+def is_unified(capabilities: Capabilities) -> bool:
     """Such a GPU has no memory of its own, but some drivers answer with the system's."""
     system = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    answer = survey.ask(*memory_calls())
-    return bool(_UNIFIED_MODELS.search(survey.name) or (answer and abs(answer[0] - system) < _MIB))
+    answer = capabilities.ask(*memory_calls())
+    return bool(
+        _UNIFIED_MODELS.search(capabilities.name) or (answer and abs(answer[0] - system) < _MIB)
+    )
 
 
 def memory_calls(device: Device | None = None) -> tuple[Call, Call]:

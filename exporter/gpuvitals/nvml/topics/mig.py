@@ -6,10 +6,10 @@ from functools import partial
 
 from gpuvitals.catalog import gpu
 from gpuvitals.nvml import identity
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.library import UNSUPPORTED, Code, Device, NvmlError
 from gpuvitals.nvml.origins import Call, Function, Gpm
-from gpuvitals.nvml.readings import Reading, Series, Single, Spread, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Series, Single, Spread, Tier
 from gpuvitals.nvml.topics.load import GPM_ACTIVITIES
 from gpuvitals.nvml.topics.memory import memory_calls, parts
 
@@ -17,36 +17,36 @@ _USUAL_SLOTS, _MOST_SLOTS = 7, 64
 _MODE = Call("MigMode")
 
 
-def mode(survey: Survey) -> int | None:
-    answer: int | None = survey.ask(_MODE, watch=True)
+def mode(capabilities: Capabilities) -> int | None:
+    answer: int | None = capabilities.ask(_MODE, watch=True)
     return answer
 
 
-def devices(survey: Survey) -> dict[int, Device]:
+def devices(capabilities: Capabilities) -> dict[int, Device]:
     """The MIG devices, by slot."""
-    if mode(survey) != 1:
+    if mode(capabilities) != 1:
         return {}
-    slots = min(survey.ask(Call("MaxMigDeviceCount")) or _USUAL_SLOTS, _MOST_SLOTS)
+    slots = min(capabilities.ask(Call("MaxMigDeviceCount")) or _USUAL_SLOTS, _MOST_SLOTS)
     found = {}
     for slot in range(slots):
-        if survey.ask(_occupant(slot), watch=True):
+        if capabilities.ask(_occupant(slot), watch=True):
             with suppress(NvmlError):  # gone in the meantime, which the watch will see
-                found[slot] = survey.device.mig_device(slot)
+                found[slot] = capabilities.device.mig_device(slot)
     return found
 
 
-def mig(survey: Survey) -> Iterator[Reading]:
-    if (on := mode(survey)) is not None:
-        survey.sheet.put(gpu.MIG_MODE, (), on)
+def mig(capabilities: Capabilities) -> Iterator[Reading]:
+    if (on := mode(capabilities)) is not None:
+        capabilities.gpu_values.put(gpu.MIG_MODE, (), on)
     seen = set()
-    for device in devices(survey).values():
+    for device in devices(capabilities).values():
         instance = identity.number(device, "GpuInstanceId")
         if not instance:
             continue
         profile = identity.text(device, "Name").partition(" MIG ")[2]
         compute_instance = identity.number(device, "ComputeInstanceId")
         labels = instance, compute_instance, profile, identity.text(device, "UUID")
-        survey.sheet.put(gpu.MIG_INFO, labels, 1)
+        capabilities.gpu_values.put(gpu.MIG_INFO, labels, 1)
         # Compute instances share their GPU instance's memory, which must count once.
         if instance not in seen:
             seen.add(instance)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpuvitals.catalog import gpu
+from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.origins import Call, Field
-from gpuvitals.nvml.readings import Reading, Single, Tier
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Single, Tier
 
 _READINGS = (
     # The metric, its field, the getter that stands in, and which of its outputs.
@@ -18,6 +18,6 @@ _READINGS = (
 )
 
 
-def power(_: Survey) -> Iterator[Reading]:
+def power(_: Capabilities) -> Iterator[Reading]:
     for metric, field, call, at, tier in _READINGS:
         yield Single(metric, Field(field, per=1000), Call(call, at=at, per=1000), tier=tier)

@@ -6,12 +6,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from gpuvitals.catalog import gpu, workloads
+from gpuvitals.nvml.capabilities import Capabilities
+from gpuvitals.nvml.gpu_values import ALL_ONES, GpuValues
 from gpuvitals.nvml.library import NO_INSTANCE, Code, Device, NvmlError, RunningProcess
 from gpuvitals.nvml.messages import Process
 from gpuvitals.nvml.origins import Function, Origin
-from gpuvitals.nvml.readings import Reading, Tier
-from gpuvitals.nvml.sheet import ALL_ONES, Sheet
-from gpuvitals.nvml.survey import Survey
+from gpuvitals.nvml.reading_types import Reading, Tier
 from gpuvitals.nvml.topics import mig
 
 _LISTS = ("ComputeRunningProcesses", "GraphicsRunningProcesses", "MPSComputeRunningProcesses")
@@ -20,9 +20,9 @@ _PID_LIMIT = 2**22  # Linux's PID_MAX_LIMIT
 _TIER = Tier.MEDIUM
 
 
-def processes(survey: Survey) -> Iterator[Reading]:
+def processes(capabilities: Capabilities) -> Iterator[Reading]:
     table: dict[str, Any] = {}
-    instances = list(mig.devices(survey).values())
+    instances = list(mig.devices(capabilities).values())
     for name in _LISTS:
         calls = [f"{name}_v3", f"{name}_v2"]
         origins = [_listing(call) for call in calls]
@@ -45,16 +45,16 @@ class _Column(Reading):
     def batch(self) -> Hashable:
         return "processes"
 
-    def take(self, raw: Any, origin: Origin, sheet: Sheet) -> bool:
-        dropped = len(sheet.dropped)
+    def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
+        dropped = len(gpu_values.dropped)
         check = _shares if self._name == _SAMPLES else _holdings
-        self._table[self._name] = check(raw, sheet)
-        sheet.processes = _joined(self._table)
-        return len(sheet.dropped) == dropped
+        self._table[self._name] = check(raw, gpu_values)
+        gpu_values.processes = _joined(self._table)
+        return len(gpu_values.dropped) == dropped
 
-    def withdraw(self, sheet: Sheet) -> None:
+    def withdraw(self, gpu_values: GpuValues) -> None:
         if self._table.pop(self._name, None) is not None:
-            sheet.processes = _joined(self._table)
+            gpu_values.processes = _joined(self._table)
 
 
 def _listing(call: str, instances: Sequence[Device] = ()) -> Function:
@@ -73,21 +73,23 @@ def _samples(device: Device) -> Sequence[tuple[int, int]]:
         return ()  # every process is idle
 
 
-def _holdings(listed: Sequence[RunningProcess], sheet: Sheet) -> dict[tuple[int, str], int | None]:
+def _holdings(
+    listed: Sequence[RunningProcess], gpu_values: GpuValues
+) -> dict[tuple[int, str], int | None]:
     """Memory, by PID and GPU instance."""
     holdings: dict[tuple[int, str], int | None] = {}
     for pid, memory, instance in listed:
         if not 0 < pid <= _PID_LIMIT:
-            sheet.drop(workloads.PROCESSES)
+            gpu_values.drop(workloads.PROCESSES)
             continue
         known = memory <= gpu.BYTES[1] and memory not in ALL_ONES
         if not known and memory not in ALL_ONES:
-            sheet.drop(workloads.PROCESS_MEMORY)
+            gpu_values.drop(workloads.PROCESS_MEMORY)
         holdings[pid, "" if instance == NO_INSTANCE else str(instance)] = memory if known else None
     return holdings
 
 
-def _shares(samples: Sequence[tuple[int, int]], sheet: Sheet) -> dict[int, float | None]:
+def _shares(samples: Sequence[tuple[int, int]], gpu_values: GpuValues) -> dict[int, float | None]:
     percentages = defaultdict(list)
     for pid, percent in samples:
         percentages[pid].append(percent)
@@ -97,7 +99,7 @@ def _shares(samples: Sequence[tuple[int, int]], sheet: Sheet) -> dict[int, float
             shares[pid] = sum(values) / len(values) / 100
         else:
             shares[pid] = None
-            sheet.drop(workloads.PROCESS_UTILIZATION)
+            gpu_values.drop(workloads.PROCESS_UTILIZATION)
     return shares
 
 

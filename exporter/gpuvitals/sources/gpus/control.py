@@ -17,7 +17,7 @@ import structlog
 
 from gpuvitals import folders
 from gpuvitals.settings import SetupError
-from gpuvitals.sources.gpus.station import Station
+from gpuvitals.sources.gpus.supervisor_thread import SupervisorThread
 
 log = structlog.get_logger()
 
@@ -32,8 +32,8 @@ _CREDENTIALS = struct.Struct("iII")
 class ControlServer:
     """An exporter that cannot have the socket says so, and serves all the same."""
 
-    def __init__(self, state_dir: Path, station: Station) -> None:
-        self._path, self._station = state_dir / _NAME, station
+    def __init__(self, state_dir: Path, supervisor_thread: SupervisorThread) -> None:
+        self._path, self._supervisor_thread = state_dir / _NAME, supervisor_thread
         self._listener = socket.socket(socket.AF_UNIX)
         self._thread = threading.Thread(target=self._serve, name="control", daemon=True)
         try:
@@ -81,12 +81,12 @@ class ControlServer:
         message = _receive(connection)
         if _CREDENTIALS.unpack(peer)[1] not in (0, os.geteuid()):
             return {"error": "only the exporter's user and root may ask"}
-        with self._station.lock:
+        with self._supervisor_thread.lock:
             match message:
                 case {"command": "release", "seconds": float(seconds)} if 0 < seconds < math.inf:
-                    return {"stuck": self._station.release(seconds)}
+                    return {"stuck": self._supervisor_thread.release(seconds)}
                 case {"command": "resume"}:
-                    return {"resumed": self._station.resume()}
+                    return {"resumed": self._supervisor_thread.resume()}
         return {"error": "the exporter does not understand the request"}
 
 

@@ -6,28 +6,30 @@ import structlog
 
 from gpuvitals.catalog import Metric, gpu, reasons
 from gpuvitals.snapshot import GpuProcess, Labels
-from gpuvitals.sources.gpus.record import Record
+from gpuvitals.sources.gpus.record import GpuRecord
 
 log = structlog.get_logger()
 
-_Roll = list[tuple[Record, str, int, Labels, dict[str, str]]]
+_Listing = list[tuple[GpuRecord, str, int, Labels, dict[str, str]]]
 
 
 class Families:
     def __init__(self, *, simulated: bool) -> None:
         self.series: dict[Metric, dict[Labels, float]] = {}
         self.processes: tuple[GpuProcess, ...] = ()
-        self.up: list[Record] = []
+        self.up: list[GpuRecord] = []
         self._simulated = "true" if simulated else ""
-        self._roll: tuple[_Roll, str] = [], ""
-        self._states: dict[Record, str] = {}
-        self._logged: WeakKeyDictionary[Record, str] = WeakKeyDictionary()
+        self._listing: tuple[_Listing, str] = [], ""
+        self._states: dict[GpuRecord, str] = {}
+        self._logged: WeakKeyDictionary[GpuRecord, str] = WeakKeyDictionary()
         self._process_lists: list[tuple[GpuProcess, ...]] = []
 
-    def update(self, states: dict[Record, str], changed: set[Metric], driver_version: str) -> None:
-        roll = [(each, state, each.index, each.key, each.info) for each, state in states.items()]
-        if (roll, driver_version) != self._roll:
-            self._roll = roll, driver_version
+    def update(
+        self, states: dict[GpuRecord, str], changed: set[Metric], driver_version: str
+    ) -> None:
+        listing = [(each, state, each.index, each.key, each.info) for each, state in states.items()]
+        if (listing, driver_version) != self._listing:
+            self._listing = listing, driver_version
             self._log_changes(states)
             self._list_gpus(states, driver_version)
             changed.update(*(record.series for record in states))
@@ -48,7 +50,7 @@ class Families:
             self._process_lists = lists
             self.processes = tuple(process for each in lists for process in each)
 
-    def _list_gpus(self, states: dict[Record, str], driver_version: str) -> None:
+    def _list_gpus(self, states: dict[GpuRecord, str], driver_version: str) -> None:
         self._states = dict(sorted(states.items(), key=lambda item: item[0].index))
         self.up = [record for record, state in self._states.items() if not state]
         common = {"driver_version": driver_version, "simulated": self._simulated}
@@ -64,7 +66,7 @@ class Families:
             if record.uuid:
                 info[*key, *(known.get(label, "") for label in gpu.INFO.labels[len(key) :])] = 1
 
-    def _log_changes(self, states: dict[Record, str]) -> None:
+    def _log_changes(self, states: dict[GpuRecord, str]) -> None:
         for record, state in states.items():
             if state in (self._logged.get(record, ""), reasons.RELEASED, reasons.INITIALIZING):
                 continue
@@ -75,5 +77,5 @@ class Families:
                 log.info("a GPU is back", gpu=record.index, uuid=record.uuid)
 
 
-def _key(record: Record, state: str) -> Labels:
+def _key(record: GpuRecord, state: str) -> Labels:
     return (str(record.index), record.uuid) if state else record.key

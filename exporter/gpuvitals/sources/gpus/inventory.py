@@ -3,19 +3,19 @@
 import time
 
 from gpuvitals.catalog import Metric, reasons
-from gpuvitals.nvml.messages import HUNG_SECONDS, NO_UUID, Identity, Report
-from gpuvitals.sources.gpus.record import Record
+from gpuvitals.nvml.messages import HUNG_SECONDS, NO_UUID, GpuIdentity, GpuReport
+from gpuvitals.sources.gpus.record import GpuRecord
 
 STARTING_SECONDS = 5
 _FIRST_READING_EXTRA_SECONDS = STARTING_SECONDS - HUNG_SECONDS
-_MOST_EXCUSES = 3
+_MAX_GRACE_PERIODS = 3
 
 
 class Inventory:
     def __init__(self) -> None:
-        self.seats: dict[int, Record] = {}
+        self.by_index: dict[int, GpuRecord] = {}
         """By the index that they have now."""
-        self.known: dict[str, Record] = {}
+        self.by_uuid: dict[str, GpuRecord] = {}
         """Every GPU ever seen, by UUID."""
         self.changed: set[Metric] = set()
         """The metrics whose series have changed since the source last cleared this."""
@@ -24,38 +24,38 @@ class Inventory:
 
     @property
     def any_missing(self) -> bool:
-        return any(record.error == reasons.MISSING for record in self.known.values())
+        return any(record.error == reasons.MISSING for record in self.by_uuid.values())
 
     def resize(self, count: int) -> None:
-        for index in [index for index in self.seats if index >= count]:
-            self.seats.pop(index).error = reasons.MISSING
+        for index in [index for index in self.by_index if index >= count]:
+            self.by_index.pop(index).error = reasons.MISSING
         for index in range(count):
-            if index not in self.seats:
-                self.seats[index] = Record(index, "", self.changed)
+            if index not in self.by_index:
+                self.by_index[index] = GpuRecord(index, "", self.changed)
 
-    def identify(self, identity: Identity) -> None:
+    def identify(self, identity: GpuIdentity) -> None:
         index, uuid = identity.gpu, identity.uuid
-        seated = self.seats[index]
-        if uuid == NO_UUID + seated.info.get("pci_bus_id", ""):
-            uuid = seated.uuid
-        if uuid not in self.known:
-            self.known[uuid] = Record(index, uuid, self.changed)
-        record = self.known[uuid]
-        if record is not seated:
-            if seated.uuid.startswith(NO_UUID):
-                del self.known[seated.uuid]  # it has not gone: it has a name now
-            seated.error = reasons.MISSING
-            if self.seats.get(record.index) is record:
-                self.seats[record.index] = Record(record.index, "", self.changed)
-            self.seats[index], record.index = record, index
-            record.awaited_since = record.awaited_since or seated.awaited_since
+        previous = self.by_index[index]
+        if uuid == NO_UUID + previous.info.get("pci_bus_id", ""):
+            uuid = previous.uuid
+        if uuid not in self.by_uuid:
+            self.by_uuid[uuid] = GpuRecord(index, uuid, self.changed)
+        record = self.by_uuid[uuid]
+        if record is not previous:
+            if previous.uuid.startswith(NO_UUID):
+                del self.by_uuid[previous.uuid]  # it has not gone: it has a name now
+            previous.error = reasons.MISSING
+            if self.by_index.get(record.index) is record:
+                self.by_index[record.index] = GpuRecord(record.index, "", self.changed)
+            self.by_index[index], record.index = record, index
+            record.awaited_since = record.awaited_since or previous.awaited_since
         if identity.labels:
             # A label that cannot be read this time is still true.
             read = {label: text for label, text in identity.labels.items() if text}
             record.info = record.info | read
 
-    def apply(self, report: Report) -> None:
-        record = self.seats[report.gpu]
+    def apply(self, report: GpuReport) -> None:
+        record = self.by_index[report.gpu]
         # With no UUID, its GPU has turned up at another index, which this thread has yet to see.
         if record.uuid:
             now = time.monotonic()
@@ -63,7 +63,7 @@ class Inventory:
                 record.interrupt()
             record.apply(report, now)
             record.error = record.awaited_since = None
-            record.answered_at, record.excuses = time.time() - (now - report.began), 0
+            record.answered_at, record.grace_periods = time.time() - (now - report.began), 0
 
     def note_progress(self, moved: dict[int, float], now: float, *, main: bool) -> None:
         """A GPU that has hung stays down until it has been read.
@@ -72,7 +72,7 @@ class Inventory:
         returning. A trial's calls do not show that: they may yet come to the one that hangs.
         """
         for index, when in moved.items():
-            record = self.seats.get(index)
+            record = self.by_index.get(index)
             if record and record.awaited_since is not None:
                 if self._overdue(record, now) and self._state(record, now) == reasons.HUNG:
                     record.error, record.hung_at = reasons.HUNG, now
@@ -82,41 +82,41 @@ class Inventory:
                 record.awaited_since = max(record.awaited_since, when)
 
     def allow_for_pause(self, seconds: float) -> None:
-        for record in self.seats.values():
+        for record in self.by_index.values():
             if record.awaited_since is not None:
                 record.awaited_since += seconds
 
     def expect(self, now: float) -> None:
-        for record in self.seats.values():
+        for record in self.by_index.values():
             record.awaited_since = record.awaited_since or now
 
     def allow_for_restart(self, now: float) -> None:
         """On a busy host a new worker may take seconds to start, which is no GPU's hang."""
-        for record in self.seats.values():
-            if not self._overdue(record, now) and record.excuses < _MOST_EXCUSES:
-                record.excuses += 1
+        for record in self.by_index.values():
+            if not self._overdue(record, now) and record.grace_periods < _MAX_GRACE_PERIODS:
+                record.grace_periods += 1
                 record.awaited_since = now + _FIRST_READING_EXTRA_SECONDS
 
     def fail_all(self, reason: str) -> None:
-        for record in self.seats.values():
+        for record in self.by_index.values():
             if record.uuid:
                 record.error, record.hung_at = reason, time.monotonic()
 
     def start_over(self) -> None:
         """NVML is back. Its GPUs stay down until they answer, but no longer for its fault."""
         self.fail_all(reasons.INITIALIZING)
-        for record in self.seats.values():
+        for record in self.by_index.values():
             record.awaited_since = time.monotonic() + _FIRST_READING_EXTRA_SECONDS
 
     def is_withheld(self, index: int) -> bool:
         """NVML counts the GPUs that a cgroup keeps from us. They are not ours to watch."""
-        record = self.seats[index]
+        record = self.by_index[index]
         return not record.uuid and record.error == reasons.NO_PERMISSION
 
     def is_blocked(self, now: float) -> bool:
         """Whether several GPUs hang and no other answers, which is one fault of the driver."""
         hung, started_by = 0, now - self.hung_seconds / 2
-        for record in self.seats.values():
+        for record in self.by_index.values():
             sound = record.error in (None, reasons.INITIALIZING)
             if sound and (record.awaited_since or now) > started_by:
                 return False
@@ -124,27 +124,27 @@ class Inventory:
         return hung > 1
 
     def settled(self, now: float) -> bool:
-        return all(self._state(record, now) is not None for record in self.seats.values())
+        return all(self._state(record, now) is not None for record in self.by_index.values())
 
     def awaited(self, now: float) -> int:
         """How many GPUs have neither readings nor a fault yet."""
-        states = [self._state(record, now) for record in self.seats.values()]
+        states = [self._state(record, now) for record in self.by_index.values()]
         return states.count(None) + states.count(reasons.INITIALIZING)
 
-    def states(self, now: float) -> dict[Record, str]:
+    def states(self, now: float) -> dict[GpuRecord, str]:
         """The GPUs to show, each with the reason why it is down, or an empty one."""
         nameless = [
             record
-            for index, record in self.seats.items()
+            for index, record in self.by_index.items()
             if not record.uuid and not self.is_withheld(index)
         ]
         return {
             record: state
-            for record in (*self.known.values(), *nameless)
+            for record in (*self.by_uuid.values(), *nameless)
             if (state := self._state(record, now)) is not None
         }
 
-    def _state(self, record: Record, now: float) -> str | None:
+    def _state(self, record: GpuRecord, now: float) -> str | None:
         """None while its first answer may still come."""
         if record.error in (None, reasons.INITIALIZING) and self._overdue(record, now):
             return reasons.HUNG
@@ -152,7 +152,7 @@ class Inventory:
             return record.error
         return None if record.answered_at is None else ""
 
-    def _overdue(self, record: Record, now: float) -> bool:
+    def _overdue(self, record: GpuRecord, now: float) -> bool:
         patience = self.hung_seconds
         if record.answered_at is None:
             patience += _FIRST_READING_EXTRA_SECONDS

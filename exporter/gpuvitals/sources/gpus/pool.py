@@ -16,7 +16,7 @@ _DEATH_SECONDS = 2
 
 
 @dataclass(eq=False, slots=True)
-class Post:
+class WorkerSlot:
     """A job that one worker after another holds."""
 
     gpu: int | None = None
@@ -26,7 +26,7 @@ class Post:
     next_start: float = 0.0
 
 
-class Pool:
+class WorkerPool:
     def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
         self._setup, self._selector = setup, selector
         self._dying: list[tuple[WorkerProcess, float]] = []
@@ -37,30 +37,30 @@ class Pool:
     def close(self) -> None:
         os.close(self._register_fd)
 
-    def start_if_due(self, post: Post, now: float) -> None:
+    def start_if_due(self, slot: WorkerSlot, now: float) -> None:
         """Raises OSError if the system refuses a process."""
         # A process in an uninterruptible driver call outlives SIGKILL. The next would join it.
-        most_dying = _MOST_DYING if post.gpu is None else 0
-        if post.worker or now < post.next_start or len(self._dying) > most_dying:
+        most_dying = _MOST_DYING if slot.gpu is None else 0
+        if slot.worker or now < slot.next_start or len(self._dying) > most_dying:
             return
-        post.next_start = now + _LONGEST_BACKOFF_SECONDS
-        post.worker = WorkerProcess(self._setup, self._register_fd)
-        self._selector.register(post.worker.socket, selectors.EVENT_READ, post)
+        slot.next_start = now + _LONGEST_BACKOFF_SECONDS
+        slot.worker = WorkerProcess(self._setup, self._register_fd)
+        self._selector.register(slot.worker.socket, selectors.EVENT_READ, slot)
 
-    def end(self, post: Post, *, failed: bool = True) -> None:
-        worker, post.worker = post.worker, None
-        now = post.next_start = time.monotonic()
+    def end(self, slot: WorkerSlot, *, failed: bool = True) -> None:
+        worker, slot.worker = slot.worker, None
+        now = slot.next_start = time.monotonic()
         if worker is None:
             return
         self._selector.unregister(worker.socket)
         worker.kill()
         self._dying.append((worker, now))
         if worker.first_report is not None or not failed:
-            post.failures = 0
+            slot.failures = 0
         if failed:
-            backoff = min(2**post.failures - 1, _LONGEST_BACKOFF_SECONDS)
-            post.next_start = max(now + backoff, worker.started + _SHORTEST_LIFE_SECONDS)
-            post.failures = min(post.failures + 1, 10)
+            backoff = min(2**slot.failures - 1, _LONGEST_BACKOFF_SECONDS)
+            slot.next_start = max(now + backoff, worker.started + _SHORTEST_LIFE_SECONDS)
+            slot.failures = min(slot.failures + 1, 10)
 
     def reap(self) -> list[int]:
         """The PIDs of the killed workers that are still there."""

@@ -14,8 +14,8 @@ from gpuvitals.nvml.messages import (
     HUNG_SECONDS,
     SYSTEM,
     Ask,
-    Census,
-    Parcel,
+    DriverInfo,
+    MessageBatch,
     Progress,
     Setup,
     StalledCall,
@@ -32,7 +32,7 @@ class WorkerProcess:
 
     def __init__(self, setup: Setup, register_fd: int) -> None:
         self.started = time.monotonic()
-        self.census: Census | None = None
+        self.driver_info: DriverInfo | None = None
         self.asked: dict[int, float] = {}
         """The indexes that owe an answer, and when each was asked or last got a step further."""
         self.failing: dict[int, float] = {}
@@ -95,7 +95,7 @@ class WorkerProcess:
         """How long the index has been failing, or has owed an answer and got no further."""
         return now - self.failing.get(index, self.asked.get(index, now))
 
-    def receive(self) -> list[Parcel] | None:
+    def receive(self) -> list[MessageBatch] | None:
         """None once the process has ended."""
         try:
             data = self.socket.recv(65536)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from gpuvitals.catalog import METRICS, Metric, gpu, health
-from gpuvitals.nvml.messages import Key, Report
+from gpuvitals.nvml.messages import GpuReport, Key
 from gpuvitals.snapshot import GpuProcess, Labels
 from gpuvitals.sources.gpus.totals import Peak, Total
 
@@ -15,7 +15,7 @@ _PEAKS = (
 _COUNTED_IN_32_BITS = (health.PCIE_REPLAYS, health.PCIE_ERRORS)
 
 
-class Record:
+class GpuRecord:
     def __init__(self, index: int, uuid: str, changed: set[Metric]) -> None:
         """An empty UUID stands for a GPU that NVML counts but that has not said who it is."""
         self.index, self.uuid = index, uuid
@@ -25,7 +25,7 @@ class Record:
         """When it was asked for readings that it still owes, or last got a step further."""
         self.hung_at = 0.0
         """When it was last seen to hang."""
-        self.excuses = 0
+        self.grace_periods = 0
         """Restarts of the worker that have lengthened the wait for its next answer."""
         self.answered_at: float | None = None
         """When the refresh that gave its readings began, in seconds since the epoch."""
@@ -48,7 +48,7 @@ class Record:
         """Nothing is integrated over a time in which the GPU was down."""
         self._reported = None
 
-    def apply(self, report: Report, now: float) -> None:
+    def apply(self, report: GpuReport, now: float) -> None:
         values = report.values
         if report.whole:
             if self._reported is not None and report.began < self._reported:

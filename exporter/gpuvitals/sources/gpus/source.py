@@ -12,7 +12,7 @@ from gpuvitals.settings import Settings
 from gpuvitals.sources.exporter import resident_bytes
 from gpuvitals.sources.gpus.control import ControlServer
 from gpuvitals.sources.gpus.families import Families
-from gpuvitals.sources.gpus.station import Station
+from gpuvitals.sources.gpus.supervisor_thread import SupervisorThread
 from gpuvitals.sources.source import Draft
 
 log = structlog.get_logger()
@@ -34,8 +34,10 @@ class GpuSource:
     ) -> None:
         simulation = settings.simulation and (*settings.simulation,)
         setup = Setup(settings.interval, settings.collectors, simulation, not read_only, records)
-        self._station = Station(setup)
-        self._control = None if read_only else ControlServer(settings.state_dir, self._station)
+        self._supervisor_thread = SupervisorThread(setup)
+        self._control = (
+            None if read_only else ControlServer(settings.state_dir, self._supervisor_thread)
+        )
         self._families = Families(simulated=bool(simulation))
         self._collectors = sorted(NVML_COLLECTORS & settings.collectors)
         self._patience = min(settings.interval / 4, HUNG_SECONDS + 0.1)
@@ -51,34 +53,37 @@ class GpuSource:
             log.warning("the GPUs are simulated: no reading comes from a real one")
 
     def read(self, draft: Draft) -> None:
-        station = self._station
-        with station.lock:
+        supervisor_thread = self._supervisor_thread
+        with supervisor_thread.lock:
             if self._first:
                 self._first = False
-                station.wait_for(self._has_started, self._first_patience)
+                supervisor_thread.wait_for(self._has_started, self._first_patience)
             else:
-                station.refresh(self._patience)
-            self.settled = self.settled or station.settled
+                supervisor_thread.refresh(self._patience)
+            self.settled = self.settled or supervisor_thread.settled
             self._write_gpus(draft)
             self._write_driver(draft)
             self._write_cost(draft)
 
     def recorded(self) -> list[Timed | Answered]:
-        with self._station.lock:
-            return list(self._station.supervisor.tally.recorded)
+        with self._supervisor_thread.lock:
+            return list(self._supervisor_thread.supervisor.usage.recorded)
 
     def close(self) -> None:
         if self._control:
             self._control.close()
-        self._station.close()
+        self._supervisor_thread.close()
 
     def _has_started(self) -> bool:
-        return self._station.settled and self._station.supervisor.error != reasons.INITIALIZING
+        return (
+            self._supervisor_thread.settled
+            and self._supervisor_thread.supervisor.error != reasons.INITIALIZING
+        )
 
     def _write_gpus(self, draft: Draft) -> None:
-        supervisor, families = self._station.supervisor, self._families
-        version = supervisor.census.driver_version if supervisor.census else ""
-        now = self._station.now()
+        supervisor, families = self._supervisor_thread.supervisor, self._families
+        version = supervisor.driver_info.driver_version if supervisor.driver_info else ""
+        now = self._supervisor_thread.now()
         supervisor.notice_blocked_driver(now)
         states = supervisor.inventory.states(now)
         families.update(states, supervisor.inventory.changed, version)
@@ -87,35 +92,39 @@ class GpuSource:
         draft.xid_events, supervisor.xids = tuple(supervisor.xids), []
 
     def _write_driver(self, draft: Draft) -> None:
-        supervisor = self._station.supervisor
-        census, error, first = supervisor.census, supervisor.error, supervisor.stalled_first
-        draft.set(driver.NVML_RELEASED, (), int(self._station.released))
+        supervisor = self._supervisor_thread.supervisor
+        driver_info, error, first = (
+            supervisor.driver_info,
+            supervisor.error,
+            supervisor.stalled_first,
+        )
+        draft.set(driver.NVML_RELEASED, (), int(self._supervisor_thread.released))
         if error:
             draft.set(driver.NVML_UP, (), 0)
             draft.set(driver.NVML_ERROR, (error,), 1)
             if first:
                 draft.set(driver.NVML_STALLED_FIRST, (str(first.index), first.uuid), 1)
-        elif census:
+        elif driver_info:
             draft.set(driver.NVML_UP, (), 1)
-            draft.set(driver.NVML_GPUS, (), census.gpus)
-            draft.set(driver.NVML_INFO, census[1:], 1)
-            if awaited := supervisor.inventory.awaited(self._station.now()):
+            draft.set(driver.NVML_GPUS, (), driver_info.gpus)
+            draft.set(driver.NVML_INFO, driver_info[1:], 1)
+            if awaited := supervisor.inventory.awaited(self._supervisor_thread.now()):
                 draft.set(driver.NVML_GPUS_AWAITED, (), awaited)
             self._write_speed(draft)
         else:
             return  # still starting: neither up nor down
         if error != reasons.RELEASED:
             self._write_collectors(draft, working=not error)
-        if (error or census) != self._logged:
-            self._logged = error or census
-            if census and not error:
-                log.info("NVML is up", gpus=census.gpus, driver=census.driver_version)
+        if (error or driver_info) != self._logged:
+            self._logged = error or driver_info
+            if driver_info and not error:
+                log.info("NVML is up", gpus=driver_info.gpus, driver=driver_info.driver_version)
             elif error and error != reasons.RELEASED:
                 named = {"gpu_that_stalled_first": first.index} if first else {}
                 log.warning("NVML is down", reason=error, **named, advice=reasons.advice(error))
 
     def _write_speed(self, draft: Draft) -> None:
-        if (seconds := self._station.supervisor.call_seconds) is None:
+        if (seconds := self._supervisor_thread.supervisor.call_seconds) is None:
             return
         draft.set(exporter.NVML_CALL_DURATION, (), round(seconds, 6))
         if seconds > self._slow_seconds:
@@ -133,13 +142,13 @@ class GpuSource:
             draft.report(name, success=working and name not in failing, seconds=seconds)
 
     def _write_cost(self, draft: Draft) -> None:
-        supervisor = self._station.supervisor
-        tally = supervisor.tally
-        draft.set(driver.NVML_CALLS, (), tally.calls)
-        draft.series[driver.NVML_CALL_ERRORS] = dict(tally.call_errors)
-        draft.series[driver.WORKER_RESTARTS] = dict(tally.restarts)
-        draft.series[driver.READINGS_DROPPED] = dict(tally.dropped)
-        draft.set(exporter.CPU, ("worker",), tally.cpu_seconds)
+        supervisor = self._supervisor_thread.supervisor
+        usage = supervisor.usage
+        draft.set(driver.NVML_CALLS, (), usage.calls)
+        draft.series[driver.NVML_CALL_ERRORS] = dict(usage.call_errors)
+        draft.series[driver.WORKER_RESTARTS] = dict(usage.restarts)
+        draft.series[driver.READINGS_DROPPED] = dict(usage.dropped)
+        draft.set(exporter.CPU, ("worker",), usage.cpu_seconds)
         resident = 0
         for worker in supervisor.workers:
             with suppress(OSError):

@@ -7,7 +7,7 @@ ALL_ONES = (2**32 - 1, 2**64 - 1)
 """NVML's sentinels for a value that it does not have."""
 
 
-class Sheet:
+class GpuValues:
     def __init__(self) -> None:
         self.values: dict[Key, float] = {}
         self.changes: dict[Key, float | None] = {}

@@ -5,7 +5,7 @@ from collections import Counter
 import structlog
 
 from gpuvitals.catalog import driver, reasons
-from gpuvitals.nvml.messages import Answered, CallFailed, Report, Timed
+from gpuvitals.nvml.messages import Answered, CallFailed, GpuReport, Timed
 from gpuvitals.snapshot import Labels
 from gpuvitals.sources.gpus import error_codes
 
@@ -14,7 +14,7 @@ log = structlog.get_logger()
 REINITIALIZED = "reinitialized"
 
 
-class Tally:
+class NvmlUsage:
     def __init__(self) -> None:
         self.calls, self.cpu_seconds = 0, 0.0
         self.restarts = Counter[Labels]({(reasons.CRASHED,): 0, (reasons.HUNG,): 0})
@@ -31,7 +31,7 @@ class Tally:
             log.warning("an NVML call failed", call=labels[0], error=labels[1])
         self.call_errors[labels] += 1
 
-    def note_report(self, report: Report) -> None:
+    def note_report(self, report: GpuReport) -> None:
         for name in report.dropped:
             if (name,) not in self.dropped:
                 log.warning("dropped an impossible value", metric=name, gpu=report.gpu)

@@ -5,8 +5,8 @@ from enum import IntEnum
 from typing import Any
 
 from gpuvitals.catalog import Metric
+from gpuvitals.nvml.gpu_values import ALL_ONES, GpuValues
 from gpuvitals.nvml.origins import Field, Origin
-from gpuvitals.nvml.sheet import ALL_ONES, Sheet
 
 Series = tuple[Metric, tuple[str, ...]]
 
@@ -44,11 +44,11 @@ class Reading:
             return first.request
         return "second batch" if first.apart else first.name  # that batch costs a call
 
-    def take(self, raw: Any, origin: Origin, sheet: Sheet) -> bool:
+    def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         """Write what the raw value means. False if any of it was impossible."""
         raise NotImplementedError
 
-    def withdraw(self, sheet: Sheet) -> None:
+    def withdraw(self, gpu_values: GpuValues) -> None:
         raise NotImplementedError
 
 
@@ -67,19 +67,21 @@ class Single(Reading):
         super().__init__(metric, *origins, tier=tier)
         self._labels, self._unknown, self._impossible = labels, unknown, impossible
 
-    def take(self, raw: Any, origin: Origin, sheet: Sheet) -> bool:
+    def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         if raw in self._unknown:
-            self.withdraw(sheet)
+            self.withdraw(gpu_values)
             return True
         # Nothing has counted to 2**63: that is a sentinel with something added to it.
         if raw in self._impossible or raw >= 2**63:
-            sheet.drop(self.metric, self._labels)
+            gpu_values.drop(self.metric, self._labels)
             return False
         value = raw * origin.times
-        return sheet.put(self.metric, self._labels, value / origin.per if origin.per > 1 else value)
+        return gpu_values.put(
+            self.metric, self._labels, value / origin.per if origin.per > 1 else value
+        )
 
-    def withdraw(self, sheet: Sheet) -> None:
-        sheet.remove(self.metric, self._labels)
+    def withdraw(self, gpu_values: GpuValues) -> None:
+        gpu_values.remove(self.metric, self._labels)
 
 
 class Spread(Reading):
@@ -96,15 +98,15 @@ class Spread(Reading):
         self._spread = spread
         self._written: Mapping[Series, float] = {}
 
-    def take(self, raw: Any, origin: Origin, sheet: Sheet) -> bool:
+    def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         values = self._spread(raw)
         for series in self._written.keys() - values.keys():
-            sheet.remove(*series)
+            gpu_values.remove(*series)
         self._written = values
-        possible = [sheet.put(*series, value) for series, value in values.items()]
+        possible = [gpu_values.put(*series, value) for series, value in values.items()]
         return all(possible)
 
-    def withdraw(self, sheet: Sheet) -> None:
+    def withdraw(self, gpu_values: GpuValues) -> None:
         for series in self._written:
-            sheet.remove(*series)
+            gpu_values.remove(*series)
         self._written = {}

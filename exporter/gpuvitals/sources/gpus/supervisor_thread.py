@@ -23,7 +23,7 @@ _RESUMING_SECONDS = 30
 _NOT_YET_BACK = {reasons.RELEASED, reasons.INITIALIZING}
 
 
-class Station:
+class SupervisorThread:
     """Hold `lock` to call a method or to read `supervisor`."""
 
     def __init__(self, setup: Setup) -> None:
@@ -34,8 +34,8 @@ class Station:
         self._resuming = self._closing = False
         self._due = math.inf
         """When the thread means to wake at the latest."""
-        self._bell = os.eventfd(0)
-        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._wakeup_fd = os.eventfd(0)
+        self._selector.register(self._wakeup_fd, selectors.EVENT_READ)
         self._awaited: list[Callable[[], bool]] = []
         self._thread = threading.Thread(target=self._run, name="nvml-supervisor", daemon=True)
         self._thread.start()
@@ -54,7 +54,7 @@ class Station:
         supervisor = self.supervisor
         if supervisor.error:
             return True
-        return bool(supervisor.census) and supervisor.inventory.settled(self.now())
+        return bool(supervisor.driver_info) and supervisor.inventory.settled(self.now())
 
     @property
     def released(self) -> bool:
@@ -95,7 +95,7 @@ class Station:
         if time.monotonic() >= self._released_until:
             return False
         self._released_until = time.monotonic()
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._wakeup_fd, 1)
         return True
 
     def close(self) -> None:
@@ -104,15 +104,15 @@ class Station:
             self._released_until = math.inf
             self._end_workers(2)
             self._closing = True
-            os.eventfd_write(self._bell, 1)
+            os.eventfd_write(self._wakeup_fd, 1)
         self._thread.join()
         self.supervisor.pool.close()
         self._selector.close()
-        os.close(self._bell)
+        os.close(self._wakeup_fd)
 
     def _end_workers(self, patience: float) -> list[int]:
         self.supervisor.stop(reasons.RELEASED)
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._wakeup_fd, 1)
         self.wait_for(lambda: not self.supervisor.pool.reap(), patience)
         return self.supervisor.pool.reap()
 
@@ -138,7 +138,7 @@ class Station:
         supervisor, now = self.supervisor, self.now()
         for key in ready:
             if key.data is None:
-                os.eventfd_read(self._bell)
+                os.eventfd_read(self._wakeup_fd)
                 supervisor.next_check = 0
             else:
                 supervisor.receive(key.data, now)
@@ -149,4 +149,4 @@ class Station:
             return min(pause, 3600)
         if now >= supervisor.next_check:
             supervisor.check(now)
-        return _IDLE_SECONDS if supervisor.calm else supervisor.next_check - now
+        return _IDLE_SECONDS if supervisor.idle else supervisor.next_check - now

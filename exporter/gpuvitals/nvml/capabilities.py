@@ -2,18 +2,18 @@
 
 from typing import Any
 
+from gpuvitals.nvml.gpu_values import ALL_ONES, GpuValues
 from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Device, NvmlError
 from gpuvitals.nvml.origins import Memo, Origin
-from gpuvitals.nvml.sheet import ALL_ONES, Sheet
 
 
-class Survey:
+class Capabilities:
     """Remembers the answers that the readings were built on, to tell when they no longer hold."""
 
     def __init__(self, device: Device, name: str, driver_version: str) -> None:
         self.device, self.name = device, name
         self.driver = tuple(int(part) for part in driver_version.split(".") if part.isdecimal())
-        self.sheet = Sheet()
+        self.gpu_values = GpuValues()
         self._memo: Memo = {}
         self._watched: dict[Origin, Any] = {}
 
