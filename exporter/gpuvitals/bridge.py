@@ -22,9 +22,9 @@ from gpuvitals.folders import segment_dir
 from gpuvitals.histogram import Histogram, classic_buckets, exemplars_by_edge, upper_edge
 from gpuvitals.segment import layout
 from gpuvitals.snapshot import Labels
-from gpuvitals.sources.pipelines.folder import Folder, Reading
+from gpuvitals.sources.pipelines.folder import Folder, SegmentContent
 from gpuvitals.sources.pipelines.follower import Follower
-from gpuvitals.sources.pipelines.ledger import Ledger
+from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals
 from gpuvitals.sources.pipelines.series import SeriesWriter
 from gpuvitals.sources.source import Draft
 
@@ -53,7 +53,7 @@ class PrometheusCollector(Collector):
         with self._lock:
             draft = Draft()
             self._follower.refresh(self._names(), draft.monotonic, lambda: None)
-            self._ledger.expire(draft.monotonic)
+            self._totals.expire(draft.monotonic)
             self._series.write(draft)
         for metric, values in draft.series.items():
             family = _family(metric)
@@ -79,9 +79,9 @@ class PrometheusCollector(Collector):
         self._lock = threading.Lock()
         kind = Folder if self._multiprocess else _OwnSegment
         self._folder = kind(str(segment_dir()), _warn, hold_dead=False, only_uid=os.geteuid())
-        self._ledger = Ledger(_warn)
-        self._follower = Follower(self._folder, self._ledger, trust_owner=True)
-        self._series = SeriesWriter(self._ledger, _EDGES)
+        self._totals = PipelineTotals(_warn)
+        self._follower = Follower(self._folder, self._totals, trust_owner=True)
+        self._series = SeriesWriter(self._totals, _EDGES)
 
 
 class _OwnSegment(Folder):
@@ -90,11 +90,11 @@ class _OwnSegment(Folder):
     def names(self) -> list[str]:
         return []
 
-    def readings(self, names: list[str]) -> Iterator[Reading]:
+    def readings(self, names: list[str]) -> Iterator[SegmentContent]:
         began = time.monotonic()
         with PROCESS.locked():
             data = PROCESS.writer.content()
-        yield Reading("", os.geteuid(), layout.parse_header(data), data, began, True, None)
+        yield SegmentContent("", os.geteuid(), layout.parse_header(data), data, began, True, None)
 
 
 def _family(metric: Metric) -> MetricFamily:

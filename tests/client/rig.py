@@ -150,7 +150,7 @@ class Node:
 
     def crash(self):
         """Lets go of the folder and saves nothing, as a killed process does."""
-        self.source._tenure.close()
+        self.source._folder_lock.close()
 
     def close(self):
         self.source.close()

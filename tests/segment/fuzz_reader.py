@@ -20,9 +20,9 @@ with instrumented:
     from gpuvitals.histogram import classic_buckets
     from gpuvitals.segment import layout
     from gpuvitals.sources.pipelines import saved
-    from gpuvitals.sources.pipelines.folder import Folder, Reading
+    from gpuvitals.sources.pipelines.folder import Folder, SegmentContent
     from gpuvitals.sources.pipelines.follower import Follower
-    from gpuvitals.sources.pipelines.ledger import Ledger
+    from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals
     from gpuvitals.sources.pipelines.series import SeriesWriter
     from gpuvitals.sources.source import Draft
 
@@ -38,7 +38,9 @@ class Memory(Folder):
 
     def readings(self, names):
         with contextlib.suppress(layout.Unreadable):
-            yield Reading("", 0, layout.parse_header(self.data), self.data, NOW, self.alive, None)
+            yield SegmentContent(
+                "", 0, layout.parse_header(self.data), self.data, NOW, self.alive, None
+            )
 
 
 class Chain:
@@ -46,9 +48,9 @@ class Chain:
 
     def __init__(self):
         self.folder = Memory()
-        self.ledger = Ledger(lambda *_, **__: None)
-        self._follower = Follower(self.folder, self.ledger, trust_owner=True)
-        self._series = SeriesWriter(self.ledger, classic_buckets())
+        self.totals = PipelineTotals(lambda *_, **__: None)
+        self._follower = Follower(self.folder, self.totals, trust_owner=True)
+        self._series = SeriesWriter(self.totals, classic_buckets())
 
     def read(self, data, alive=True):
         self.folder.data, self.folder.alive = data, alive
@@ -78,8 +80,8 @@ def check(data):
         if alive:
             format = Format.OPENMETRICS if content is data else Format.PROTOBUF
             Exposition(classic_buckets(1, 2)).render(snapshot, View(format))
-    series = list(chain.ledger.series.values())
-    state = saved.Saved(beacon="", boot="", trust_owner=True, series=series)
+    series = list(chain.totals.series.values())
+    state = saved.Saved(exporter_file="", boot="", trust_owner=True, series=series)
     assert [each.key for each in saved.decode(saved.encode(state)).series] == [
         each.key for each in series
     ]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpuvitals.sources.pipelines.ledger import RETENTION
+from gpuvitals.sources.pipelines.pipeline_totals import RETENTION
 from rig.waiting import wait_for
 
 MISTAKEN = """

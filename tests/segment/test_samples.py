@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gpuvitals.client import readings
-from gpuvitals.segment import beacon, layout, subjects
+from gpuvitals.segment import exporter_file, layout, subjects
 from gpuvitals.sources.pipelines import saved, source
 from tests.client.rig import Node, View
 from tests.segment.fuzz_reader import Chain
@@ -71,7 +71,7 @@ def test_what_a_later_release_adds_is_passed_over():
     struct.pack_into("<d", data, layout.USED * layout.CELL, len(data))
     chain = Chain()
     assert_is_the_sample(View(chain.read(bytes(data))))
-    assert ("vision", subjects.SETTING, ("thumbnails.py", "NCCL_DEBUG")) in chain.ledger.series
+    assert ("vision", subjects.SETTING, ("thumbnails.py", "NCCL_DEBUG")) in chain.totals.series
 
 
 def test_version_1_totals_go_on(tmp_path, monkeypatch):
@@ -94,7 +94,7 @@ def test_version_1_totals_go_on(tmp_path, monkeypatch):
 
 def test_version_1_gpu_readings():
     with (SAMPLES / "v1-exporter.lock").open("rb") as file:
-        (gpu,), _ = readings._parse(beacon.read_payload(file.fileno()))
+        (gpu,), _ = readings._parse(exporter_file.read_payload(file.fileno()))
     assert gpu[:6] == (UUID, 0, "NVIDIA H100", True, False, 1.7e9)
     assert gpu[6:] == (0.5, 1, 2, 3, 60, 25, 300.5, 700, 1980000000, ["sw_power_cap"])
 

@@ -4,7 +4,7 @@ import os
 
 from gpuvitals.client.log import warn_once
 from gpuvitals.folders import segment_dir
-from gpuvitals.segment import beacon, files
+from gpuvitals.segment import exporter_file, files
 from gpuvitals.segment.backing import name_prefix
 from gpuvitals.segment.writer import Writer
 
@@ -25,7 +25,7 @@ class Placement:
             self._folder = str(segment_dir())
             files.make_shared_folder(self._folder)
             names = os.listdir(self._folder)
-            read = any(each.running for each in beacon.beacons(self._folder, names))
+            read = any(each.running for each in exporter_file.find_all(self._folder, names))
             prefix = name_prefix(self._writer.owner)
             ours = [n for n in names if n.startswith(prefix) and n.endswith(files.SUFFIX)]
             # Going on in a dead writer's file keeps its counts, and keeps the folder bounded.

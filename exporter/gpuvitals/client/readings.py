@@ -7,7 +7,7 @@ from time import monotonic
 from typing import NamedTuple, overload
 
 from gpuvitals.folders import segment_dir
-from gpuvitals.segment import beacon, files
+from gpuvitals.segment import exporter_file, files
 
 # A look at the file lasts until the next readings are due, within these bounds.
 _SHORTEST_LOOK, _LONGEST_LOOK = 0.02, 1.0
@@ -98,7 +98,9 @@ def _search(last: _Look) -> _Look:
     folder = "the segment folder"
     try:
         folder = str(segment_dir())
-        running = [each for each in beacon.beacons(folder, os.listdir(folder)) if each.running]
+        running = [
+            each for each in exporter_file.find_all(folder, os.listdir(folder)) if each.running
+        ]
     except OSError as failure:
         files.raise_if_not_ours(failure)
         running = []
@@ -122,7 +124,7 @@ def _read(path: str, last: _Look) -> _Look | None:
         status = os.fstat(descriptor)
         if not files.has_writer(descriptor) or (path == last.path and status.st_uid != last.uid):
             return None
-        payload = beacon.read_payload(descriptor) or beacon.read_payload(descriptor)
+        payload = exporter_file.read_payload(descriptor) or exporter_file.read_payload(descriptor)
     except OSError as error:
         files.raise_if_not_ours(error)
         return None

@@ -11,7 +11,7 @@ from gpuvitals import folders, logs
 from gpuvitals.run.child import Child, exit_like
 from gpuvitals.run.program import CANNOT_EXECUTE, NOT_FOUND, say
 from gpuvitals.run.record import Record
-from gpuvitals.segment import beacon
+from gpuvitals.segment import exporter_file
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.host import HostSource
@@ -46,7 +46,7 @@ def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoRe
 
 def _exporter_reads(folder: Path) -> bool:
     try:
-        return any(each.running for each in beacon.beacons(str(folder), os.listdir(folder)))
+        return any(each.running for each in exporter_file.find_all(str(folder), os.listdir(folder)))
     except OSError:
         return False
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Folded:
+class FoldedSegments:
     horizon: float
     """Any segment that was published by then may have been folded in, and forgotten."""
     recent: dict[str, float] = field(default_factory=dict)

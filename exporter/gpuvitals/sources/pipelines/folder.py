@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuvitals.segment import beacon, files, layout
+from gpuvitals.segment import exporter_file, files, layout
 from gpuvitals.segment.layout import Header, Unreadable
-from gpuvitals.sources.pipelines.ledger import Warn
+from gpuvitals.sources.pipelines.pipeline_totals import Warn
 
 MAX_BYTES_PER_USER = 256 << 20
 REASONS = (
@@ -24,7 +24,7 @@ _DRAFT = re.compile(r"\d+-[0-9a-f]{8}-[0-9a-f]{16}" + re.escape(files.DRAFT_SUFF
 _DRAFT_SECONDS = 60
 
 
-class Reading(NamedTuple):
+class SegmentContent(NamedTuple):
     name: str
     uid: int
     header: Header
@@ -61,7 +61,7 @@ class Folder:
             (space.f_blocks and not space.f_bavail) or (space.f_files and not space.f_favail)
         )
 
-    def readings(self, names: list[str]) -> Iterator[Reading]:
+    def readings(self, names: list[str]) -> Iterator[SegmentContent]:
         """Files that were read before come first, so that newcomers cannot crowd them out."""
         if self._skipping:
             self._skipping = {n: self._skipping[n] for n in names if n in self._skipping}
@@ -71,7 +71,7 @@ class Folder:
         for name in sorted(names, key=lambda name: name not in before):
             if _DRAFT.fullmatch(name):
                 self._clear_draft(name)
-            elif not beacon.is_beacon(name):
+            elif not exporter_file.is_exporter_file(name):
                 try:
                     reading = self._read(name, counts, sizes)
                 except Unreadable as error:
@@ -98,7 +98,7 @@ class Folder:
             return isinstance(error, FileNotFoundError)
         return True
 
-    def _read(self, name: str, counts: Counter[int], sizes: Counter[int]) -> Reading | None:
+    def _read(self, name: str, counts: Counter[int], sizes: Counter[int]) -> SegmentContent | None:
         path = os.path.join(self.path, name)
         try:
             descriptor = files.open_existing(path)
@@ -132,7 +132,7 @@ class Folder:
                 data = os.pread(descriptor, header.used, 0)
             sizes[uid] += len(data)
             held = descriptor if self.hold_dead and not alive else None
-            return Reading(name, uid, header, data, began, alive, held)
+            return SegmentContent(name, uid, header, data, began, alive, held)
         except OSError:
             raise Unreadable("unreadable") from None
         finally:

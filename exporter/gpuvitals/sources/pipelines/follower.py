@@ -9,11 +9,11 @@ from collections.abc import Callable
 from gpuvitals.segment import files
 from gpuvitals.segment.layout import Subject, Unreadable
 from gpuvitals.segment.reader import Entry
-from gpuvitals.sources.pipelines.folded import Folded
-from gpuvitals.sources.pipelines.folder import Folder, Reading
-from gpuvitals.sources.pipelines.ledger import RETENTION, Ledger
+from gpuvitals.sources.pipelines.folded import FoldedSegments
+from gpuvitals.sources.pipelines.folder import Folder, SegmentContent
+from gpuvitals.sources.pipelines.pipeline_totals import RETENTION, PipelineTotals
 from gpuvitals.sources.pipelines.saved import SavedSegment
-from gpuvitals.sources.pipelines.totals import Followed
+from gpuvitals.sources.pipelines.totals import FollowedSegment
 from gpuvitals.sources.users import user_name
 
 MAX_RECORDS_PER_USER = 1 << 20
@@ -24,22 +24,22 @@ _TIME_TO_PUBLISH = 2.0
 
 
 class Follower:
-    def __init__(self, folder: Folder, ledger: Ledger, *, trust_owner: bool) -> None:
-        self.segments: dict[str, Followed] = {}
+    def __init__(self, folder: Folder, totals: PipelineTotals, *, trust_owner: bool) -> None:
+        self.segments: dict[str, FollowedSegment] = {}
         self.present = 0
         self.expected: dict[str, SavedSegment] | None = None
         """For the first refresh of an exporter: the segments that the saved totals include."""
         self._folder = folder
-        self._ledger = ledger
+        self._totals = totals
         self._trust_owner = trust_owner
         self._started = time.monotonic()
-        self._dead: dict[str, Reading] = {}
+        self._dead: dict[str, SegmentContent] = {}
         self._unremovable: set[str] = set()
-        self.folded = Folded(self._started)
+        self.folded = FoldedSegments(self._started)
 
     def refresh(self, names: list[str], now: float, save: Callable[[], None]) -> None:
         """`save` is called before any file is removed."""
-        self._ledger.begin_refresh()
+        self._totals.begin_refresh()
         seen: set[str] = set()
         records: Counter[int] = Counter()
         try:
@@ -62,7 +62,7 @@ class Follower:
                         os.close(reading.held)
                 if len(self._dead) >= _MAX_HELD:
                     self._remove_dead(save)
-            self._ledger.admit_waiting(now)
+            self._totals.admit_waiting(now)
             self._remove_dead(save)
         finally:
             self._let_go()
@@ -82,21 +82,25 @@ class Follower:
     def await_return(self, key: str, saved: SavedSegment, now: float) -> None:
         """Keep the place of a saved segment that has no file: its writer may make another."""
         uid = key.partition("/")[0]
-        segment = Followed(int(uid) if uid.isdecimal() else 0, saved.owner, now, missing_since=now)
+        segment = FollowedSegment(
+            int(uid) if uid.isdecimal() else 0, saved.owner, now, missing_since=now
+        )
         for name, counts in saved.last_counts or ():
             # The first refresh may have given its series' place to a live one.
-            if series := self._ledger.series.get(name):
+            if series := self._totals.series.get(name):
                 segment.follow(Entry(Subject(name.kind, name.labels), counts), series)
         self.segments[key] = segment
 
-    def _take(self, key: str, reading: Reading, now: float, records: Counter[int]) -> bool:
+    def _take(self, key: str, reading: SegmentContent, now: float, records: Counter[int]) -> bool:
         """False if a part of it has no place yet."""
         known = self.segments.get(key)
         # One that was never read stands for the saved counts of a segment that had no file.
         read_before = known and (known.reader.records or not known.series)
         segment = known
         if not (segment and read_before):
-            segment = Followed(reading.uid, self._owner(key, reading), reading.header.published)
+            segment = FollowedSegment(
+                reading.uid, self._owner(key, reading), reading.header.published
+            )
         try:
             segment.reader.update(reading.data, reading.header, reading.began, alive=reading.alive)
         finally:
@@ -104,22 +108,22 @@ class Follower:
         if known is None and self._may_have_been_served(key, reading):
             segment.counted = {name: dict(e.counts) for name, e in segment.reader.entries.items()}
         elif known and known is not segment:
-            self._ledger.fold(known)
+            self._totals.fold(known)
             segment.owner, segment.counted = known.owner, known.counted
         if known is None or known.missing_since is not None:
             self.segments[key], segment.missing_since = segment, None
-            self._ledger.unsaved = True
+            self._totals.unsaved = True
         was_alive, segment.alive = segment.alive, reading.alive
-        taken = self._ledger.take(segment, now)
+        taken = self._totals.take(segment, now)
         if reading.alive:
-            self._ledger.gaps.note_process_limits(segment)
+            self._totals.gaps.note_process_limits(segment)
             if reading.header.incomplete:
-                self._ledger.gaps.note_unable(segment)
+                self._totals.gaps.note_unable(segment)
         elif reading.header.incomplete and (was_alive or known is None):
-            self._ledger.count_drop(segment, "no_room", now)
+            self._totals.count_drop(segment, "no_room", now)
         return taken
 
-    def _may_have_been_served(self, key: str, reading: Reading) -> bool:
+    def _may_have_been_served(self, key: str, reading: SegmentContent) -> bool:
         """If so it counts only from now: a part of an old total would read as a spike."""
         if not self._folder.hold_dead:
             return False
@@ -131,7 +135,7 @@ class Follower:
         unread = not reading.header.moved and published < self._started - _TIME_TO_PUBLISH
         return folded or unread or published < reading.began - RETENTION
 
-    def _owner(self, key: str, reading: Reading) -> str:
+    def _owner(self, key: str, reading: SegmentContent) -> str:
         if self.expected and key in self.expected:
             return self.expected[key].owner
         return (self._trust_owner and reading.header.owner) or _user_name(reading.uid)
@@ -151,7 +155,7 @@ class Follower:
 
     def _fold(self, key: str) -> None:
         segment = self.segments.pop(key)
-        self._ledger.fold(segment)
+        self._totals.fold(segment)
         self.folded.recent[key] = segment.published
         self.folded.keep_only(_REMEMBERED)
 
@@ -169,7 +173,7 @@ class Follower:
             segment = self.segments[key]
             if segment.missing_since is None:
                 segment.missing_since = now
-                self._ledger.unsaved = True
+                self._totals.unsaved = True
             # Within the user's limits, or deleting files would be a way around them.
             kept[segment.uid] += 1
             records[segment.uid] += segment.reader.records

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from gpuvitals.catalog import pipelines
 from gpuvitals.segment import layout, subjects
 from gpuvitals.segment.layout import Subject
-from gpuvitals.sources.pipelines.places import Limit, limits_of
-from gpuvitals.sources.pipelines.totals import Followed, Key, Series
+from gpuvitals.sources.pipelines.limits import Limit, limits_of
+from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
 from gpuvitals.sources.source import Draft
 
 _KINDS = {subjects.PIPELINE: "pipeline", subjects.STAGE: "stage", subjects.QUEUE: "queue"}
@@ -21,7 +21,7 @@ class Gaps:
         self._full_processes: list[list[Key]] = []
         self._dropping: set[str] = set()
 
-    def note_unable(self, segment: Followed) -> None:
+    def note_unable(self, segment: FollowedSegment) -> None:
         """Its process runs, and cannot write all that it counts."""
         for (kind, labels), entry in segment.reader.entries.items():
             present = any(level.state == layout.PRESENT for level in entry.levels)
@@ -32,7 +32,7 @@ class Gaps:
         if key.kind in _KINDS:
             self._refused[limit].add(key)
 
-    def note_process_limits(self, segment: Followed) -> None:
+    def note_process_limits(self, segment: FollowedSegment) -> None:
         """A client says only that it has left something out, so see which of its limits is full."""
         if _OVER_LIMIT not in segment.reader.entries:
             return

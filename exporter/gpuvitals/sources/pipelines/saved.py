@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuvitals.segment import subjects
 from gpuvitals.segment.reader import Counts
-from gpuvitals.sources.pipelines.folded import Folded
+from gpuvitals.sources.pipelines.folded import FoldedSegments
 from gpuvitals.sources.pipelines.totals import Key, Series
 
 FILE_NAME = "pipeline-totals.json"
@@ -23,13 +23,13 @@ class SavedSegment:
 
 @dataclass(slots=True, kw_only=True)
 class Saved:
-    beacon: str
+    exporter_file: str
     """The exporter's file in the segment folder. Without it, that folder is not the same one."""
     boot: str
     trust_owner: bool
     series: list[Series] = field(default_factory=list)
     segments: dict[str, SavedSegment] = field(default_factory=dict)
-    folded: Folded | None = None
+    folded: FoldedSegments | None = None
     """Earlier releases do not save it."""
 
 
@@ -47,7 +47,7 @@ def encode(saved: Saved) -> bytes:
                 jobs[job] = max(series.last_active, jobs.get(job, -math.inf))
     content = {
         "version": VERSION,
-        "beacon": saved.beacon,
+        "beacon": saved.exporter_file,
         "boot": saved.boot,
         "trust_owner": saved.trust_owner,
         "series": [
@@ -80,7 +80,7 @@ def decode(data: bytes) -> Saved:
         jobs = {_labels(job): float(last) for job, last in content["last_active"]}
         series = [_series(each, jobs) for each in content["series"]]
         return Saved(
-            beacon=str(content["beacon"]),
+            exporter_file=str(content["beacon"]),
             boot=str(content["boot"]),
             trust_owner=bool(content["trust_owner"]),
             series=series,
@@ -120,8 +120,10 @@ def _segment(fields: Any, series: list[Series]) -> SavedSegment:
     return segment
 
 
-def _folded(fields: Any) -> Folded:
-    return Folded(float(fields["horizon"]), {k: float(v) for k, v in fields["recent"].items()})
+def _folded(fields: Any) -> FoldedSegments:
+    return FoldedSegments(
+        float(fields["horizon"]), {k: float(v) for k, v in fields["recent"].items()}
+    )
 
 
 def _labels(values: Any) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from gpuvitals.histogram import Histogram
 from gpuvitals.segment import subjects
 from gpuvitals.segment.reader import ONE
 from gpuvitals.snapshot import Labels
-from gpuvitals.sources.pipelines.ledger import Ledger
+from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals
 from gpuvitals.sources.pipelines.totals import Series
 from gpuvitals.sources.source import Draft
 
@@ -46,8 +46,8 @@ Values = tuple[float, ...]
 
 
 class SeriesWriter:
-    def __init__(self, ledger: Ledger, edges: range) -> None:
-        self._ledger = ledger
+    def __init__(self, totals: PipelineTotals, edges: range) -> None:
+        self._totals = totals
         self._top_edge = edges[-1]
         self._draft = Draft()
         self._histograms: dict[Metric, dict[Labels, Histogram]] = {}
@@ -68,15 +68,15 @@ class SeriesWriter:
     def write(self, draft: Draft) -> None:
         self._draft, self._histograms = draft, {}
         self._throttled_before, self._throttled = self._throttled, {}
-        if self._ledger.series:
+        if self._totals.series:
             self._mig_parents.update({mig[-1]: mig[1] for mig in draft.family(gpu.MIG_INFO)})
-        for (owner, kind, labels), series in self._ledger.series.items():
+        for (owner, kind, labels), series in self._totals.series.items():
             if series.last_active is not None:
                 if series.live:
-                    self._ledger.remember(series, [level for _, level in series.live])
+                    self._totals.remember(series, [level for _, level in series.live])
                 live = [level.values for _, level in series.live]
                 self._writers[kind](series, (owner, *labels), live)
-        self._ledger.gaps.write(draft, self._ledger.series.values())
+        self._totals.gaps.write(draft, self._totals.series.values())
         draft.histograms.update(self._histograms)
 
     def _pipeline(self, series: Series, labels: Labels, live: list[Values]) -> None:
@@ -171,11 +171,11 @@ class SeriesWriter:
                 now[group] = max(seconds, now.get(group, before.get(group, 0.0)))
         if growth := sum(seconds - before.get(group, seconds) for group, seconds in now.items()):
             series.add({subjects.THROTTLED: int(growth * ONE)}, folded=True)
-            self._ledger.unsaved = True
+            self._totals.unsaved = True
 
     def _pool(self, series: Series, labels: Labels, live: list[Values]) -> None:
         named = self._with_parent(labels)
-        if (series.key.owner, subjects.POOL, named[1:]) not in self._ledger.series:
+        if (series.key.owner, subjects.POOL, named[1:]) not in self._totals.series:
             labels = named
         for metric, position in _POOL_SUMS.items():
             self._set(metric, labels, _sum(live, position))

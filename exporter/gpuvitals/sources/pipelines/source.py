@@ -9,12 +9,12 @@ from gpuvitals.folders import write_atomically
 from gpuvitals.segment import files
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.sources.files import read_text
-from gpuvitals.sources.pipelines import readings, saved
+from gpuvitals.sources.pipelines import gpu_payload, saved
 from gpuvitals.sources.pipelines.folder import Folder
+from gpuvitals.sources.pipelines.folder_lock import FolderLock
 from gpuvitals.sources.pipelines.follower import Follower
-from gpuvitals.sources.pipelines.ledger import Ledger
+from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals
 from gpuvitals.sources.pipelines.series import SeriesWriter
-from gpuvitals.sources.pipelines.tenure import Tenure
 from gpuvitals.sources.source import Draft
 
 log = structlog.get_logger()
@@ -33,15 +33,15 @@ class PipelineSource:
         self._settings = settings
         self._state_path = settings.state_dir / saved.FILE_NAME
         self._folder = Folder(path, log.warning, hold_dead=not read_only, only_uid=None)
-        self._ledger = Ledger(log.warning)
-        self._follower = Follower(self._folder, self._ledger, trust_owner=settings.trust_owner)
-        self._series = SeriesWriter(self._ledger, settings.classic_buckets)
-        self._tenure = None if read_only else Tenure(path)
+        self._totals = PipelineTotals(log.warning)
+        self._follower = Follower(self._folder, self._totals, trust_owner=settings.trust_owner)
+        self._series = SeriesWriter(self._totals, settings.classic_buckets)
+        self._folder_lock = None if read_only else FolderLock(path)
         self._boot = _boot_id()
         self._totals_lost = self._cannot_save = False
-        if self._tenure:
-            self._tenure.take()
-            self._restore(self._tenure)
+        if self._folder_lock:
+            self._folder_lock.take()
+            self._restore(self._folder_lock)
             if not files.keeps_users_apart(os.stat(path)):
                 log.warning(
                     "users can erase each other's segments: make the folder sticky, and have"
@@ -51,20 +51,20 @@ class PipelineSource:
 
     def read(self, draft: Draft) -> None:
         names = self._folder.names()
-        if self._tenure:
-            if self._tenure.name not in names:
-                self._tenure.take()
+        if self._folder_lock:
+            if self._folder_lock.name not in names:
+                self._folder_lock.take()
                 log.warning("the segment folder was emptied or removed", folder=self._folder.path)
-                self._ledger.unsaved = True
-            self._tenure.publish(readings.encode(draft, self._settings.interval))
+                self._totals.unsaved = True
+            self._folder_lock.publish(gpu_payload.encode(draft, self._settings.interval))
         self._follower.refresh(names, draft.monotonic, self._save)
         if self._follower.expected is not None:
             self._reconcile(self._follower.expected, draft.monotonic)
-        self._ledger.expire(draft.monotonic)
+        self._totals.expire(draft.monotonic)
         self._note_full_folder(draft)
         self._series.write(draft)
         # Before the snapshot is served: no total may be seen that a restart could not reach.
-        if self._ledger.unsaved:
+        if self._totals.unsaved:
             self._save()
         draft.set(pipelines.SEGMENTS, (), self._follower.present)
         draft.series[pipelines.SEGMENTS_SKIPPED] = {
@@ -72,17 +72,17 @@ class PipelineSource:
         }
 
     def close(self) -> None:
-        if self._tenure:
+        if self._folder_lock:
             if self._follower.expected is None:
                 self._save()
             else:  # Stopped before its first refresh: leave all as it was.
-                self._folder.remove(self._tenure.name)
-            self._tenure.close()
+                self._folder.remove(self._folder_lock.name)
+            self._folder_lock.close()
 
-    def _restore(self, tenure: Tenure) -> None:
+    def _restore(self, folder_lock: FolderLock) -> None:
         self._follower.expected = {}
-        self._ledger.unsaved = True
-        self._totals_lost = bool(tenure.predecessors)
+        self._totals.unsaved = True
+        self._totals_lost = bool(folder_lock.predecessors)
         try:
             state = saved.decode(self._state_path.read_bytes())
         except FileNotFoundError:
@@ -91,12 +91,12 @@ class PipelineSource:
             log.warning("the saved totals are not used", file=self._state_path, cause=error)
             return
         same = (state.boot, state.trust_owner) == (self._boot, self._settings.trust_owner)
-        if same and state.beacon in tenure.predecessors:
+        if same and state.exporter_file in folder_lock.predecessors:
             self._totals_lost = False
             self._follower.expected = state.segments
             self._follower.folded = state.folded or self._follower.folded
             for series in state.series:
-                self._ledger.insert(series)
+                self._totals.insert(series)
 
     def _note_full_folder(self, draft: Draft) -> None:
         full = self._folder.is_full()
@@ -104,7 +104,7 @@ class PipelineSource:
         # A client of an earlier release removes its file when that cannot grow.
         for segment in self._follower.segments.values() if full else ():
             if segment.alive and segment.missing_since is not None:
-                self._ledger.gaps.note_unable(segment)
+                self._totals.gaps.note_unable(segment)
 
     def _reconcile(self, expected: dict[str, saved.SavedSegment], now: float) -> None:
         """After the first reading: whatever cannot go on exactly starts from zero."""
@@ -116,21 +116,21 @@ class PipelineSource:
                 self._follower.await_return(key, segment, now)
         for owner in {each.owner for each in missing.values() if each.last_counts is None}:
             log.warning("segments were lost, so totals start from zero", owner=owner)
-            self._ledger.restart(owner)
+            self._totals.restart(owner)
         if self._totals_lost:
             log.info("there are no saved totals for these segments, so totals start from zero")
-            self._ledger.restart()
-        self._ledger.restart_negative()
+            self._totals.restart()
+        self._totals.restart_negative()
         self._follower.expected = None
 
     def _save(self) -> None:
-        if self._tenure is None:
+        if self._folder_lock is None:
             return
         state = saved.Saved(
-            beacon=self._tenure.name,
+            exporter_file=self._folder_lock.name,
             boot=self._boot,
             trust_owner=self._settings.trust_owner,
-            series=list(self._ledger.series.values()),
+            series=list(self._totals.series.values()),
             segments=self._follower.to_save(),
             folded=self._follower.folded,
         )
@@ -141,15 +141,15 @@ class PipelineSource:
             if not self._cannot_save:
                 self._cannot_save = True
                 log.warning("cannot save the totals", file=self._state_path, cause=error.strerror)
-                self._disown_saved_totals(self._tenure)
+                self._disown_saved_totals(self._folder_lock)
         else:
-            self._cannot_save = self._ledger.unsaved = False
-        self._tenure.remove_predecessors()
+            self._cannot_save = self._totals.unsaved = False
+        self._folder_lock.remove_predecessors()
 
-    def _disown_saved_totals(self, tenure: Tenure) -> None:
+    def _disown_saved_totals(self, folder_lock: FolderLock) -> None:
         """They are out of date from now on. Under a new name, the next start will not use them."""
         try:
-            tenure.take()
+            folder_lock.take()
         except SetupError as error:
             log.warning("the next start may serve totals that have fallen", cause=error)
 

@@ -35,7 +35,7 @@ class Series:
     declared: list[float | None] = field(default_factory=list)
     """Those levels of its last processes that still matter once they have ended."""
     exemplars: dict[int, Exemplar] = field(default_factory=dict)
-    followers: "dict[Entry, Followed]" = field(default_factory=dict)
+    followers: "dict[Entry, FollowedSegment]" = field(default_factory=dict)
     live: list[tuple[Entry, Level]] = field(default_factory=list)
     """What running processes say in this refresh."""
     histogram: Histogram | None = None
@@ -75,7 +75,7 @@ class Series:
 
 
 @dataclass(slots=True, eq=False)
-class Followed:
+class FollowedSegment:
     """A segment whose counts are part of the totals."""
 
     uid: int

@@ -33,14 +33,14 @@ class Allocation(NamedTuple):
     device_id: str
 
 
-class Device(NamedTuple):
+class GpuInstance(NamedTuple):
     uuid: str
     instance: str = ""
 
 
 def find_holders(
     allocations: Iterable[Allocation], info: Family, mig_info: Family
-) -> dict[Device, set[Container]]:
+) -> dict[GpuInstance, set[Container]]:
     """The containers that have each device. An id that is none of our GPUs is passed over."""
     gpus = [dict(zip(gpu.INFO.labels, labels, strict=True)) for labels in info]
     migs = [dict(zip(gpu.MIG_INFO.labels, labels, strict=True)) for labels in mig_info]
@@ -54,10 +54,10 @@ def find_holders(
 
 def _find(
     parts: dict[str, str], gpus: list[dict[str, str]], migs: list[dict[str, str]]
-) -> Device | None:
+) -> GpuInstance | None:
     if "mig" in parts:
         found = (
-            Device(m["uuid"], m["gpu_instance"]) for m in migs if m["mig_uuid"] == parts["mig"]
+            GpuInstance(m["uuid"], m["gpu_instance"]) for m in migs if m["mig_uuid"] == parts["mig"]
         )
         return next(found, None)
     key = "uuid" if "uuid" in parts else "minor"
@@ -71,4 +71,4 @@ def _find(
         if mig["uuid"] == uuid
         and mig["profile"].replace(".", "").replace("+", "-") == parts.get("profile")
     }
-    return Device(uuid, alike.pop() if len(alike) == 1 else parts.get("instance", ""))
+    return GpuInstance(uuid, alike.pop() if len(alike) == 1 else parts.get("instance", ""))

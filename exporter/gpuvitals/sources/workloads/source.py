@@ -9,7 +9,7 @@ from gpuvitals.sources.processes.inspector import Inspector
 from gpuvitals.sources.processes.usage import usage
 from gpuvitals.sources.source import Draft
 from gpuvitals.sources.workloads.cgroups import Membership, membership_of
-from gpuvitals.sources.workloads.devices import Container, Device, find_holders
+from gpuvitals.sources.workloads.devices import Container, GpuInstance, find_holders
 from gpuvitals.sources.workloads.kubelet import NO_PODS, Kubelet, Pods
 
 MAX_POLL_SECONDS = 10.0
@@ -29,7 +29,7 @@ class WorkloadSource:
         self._layout: object = None
         self._mig_info: Family = {}
         self._processes: tuple[GpuProcess, ...] = ()
-        self._holders: dict[Device, set[Container]] = {}
+        self._holders: dict[GpuInstance, set[Container]] = {}
         self._families: dict[Metric, dict[Labels, float]] = {}
 
     def read(self, draft: Draft) -> None:
@@ -64,9 +64,9 @@ class WorkloadSource:
                 alike[process.uuid, process.gpu_instance, memberships[process.pid]].append(process)
 
         groups: dict[Labels, list[GpuProcess]] = defaultdict(list)
-        at_work: set[tuple[Device, Container]] = set()
+        at_work: set[tuple[GpuInstance, Container]] = set()
         for (uuid, instance, membership), processes in alike.items():
-            device, whole_gpu = Device(uuid, instance), Device(uuid)
+            device, whole_gpu = GpuInstance(uuid, instance), GpuInstance(uuid)
             holders = self._holders.get(device) or self._holders.get(whole_gpu, set())
             container = _container_of(membership, holders, pods)
             job = (membership.slurm_job, membership.user) if membership else ("", "")

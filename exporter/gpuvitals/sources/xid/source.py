@@ -13,15 +13,15 @@ from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Family, Labels
 from gpuvitals.sources.files import read_text
 from gpuvitals.sources.source import Draft
+from gpuvitals.sources.xid.counts import GpuLocation, XidCounts, XidTotal
 from gpuvitals.sources.xid.kernel_log import KernelLog, pci_address
-from gpuvitals.sources.xid.ledger import Identity, Ledger, Tally
 
 log = structlog.get_logger()
 
 STATE_FILE = "xid.json"
 SAME_EVENT_SECONDS = 10.0
 
-Witness = Literal["nvml", "xid line", "lost line"]
+Reporter = Literal["nvml", "xid line", "lost line"]
 
 
 class Bursts:
@@ -33,16 +33,16 @@ class Bursts:
 
     def __init__(self, quiet_seconds: float) -> None:
         self._quiet_seconds = quiet_seconds
-        self._bursts: dict[tuple[str, int], tuple[float, Counter[Witness]]] = {}
+        self._bursts: dict[tuple[str, int], tuple[float, Counter[Reporter]]] = {}
 
-    def is_new(self, device: str, code: int, witness: Witness, when: float) -> bool:
+    def is_new(self, device: str, code: int, reporter: Reporter, when: float) -> bool:
         last, reports = self._bursts.get((device, code), (when, Counter()))
         if abs(when - last) > self._quiet_seconds:
             reports.clear()
         events = max(reports.values(), default=0)
-        reports[witness] += 1
+        reports[reporter] += 1
         self._bursts[device, code] = when, reports
-        return reports[witness] > events
+        return reports[reporter] > events
 
 
 class XidSource:
@@ -52,7 +52,7 @@ class XidSource:
         self._log = KernelLog(settings.kmsg)
         self._path = settings.state_dir / STATE_FILE
         boot_id = read_text(f"{settings.procfs}/sys/kernel/random/boot_id")
-        self._ledger = Ledger.load(self._path, boot_id)
+        self._counts = XidCounts.load(self._path, boot_id)
         self._bursts = Bursts(max(SAME_EVENT_SECONDS, 3 * settings.interval))
         self._info: Family = {}
         self._seen: set[str] = set()
@@ -67,10 +67,10 @@ class XidSource:
         clock = itertools.count(draft.timestamp, 1e-6)
         self._read_log(draft, clock)
         for event in draft.xid_events:
-            known = self._ledger.gpus.get(event.uuid)
+            known = self._counts.gpus.get(event.uuid)
             place = known.address if known and known.address else event.uuid
             if self._bursts.is_new(place, event.xid, "nvml", event.monotonic):
-                self._record(event.uuid, event.xid, Tally(1, next(clock)))
+                self._record(event.uuid, event.xid, XidTotal(1, next(clock)))
         if self._changed:
             self._changed = False
             self._save()
@@ -86,21 +86,23 @@ class XidSource:
         for labels in info:
             row = dict(zip(gpu.INFO.labels, labels, strict=True))
             self._seen.add(row["uuid"])
-            self._ledger.identify(row["uuid"], Identity(row["gpu"], pci_address(row["pci_bus_id"])))
+            self._counts.identify(
+                row["uuid"], GpuLocation(row["gpu"], pci_address(row["pci_bus_id"]))
+            )
 
     def _read_log(self, draft: Draft, clock: Iterator[float]) -> None:
-        saved = self._ledger.cursor
+        saved = self._counts.cursor
         for line in self._log.read():
             if line.backlog and saved is not None and line.sequence <= saved:
                 continue
             age = max(0.0, draft.monotonic - line.monotonic) if line.backlog else 0.0
-            device = self._ledger.device_at(line.address)
-            witness: Witness = "lost line" if line.implied else "xid line"
+            device = self._counts.device_at(line.address)
+            reporter: Reporter = "lost line" if line.implied else "xid line"
             if line.backlog and saved is None:
                 # An earlier run may have counted this line, so it only dates its Xid.
-                self._record(device, line.code, Tally(0, next(clock) - age))
-            elif self._bursts.is_new(line.address, line.code, witness, draft.monotonic - age):
-                self._record(device, line.code, Tally(1, next(clock) - age))
+                self._record(device, line.code, XidTotal(0, next(clock) - age))
+            elif self._bursts.is_new(line.address, line.code, reporter, draft.monotonic - age):
+                self._record(device, line.code, XidTotal(1, next(clock) - age))
         if self._log.caught_up:
             cursor = self._log.last_sequence
         elif self._log.readable and saved is not None:
@@ -109,17 +111,17 @@ class XidSource:
             # NVML alone counts for now, so the lines that it covers must not be counted later.
             cursor = None
         if cursor != saved:
-            self._ledger.cursor = cursor
+            self._counts.cursor = cursor
             self._changed = True
         draft.set(xid.KERNEL_LOG_READABLE, (), int(self._log.readable))
 
-    def _record(self, device: str, code: int, tally: Tally) -> None:
-        self._ledger.add(device, code, tally)
+    def _record(self, device: str, code: int, xid_total: XidTotal) -> None:
+        self._counts.add(device, code, xid_total)
         self._changed = True
 
     def _save(self) -> None:
         try:
-            self._ledger.save(self._path)
+            self._counts.save(self._path)
         except OSError as error:
             if not self._cannot_save:
                 log.warning("cannot save Xid counts", path=str(self._path), error=error.strerror)
@@ -129,16 +131,16 @@ class XidSource:
                 self._path.unlink()
 
     def _build(self) -> dict[Metric, dict[Labels, float]]:
-        gpus, tallies = self._ledger.gpus, self._ledger.tallies
-        zeros = {(uuid, code): Tally() for uuid in self._seen for code in xid.STARTS_AT_ZERO}
+        gpus, totals = self._counts.gpus, self._counts.totals
+        zeros = {(uuid, code): XidTotal() for uuid in self._seen for code in xid.STARTS_AT_ZERO}
         families = Draft()
-        for (device, code), tally in sorted((zeros | tallies).items()):
+        for (device, code), xid_total in sorted((zeros | totals).items()):
             families.set(xid.XID_INFO, (str(code), *xid.describe(code)), 1)
             if device not in gpus:
-                families.set(xid.XID_UNPLACED, (device, str(code)), tally.last_seen)
+                families.set(xid.XID_UNPLACED, (device, str(code)), xid_total.last_seen)
                 continue
             labels = (gpus[device].gpu, device, str(code))
-            families.set(xid.XID_ERRORS, labels, tally.total)
-            if tally.last_seen:
-                families.set(xid.XID_LAST_SEEN, labels, tally.last_seen)
+            families.set(xid.XID_ERRORS, labels, xid_total.total)
+            if xid_total.last_seen:
+                families.set(xid.XID_LAST_SEEN, labels, xid_total.last_seen)
         return families.series

@@ -3,11 +3,11 @@
 import contextlib
 import os
 
-from gpuvitals.segment import beacon, files
+from gpuvitals.segment import exporter_file, files
 from gpuvitals.settings import SetupError
 
 
-class Tenure:
+class FolderLock:
     """Its file has a new name at every start, so nobody can take the name beforehand."""
 
     def __init__(self, folder: str) -> None:
@@ -19,7 +19,7 @@ class Tenure:
 
     def take(self) -> None:
         """Take the folder, anew if we had it. Raises SetupError."""
-        name = f"{beacon.PREFIX}{os.urandom(12).hex()}{beacon.SUFFIX}"
+        name = f"{exporter_file.PREFIX}{os.urandom(12).hex()}{exporter_file.SUFFIX}"
         path = os.path.join(self.folder, name)
         try:
             os.makedirs(os.path.dirname(self.folder) or os.curdir, exist_ok=True)
@@ -30,7 +30,7 @@ class Tenure:
             raise SetupError(message) from error
         try:
             # Locked first and checked second, so that of two that start together neither wins.
-            found = beacon.beacons(self.folder, os.listdir(self.folder))
+            found = exporter_file.find_all(self.folder, os.listdir(self.folder))
             others = [each for each in found if each.trusted and each.name != name]
             if any(each.running and each.name != self.name for each in others):
                 raise SetupError(
@@ -53,7 +53,7 @@ class Tenure:
 
     def publish(self, payload: bytes) -> None:
         with contextlib.suppress(OSError):  # A full folder: readers see the old readings age.
-            os.pwrite(self._descriptor, beacon.frame(payload), 0)
+            os.pwrite(self._descriptor, exporter_file.frame(payload), 0)
 
     def close(self) -> None:
         """The file stays: it tells the next exporter that these segments have been counted."""

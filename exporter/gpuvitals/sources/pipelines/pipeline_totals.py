@@ -5,8 +5,8 @@ from collections.abc import Callable
 from gpuvitals.segment import layout, subjects
 from gpuvitals.segment.reader import ONE, Entry, Level
 from gpuvitals.sources.pipelines.gaps import Gaps
-from gpuvitals.sources.pipelines.places import Limit, Places, dead_by_limit
-from gpuvitals.sources.pipelines.totals import Followed, Key, Series
+from gpuvitals.sources.pipelines.limits import Limit, SeriesLimits, dead_by_limit
+from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
 
 RETENTION = 15 * 60.0
 """How long a series stays after its last process, unless a newer one needs its place."""
@@ -14,14 +14,14 @@ RETENTION = 15 * 60.0
 Warn = Callable[..., object]
 
 
-class Ledger:
+class PipelineTotals:
     def __init__(self, warn: Warn) -> None:
         self.series: dict[Key, Series] = {}
         self.gaps = Gaps()
         self.unsaved = False
         self._warn = warn
-        self._places = Places()
-        self._waiting: list[tuple[Followed, Entry]] = []
+        self._limits = SeriesLimits()
+        self._waiting: list[tuple[FollowedSegment, Entry]] = []
         self._owners: set[str] = set()
         """Those that have a series."""
         self._warned: set[int] = set()
@@ -33,7 +33,7 @@ class Ledger:
             if series.live:
                 series.live = []
 
-    def take(self, segment: Followed, now: float) -> bool:
+    def take(self, segment: FollowedSegment, now: float) -> bool:
         """Add the reader's latest reading. False if a part of it waits for `admit_waiting`."""
         waiting = len(self._waiting)
         for entry in segment.reader.entries.values():
@@ -45,7 +45,7 @@ class Ledger:
             active = entry not in segment.series or entry.growth or _present(segment, entry)
             segment.series[entry] = None
             key = Key(segment.owner, *entry.subject)
-            if key in self.series or (active and not self._places.reached(key, segment.uid)):
+            if key in self.series or (active and not self._limits.reached(key, segment.uid)):
                 self._admit(segment, entry, now)
             elif active:
                 self._waiting.append((segment, entry))
@@ -56,7 +56,7 @@ class Ledger:
         dead = dead_by_limit(self.series.values()) if self._waiting else {}
         for segment, entry in sorted(self._waiting, key=lambda each: not _present(*each)):
             key, live = Key(segment.owner, *entry.subject), bool(_present(segment, entry))
-            while limit := key not in self.series and self._places.reached(key, segment.uid):
+            while limit := key not in self.series and self._limits.reached(key, segment.uid):
                 # What has ended already takes the place only of what ended before it.
                 if not dead.get(limit) or not (live or dead[limit][-1].last_active != now):
                     self._refuse(segment, entry, limit, now)
@@ -80,7 +80,7 @@ class Ledger:
                 series.details, series.declared = details, declared
                 self.unsaved = True
 
-    def fold(self, segment: Followed) -> None:
+    def fold(self, segment: FollowedSegment) -> None:
         """Stop following it. Its counts stay."""
         for entry in segment.series:
             segment.let_go(entry)
@@ -116,11 +116,11 @@ class Ledger:
         self.series[series.key] = series
         self._owners.add(series.key.owner)
         self._last_owner[series.uid] = series.key.owner
-        self._places.count(series, 1)
+        self._limits.count(series, 1)
         self.unsaved = True
         return series
 
-    def count_drop(self, segment: Followed, reason: str, now: float) -> None:
+    def count_drop(self, segment: FollowedSegment, reason: str, now: float) -> None:
         # Counted under an owner that exists, or new owners could add series without end.
         known = segment.owner in self._owners
         owner = segment.owner if known else self._last_owner.get(segment.uid, segment.owner)
@@ -129,7 +129,7 @@ class Ledger:
         series.add({subjects.DROPPED: ONE}, folded=True)
         series.last_active, self.unsaved = now, True
 
-    def _admit(self, segment: Followed, entry: Entry, now: float) -> None:
+    def _admit(self, segment: FollowedSegment, entry: Entry, now: float) -> None:
         key = Key(segment.owner, *entry.subject)
         new = key not in self.series
         series = self.insert(Series(key, segment.uid)) if new else self.series[key]
@@ -140,7 +140,7 @@ class Ledger:
         self._note(series, segment, entry, now, changed=changed)
 
     def _note(
-        self, series: Series, segment: Followed, entry: Entry, now: float, *, changed: bool
+        self, series: Series, segment: FollowedSegment, entry: Entry, now: float, *, changed: bool
     ) -> None:
         for exemplar in entry.exemplars:
             series.keep(exemplar)
@@ -151,7 +151,7 @@ class Ledger:
         if present or changed:
             series.last_active = now
 
-    def _refuse(self, segment: Followed, entry: Entry, limit: Limit, now: float) -> None:
+    def _refuse(self, segment: FollowedSegment, entry: Entry, limit: Limit, now: float) -> None:
         key = Key(segment.owner, *entry.subject)
         if _present(segment, entry):
             self.gaps.note_refusal(limit, key)
@@ -177,11 +177,11 @@ class Ledger:
     def _remove(self, series: Series) -> None:
         for entry, segment in list(series.followers.items()):
             segment.let_go(entry)
-        self._places.count(self.series.pop(series.key), -1)
+        self._limits.count(self.series.pop(series.key), -1)
         self.unsaved = True
 
 
-def _present(segment: Followed, entry: Entry) -> list[tuple[Entry, Level]]:
+def _present(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, Level]]:
     """What a running process says of the subject now."""
     levels = entry.levels if segment.alive else ()
     return [(entry, level) for level in levels if level.state == layout.PRESENT]

@@ -14,29 +14,29 @@ log = structlog.get_logger()
 VERSION = 1
 
 
-class Identity(NamedTuple):
+class GpuLocation(NamedTuple):
     gpu: str
     address: str
 
 
-class Tally(NamedTuple):
+class XidTotal(NamedTuple):
     total: int = 0
     last_seen: float = 0.0
 
 
 @dataclass(slots=True)
-class Ledger:
+class XidCounts:
     boot_id: str
     cursor: int | None = None
     """The sequence number of the last Xid line read: -1 for none, None if the log is not read."""
-    gpus: dict[str, Identity] = field(default_factory=dict)
+    gpus: dict[str, GpuLocation] = field(default_factory=dict)
     """By UUID, with the GPU most recently seen at an address last."""
-    tallies: dict[tuple[str, int], Tally] = field(default_factory=dict)
+    totals: dict[tuple[str, int], XidTotal] = field(default_factory=dict)
     """By device and code. The device is a UUID, or a PCI address until a GPU is seen there."""
 
-    def add(self, device: str, code: int, more: Tally) -> None:
-        old = self.tallies.get((device, code), Tally())
-        self.tallies[device, code] = Tally(
+    def add(self, device: str, code: int, more: XidTotal) -> None:
+        old = self.totals.get((device, code), XidTotal())
+        self.totals[device, code] = XidTotal(
             old.total + more.total, max(old.last_seen, more.last_seen)
         )
 
@@ -44,13 +44,13 @@ class Ledger:
         found = (uuid for uuid, gpu in reversed(self.gpus.items()) if gpu.address == address)
         return next(found, address)
 
-    def identify(self, uuid: str, identity: Identity) -> None:
-        known = self.gpus.pop(uuid, identity)
+    def identify(self, uuid: str, location: GpuLocation) -> None:
+        known = self.gpus.pop(uuid, location)
         # A sick GPU may not give its address, and that is when its log lines matter.
-        self.gpus[uuid] = identity._replace(address=identity.address or known.address)
-        for device, code in list(self.tallies):
-            if device == identity.address:
-                self.add(uuid, code, self.tallies.pop((device, code)))
+        self.gpus[uuid] = location._replace(address=location.address or known.address)
+        for device, code in list(self.totals):
+            if device == location.address:
+                self.add(uuid, code, self.totals.pop((device, code)))
 
     def save(self, path: Path) -> None:
         document = {
@@ -58,12 +58,12 @@ class Ledger:
             "boot_id": self.boot_id,
             "cursor": self.cursor,
             "gpus": self.gpus,
-            "tallies": [[*key, *tally] for key, tally in self.tallies.items()],
+            "tallies": [[*key, *xid_total] for key, xid_total in self.totals.items()],
         }
         write_atomically(path, json.dumps(document).encode())
 
     @classmethod
-    def load(cls, path: Path, boot_id: str) -> "Ledger":
+    def load(cls, path: Path, boot_id: str) -> "XidCounts":
         """What was saved in this boot, or else an empty ledger: never a part of the old one."""
         try:
             saved = json.loads(path.read_bytes())
@@ -73,9 +73,9 @@ class Ledger:
                 return cls(
                     boot_id,
                     None if saved["cursor"] is None else int(saved["cursor"]),
-                    {uuid: Identity(*map(str, gpu)) for uuid, gpu in saved["gpus"].items()},
+                    {uuid: GpuLocation(*map(str, gpu)) for uuid, gpu in saved["gpus"].items()},
                     {
-                        (str(device), int(code)): Tally(int(total), float(last_seen))
+                        (str(device), int(code)): XidTotal(int(total), float(last_seen))
                         for device, code, total, last_seen in saved["tallies"]
                     },
                 )

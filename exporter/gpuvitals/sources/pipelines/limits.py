@@ -14,7 +14,7 @@ Limit = tuple[str | int, int]
 """An owner's name or a user's id, and a kind of series."""
 
 
-class Places:
+class SeriesLimits:
     def __init__(self) -> None:
         self._taken: Counter[Limit] = Counter()
 

@@ -18,19 +18,19 @@ _VERSION = 1
 _HEADER = struct.Struct("<8sIII")
 
 
-class Beacon(NamedTuple):
+class ExporterFile(NamedTuple):
     name: str
     running: bool
     trusted: bool
     """Made by root, by the folder's owner or by our own user. Anyone can make a file there."""
 
 
-def is_beacon(name: str) -> bool:
+def is_exporter_file(name: str) -> bool:
     return name.startswith(PREFIX) and name.endswith(SUFFIX)
 
 
-def beacons(folder: str, names: Iterable[str]) -> Iterator[Beacon]:
-    for name in filter(is_beacon, names):
+def find_all(folder: str, names: Iterable[str]) -> Iterator[ExporterFile]:
+    for name in filter(is_exporter_file, names):
         try:
             descriptor = files.open_existing(os.path.join(folder, name))
         except OSError as error:
@@ -41,7 +41,7 @@ def beacons(folder: str, names: Iterable[str]) -> Iterator[Beacon]:
             if not stat.S_ISREG(status.st_mode):
                 continue
             trusted = status.st_uid in (0, os.geteuid(), os.stat(folder).st_uid)
-            found = Beacon(name, files.has_writer(descriptor), trusted)
+            found = ExporterFile(name, files.has_writer(descriptor), trusted)
         finally:
             os.close(descriptor)
         yield found
