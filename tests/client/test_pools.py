@@ -5,9 +5,9 @@ from gpuvitals.sources.source import Draft
 from tests.client.rig import View
 
 PUBLISH = """
-from gpuvitals.client.cuda import Device
+from gpuvitals.client.cuda import CudaDevice
 from gpuvitals.client.publish import publish_cuda_settings, publish_pool
-def publish(device=Device("GPU-a"), **figures):
+def publish(device=CudaDevice("GPU-a"), **figures):
     publish_pool("pytorch", device, **figures)
 """
 
@@ -47,7 +47,7 @@ def test_an_impossible_figure_is_dropped_and_the_others_stay(node, app):
 
 
 def test_a_mig_instance_gets_the_uuid_of_its_gpu_from_nvml(node, app):
-    app(PUBLISH + "publish(Device('', 'MIG-b'), allocated=1)").run(
+    app(PUBLISH + "publish(CudaDevice('', 'MIG-b'), allocated=1)").run(
         "gpuvitals.Pipeline('p').stage('s', gpu='MIG-b')"
     )
     draft = Draft()

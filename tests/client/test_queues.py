@@ -170,7 +170,7 @@ def test_private_queues_add_up_until_they_are_collected(node, app):
 
 
 def test_the_peak_is_forgotten_after_its_time(node, app):
-    program = app(PIPE + "gpuvitals.client.queue_level.PEAK_SECONDS = 1\n")
+    program = app(PIPE + "gpuvitals.client.queue_metrics.PEAK_SECONDS = 1\n")
     program.run("frames = pipe.queue('frames', queue.Queue())")
     program.run("for n in range(9): frames.put(n)\ndrain(frames, 7)")
     node.until(lambda view: view.value("queue_depth_peak") == 9)

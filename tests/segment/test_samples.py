@@ -63,7 +63,7 @@ def test_what_a_later_release_adds_is_passed_over():
     ones = struct.pack("<d", 1.0) * 32
     labels = layout.pack_labels(("thumbnails.py", "NCCL_DEBUG", "a new label")).ljust(64, b"\0")
     later = SEGMENT + record(layout.SUBJECT, 0, subjects.SETTING, labels)
-    later += record(layout.LEVELS, len(SEGMENT), 0, bytes(8) + ones)  # with more cells
+    later += record(layout.GAUGES, len(SEGMENT), 0, bytes(8) + ones)  # with more cells
     later += record(99, len(SEGMENT), 0, ones)  # a new type of record
     later += record(layout.COUNTS, len(SEGMENT), subjects.FIRST_TOTAL + 16, ones)  # new totals
     later += record(layout.SUBJECT, 0, 99, labels) + record(layout.COUNTS, len(later), 0, ones)

@@ -27,9 +27,9 @@ _BEYOND = {
 }
 """The buckets that each end of the range stands for, so that the hot path needs no bounds."""
 
-_everything: "weakref.WeakSet[Tally | Levels]" = weakref.WeakSet()
+_everything: "weakref.WeakSet[Counters | Gauges]" = weakref.WeakSet()
 _admitted: Counter[int] = Counter()
-_drops: dict[str, "Tally"] = {}
+_drops: dict[str, "Counters"] = {}
 
 
 _T = TypeVar("_T")
@@ -44,7 +44,7 @@ def taking_from(pool: deque[_T]) -> Iterator[_T]:
     return iter(pool.pop, None)
 
 
-class Tally:
+class Counters:
     """The counters of one subject."""
 
     __slots__ = ("__weakref__", "slabs", "subject", "taking")
@@ -91,14 +91,14 @@ class Tally:
         self.taking = taking_from(self.slabs)
 
 
-class Levels:
+class Gauges:
     """Gauges of one subject. They are in the segment from `show` until `hide` or the exit."""
 
     __slots__ = ("__weakref__", "first", "subject", "values")
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.values = [math.nan] * subjects.LEVEL_COUNTS.get(subject.kind, 0)
+        self.values = [math.nan] * subjects.GAUGE_COUNTS.get(subject.kind, 0)
         self.first = 0
         _everything.add(self)
 
@@ -115,10 +115,10 @@ class Levels:
         """Takes no lock, so a finalizer may call it."""
         first, self.first = self.first, 0
         if first:
-            PROCESS.writer.release_levels(self.subject, first, len(self.values))
+            PROCESS.writer.release_gauges(self.subject, first, len(self.values))
 
     def _claim(self, writer: Writer) -> int:
-        self.first = self.first or writer.levels(self.subject, self.values) or 0
+        self.first = self.first or writer.gauges(self.subject, self.values) or 0
         return self.first
 
     def forget(self) -> None:
@@ -141,10 +141,10 @@ def admit(subject: Subject) -> bool:
 
 def drop(reason: str, message: str, *arguments: object) -> None:
     """Count something that was left out, and say so the first time."""
-    tally = _drops.get(reason) or _drops.setdefault(
-        reason, Tally(Subject(subjects.DROPS, (reason,)))
+    counters = _drops.get(reason) or _drops.setdefault(
+        reason, Counters(Subject(subjects.DROPS, (reason,)))
     )
-    tally.add((subjects.DROPPED, 1))
+    counters.add((subjects.DROPPED, 1))
     runtime.warn_once(reason, message, *arguments)
 
 

@@ -14,7 +14,7 @@ from time import monotonic, thread_time
 from typing import Any, TypeVar
 
 from gpuvitals.client import runtime, threads
-from gpuvitals.client.cells import Tally
+from gpuvitals.client.cells import Counters
 from gpuvitals.client.event_loops import Loop
 from gpuvitals.segment.subjects import CORE_WAIT, CPU, OFF_CPU
 
@@ -104,13 +104,13 @@ class _Mark:
 class CpuSplit:
     """Its fields are shared without a lock: a lost update only shifts a sample."""
 
-    __slots__ = ("_gap", "_last", "_marks", "_recent", "_tally", "_typical", "skip", "unsampled")
+    __slots__ = ("_counters", "_gap", "_last", "_marks", "_recent", "_typical", "skip", "unsampled")
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, counters: Counters) -> None:
         self.skip = 0
         """Items to go before the next sample."""
         self.unsampled = 0.0
-        self._tally = tally
+        self._counters = counters
         self._gap = 0
         self._last = 0.0
         self._typical = math.inf
@@ -215,7 +215,7 @@ class CpuSplit:
         """With them goes the time of the items that were not sampled."""
         recent, unsampled, self.unsampled = self._recent, self.unsampled, 0.0
         scale = unsampled / recent[0] if recent[0] else 0.0
-        self._tally.add(
+        self._counters.add(
             (CPU, cpu + recent[1] * scale),
             (CORE_WAIT, waiting + recent[2] * scale),
             (OFF_CPU, asleep + recent[3] * scale),

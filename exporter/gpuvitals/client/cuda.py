@@ -18,7 +18,7 @@ _SUCCESS = 0
 _RELAXED_CAPTURE = 2
 
 
-class Device(NamedTuple):
+class CudaDevice(NamedTuple):
     uuid: str
     """The physical GPU. Empty if only the MIG instance is known."""
     mig_uuid: str = ""
@@ -34,10 +34,10 @@ def check(gpu: object) -> None:
         )
 
 
-def resolve(gpu: int | str) -> Device | None:
+def resolve(gpu: int | str) -> CudaDevice | None:
     """The device that this process calls `gpu`, or None if that cannot be known yet."""
     if isinstance(gpu, str):
-        return _parse(gpu) or (Device("", gpu) if gpu.startswith("MIG-") else Device(gpu))
+        return _parse(gpu) or (CudaDevice("", gpu) if gpu.startswith("MIG-") else CudaDevice(gpu))
     if driver := _started_driver():
         return _ask(driver, gpu)
     return _from_torch(gpu) or _from_visible_devices(gpu)
@@ -73,7 +73,7 @@ def _driver_is_mapped() -> bool:
         return False
 
 
-def _ask(driver: Any, index: int) -> Device | None:
+def _ask(driver: Any, index: int) -> CudaDevice | None:
     import ctypes
 
     handle = ctypes.c_int()
@@ -91,10 +91,10 @@ def _ask(driver: Any, index: int) -> Device | None:
     physical, instance = identifier("cuDeviceGetUuid"), identifier("cuDeviceGetUuid_v2")
     if physical is None:
         return None
-    return Device(f"GPU-{physical}", "" if instance in (None, physical) else f"MIG-{instance}")
+    return CudaDevice(f"GPU-{physical}", "" if instance in (None, physical) else f"MIG-{instance}")
 
 
-def _from_torch(index: int) -> Device | None:
+def _from_torch(index: int) -> CudaDevice | None:
     """For a PyTorch that reaches its GPUs some other way. It cannot tell MIG's two UUIDs apart."""
     with contextlib.suppress(Exception):
         torch = sys.modules["torch"]
@@ -104,17 +104,17 @@ def _from_torch(index: int) -> Device | None:
     return None
 
 
-def _from_visible_devices(index: int) -> Device | None:
+def _from_visible_devices(index: int) -> CudaDevice | None:
     entries = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     devices = [_parse(entry.strip()) for entry in entries[: index + 1]]
     # CUDA stops at an entry that it cannot match, and only a full UUID is sure to be one it can.
     return devices[index] if index < len(devices) and all(devices) else None
 
 
-def _parse(name: str) -> Device | None:
+def _parse(name: str) -> CudaDevice | None:
     match = _FULL_NAME.fullmatch(name)
     if not match:
         return None
     kind, identifier = (group for group in match.groups() if group)
     uuid = f"{kind.upper()}-{identifier.lower()}"
-    return Device("", uuid) if uuid.startswith("MIG-") else Device(uuid)
+    return CudaDevice("", uuid) if uuid.startswith("MIG-") else CudaDevice(uuid)

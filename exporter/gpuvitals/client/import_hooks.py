@@ -43,11 +43,11 @@ class _Finder:
         finally:
             self._searching.discard(search)
         if spec and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec)  # type: ignore[assignment]
+            spec.loader = _NotifyingLoader(spec)  # type: ignore[assignment]
         return spec
 
 
-class _Loader:
+class _NotifyingLoader:
     """Stands in for a module's loader until the module runs, and leaves no trace in it."""
 
     def __init__(self, spec: ModuleSpec) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from gpuvitals.client.queue_level import QueueLevel
+from gpuvitals.client.queue_metrics import QueueMetrics
 from gpuvitals.client.stage import Stage, Timer
 
 _T = TypeVar("_T")
@@ -12,9 +12,9 @@ _T = TypeVar("_T")
 class Iteration(Generic[_T]):
     """Has the loader's length, and can be looped over as often as the loader can."""
 
-    def __init__(self, loader: Any, wait: Stage, step: Stage, level: QueueLevel) -> None:
+    def __init__(self, loader: Any, wait: Stage, step: Stage, metrics: QueueMetrics) -> None:
         self._loader = loader
-        self._parts = loader, wait, step, level
+        self._parts = loader, wait, step, metrics
         self._items: Iterator[_T] | None = None
 
     def __len__(self) -> int:
@@ -38,13 +38,13 @@ class Iteration(Generic[_T]):
 class _Pass:
     """One pass over the loader. No generator, since that would end at the loader's first error."""
 
-    def __init__(self, loader: Any, wait: Stage, step: Stage, level: QueueLevel) -> None:
+    def __init__(self, loader: Any, wait: Stage, step: Stage, metrics: QueueMetrics) -> None:
         self._body: Timer | None = None
         self._items: Any = None
         self._loader = loader
         self._wait = wait
         self._step = step
-        self._level = level
+        self._metrics = metrics
 
     def __del__(self) -> None:
         if self._body:
@@ -68,7 +68,7 @@ class _SyncPass(_Pass):
 
     def __next__(self) -> Any:
         self._end_body()
-        with self._level.waiting_to_get(), self._wait.time() as timer:
+        with self._metrics.waiting_to_get(), self._wait.time() as timer:
             try:
                 if self._items is None:
                     self._items = iter(self._loader)  # It may start workers.
@@ -85,7 +85,7 @@ class _AsyncPass(_Pass):
 
     async def __anext__(self) -> Any:
         self._end_body()
-        with self._level.waiting_to_get(), self._wait.time() as timer:
+        with self._metrics.waiting_to_get(), self._wait.time() as timer:
             try:
                 if self._items is None:
                     self._items = aiter(self._loader)

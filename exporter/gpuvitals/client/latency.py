@@ -5,7 +5,7 @@ import sys
 from math import ceil, log2
 
 from gpuvitals.client import arguments
-from gpuvitals.client.cells import Levels, Tally, drop
+from gpuvitals.client.cells import Counters, Gauges, drop
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.histogram import PER_DOUBLING, bucket_of
 from gpuvitals.segment import layout, subjects
@@ -21,15 +21,15 @@ _EASING = 0.75
 """With no objective, what counts as slow is the recent worst, eased by this much each second."""
 
 
-class Latency:
+class LatencyRecorder:
     __slots__ = (
-        *("_exemplars", "_joined", "_levels", "_no_objective"),
-        *("_p95", "_p99", "_slabs", "_slow", "_taking", "_tally"),
+        *("_exemplars", "_joined", "_gauges", "_no_objective"),
+        *("_p95", "_p99", "_slabs", "_slow", "_taking", "_counters"),
     )
 
     def __init__(self, subject: Subject, details: tuple[str, ...] = ()) -> None:
-        self._tally = Tally(subject)
-        self._levels = Levels(Subject(subject.kind, subject.labels + details))
+        self._counters = Counters(subject)
+        self._gauges = Gauges(Subject(subject.kind, subject.labels + details))
         self._p95 = self._p99 = math.inf
         self._no_objective = True
         self._slow = 0.0
@@ -76,12 +76,15 @@ class Latency:
             return
         seconds = arguments.measurement(duration, LONGEST)
         if seconds is None:
-            name = self._tally.subject.labels
+            name = self._counters.subject.labels
             drop("invalid_duration", "%r was given a duration that is no time in seconds", name)
             return
         # The totals come first, so that every slab with a bucket has them.
         over = ((OVER_P95, seconds > self._p95), (OVER_P99, seconds > self._p99))
-        if self._tally.add((SUM, seconds), *over, (bucket_of(seconds), 1)) and seconds > self._slow:
+        if (
+            self._counters.add((SUM, seconds), *over, (bucket_of(seconds), 1))
+            and seconds > self._slow
+        ):
             if self._no_objective:
                 self._slow = seconds
             self._keep_exemplar(seconds, trace_id)
@@ -95,7 +98,7 @@ class Latency:
         elif encoded:
             slot = bucket_of(seconds) // PER_DOUBLING
             cell = self._exemplars.get(slot) or PROCESS.claim(
-                lambda writer: writer.exemplar(self._tally.subject, slot)
+                lambda writer: writer.exemplar(self._counters.subject, slot)
             )
             if cell:
                 self._exemplars[slot] = cell
@@ -104,10 +107,10 @@ class Latency:
     def _set_objectives(self, p95: float | None, p99: float | None) -> None:
         if p95:
             self._p95 = p95
-            self._levels.set(subjects.P95, p95)
+            self._gauges.set(subjects.P95, p95)
         if p99:
             self._p99 = p99
-            self._levels.set(subjects.P99, p99)
+            self._gauges.set(subjects.P99, p99)
         if p95 or p99:
             self._no_objective = False
             self._slow = min(self._p95, self._p99)
@@ -115,7 +118,7 @@ class Latency:
     def _join(self) -> bool:
         """Take part from this process, at its first use. False if it is over the limit."""
         self._joined = True
-        self._levels.show()
+        self._gauges.show()
         return True
 
     def _tick(self) -> None:
@@ -124,7 +127,7 @@ class Latency:
 
     def _after_fork(self) -> None:
         self._joined = False
-        self._slabs, self._taking = self._tally.slabs, self._tally.taking
+        self._slabs, self._taking = self._counters.slabs, self._counters.taking
         self._exemplars: dict[int, int] = {}
 
 

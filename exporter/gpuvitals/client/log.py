@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from gpuvitals.client import threads
 from gpuvitals.text import printable
 
-unsaid: deque[tuple[str, tuple[object, ...]]] = deque()
+pending: deque[tuple[str, tuple[object, ...]]] = deque()
 """Lines that wait for a moment, or a thread, in which it is safe to log."""
 
 _local = threads.native._local()
-_said: dict[str, object] = {}
+_warned: dict[str, object] = {}
 
 
 def warn_once(key: str, message: str, *arguments: object) -> None:
     """Forked children remember what their parent has said."""
     mine = object()
-    if _said.setdefault(key, mine) is mine:
-        unsaid.append((message, arguments))
+    if _warned.setdefault(key, mine) is mine:
+        pending.append((message, arguments))
         flush()
 
 
@@ -31,16 +31,16 @@ def held_back() -> Iterator[None]:
         yield
     finally:
         _local.held = before
-        if unsaid:
+        if pending:
             flush()
 
 
 def flush() -> None:
     # An eventlet lock that a second real thread takes can leave its greenlets waiting for ever.
     unsafe = threads.are_greenlets() and threads.in_ours()
-    while unsaid and not (unsafe or getattr(_local, "held", False)):
+    while pending and not (unsafe or getattr(_local, "held", False)):
         with contextlib.suppress(Exception):  # The application's handlers, or its shutdown.
-            message, arguments = unsaid.popleft()
+            message, arguments = pending.popleft()
             import logging
 
             logging.getLogger("gpuvitals").warning("gpuvitals: %s", printable(message % arguments))

@@ -7,8 +7,8 @@ from gpuvitals.client import arguments, cuda, queues, runtime, vitals
 from gpuvitals.client.cells import admit, drop
 from gpuvitals.client.items import Item
 from gpuvitals.client.iteration import Iteration
-from gpuvitals.client.latency import Latency
-from gpuvitals.client.queue_level import PolledDepth, QueueLevel
+from gpuvitals.client.latency import LatencyRecorder
+from gpuvitals.client.queue_metrics import PolledDepth, QueueMetrics
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.stage import RefusedStage, Stage
 from gpuvitals.segment import subjects
@@ -17,8 +17,8 @@ from gpuvitals.segment.layout import Subject
 _T = TypeVar("_T")
 _Q = TypeVar("_Q")
 
-_latencies: dict[Subject, Latency] = {}
-_watched: dict[tuple[str, ...], tuple[QueueLevel, PolledDepth]] = {}
+_latencies: dict[Subject, LatencyRecorder] = {}
+_watched: dict[tuple[str, ...], tuple[QueueMetrics, PolledDepth]] = {}
 
 
 class Pipeline:
@@ -101,10 +101,12 @@ class Pipeline:
         if not callable(depth):
             raise TypeError(f"depth must be a function that returns the depth, not {depth!r}")
         capacity = arguments.count("capacity", capacity, 0)
-        level = self._level(name, producer=producer, consumer=consumer, scope=subjects.WATCHED)
-        level.set_capacity(capacity)
-        if level.admitted:
-            _watched[level.labels[:3]] = level, PolledDepth(level, depth)
+        metrics = self._queue_metrics(
+            name, producer=producer, consumer=consumer, scope=subjects.WATCHED
+        )
+        metrics.set_capacity(capacity)
+        if metrics.admitted:
+            _watched[metrics.labels[:3]] = metrics, PolledDepth(metrics, depth)
 
     def begin(self, trace_id: str | None = None, *, started: float | None = None) -> Item:
         """Start an item's end-to-end clock.
@@ -129,20 +131,22 @@ class Pipeline:
         if name == step:
             raise ValueError(f"the loader and the step need different names, not both {name!r}")
         stages = self._stage(name, role="loader"), self._stage(step, role="step")
-        return Iteration(loader, *stages, self._level(name, producer=name, consumer=step))
+        return Iteration(loader, *stages, self._queue_metrics(name, producer=name, consumer=step))
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name!r}, variant {self.variant!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        p95, p99 = (value if value > 0 else None for value in self._latency._levels.values)
+        p95, p99 = (value if value > 0 else None for value in self._latency._gauges.values)
         return _restore, (self.name, self.variant, p95, p99)
 
     def _declare(self, name: str, variant: str, p95: float | None, p99: float | None) -> None:
         self.name = name
         self.variant = variant
         subject = Subject(subjects.PIPELINE, (name, variant))
-        self._latency = _shared(subject, lambda: Latency(subject)) or _RefusedLatency(subject)
+        self._latency = _shared(
+            subject, lambda: LatencyRecorder(subject)
+        ) or _RefusedLatencyRecorder(subject)
         self._latency._set_objectives(p95, p99)
 
     def _show(self) -> None:
@@ -185,7 +189,7 @@ class Pipeline:
     ) -> Stage:
         """A stage that arrives by pickle takes part only from its first use."""
         subject = Subject(subjects.STAGE, (self.name, self.variant, name))
-        refused = isinstance(self._latency, _RefusedLatency)
+        refused = isinstance(self._latency, _RefusedLatencyRecorder)
         stage = None if refused else _shared(subject, lambda: Stage(self, name))
         if not isinstance(stage, Stage):
             return RefusedStage(self, name)
@@ -194,24 +198,24 @@ class Pipeline:
             stage._gpus.add(gpu)
         return stage
 
-    def _level(
+    def _queue_metrics(
         self,
         name: str,
         *,
         producer: str | None = None,
         consumer: str | None = None,
         scope: str = subjects.PRIVATE,
-    ) -> QueueLevel:
+    ) -> QueueMetrics:
         name = arguments.name("a queue's name", name)
         labels = (self.name, self.variant, name, *_ends(producer, consumer), scope)
-        return QueueLevel(labels, self._show)
+        return QueueMetrics(labels, self._show)
 
 
-class _RefusedLatency(Latency):
+class _RefusedLatencyRecorder(LatencyRecorder):
     __slots__ = ()
 
     def _join(self) -> bool:
-        drop("over_limit", "the pipeline %r is over the limit", self._tally.subject.labels)
+        drop("over_limit", "the pipeline %r is over the limit", self._counters.subject.labels)
         return False
 
 
@@ -222,7 +226,7 @@ def _ends(producer: str | None, consumer: str | None) -> tuple[str, str]:
     )
 
 
-def _shared(subject: Subject, make: Callable[[], Latency]) -> Latency | None:
+def _shared(subject: Subject, make: Callable[[], LatencyRecorder]) -> LatencyRecorder | None:
     """The process's one object for the subject, or None if it is over the limit."""
     if subject not in _latencies:
         with runtime.held_back(), PROCESS.locked():

@@ -3,32 +3,32 @@
 from collections.abc import Collection
 
 from gpuvitals.client import arguments, cuda, runtime, vitals
-from gpuvitals.client.cells import Levels, Tally, admit, drop
+from gpuvitals.client.cells import Counters, Gauges, admit, drop
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
 
 _LARGEST = 2.0**60
 
 
-class _Pool:
+class _PoolSeries:
     def __init__(self, subject: Subject) -> None:
-        self.levels = Levels(subject)
-        self._tally = Tally(subject)
+        self.gauges = Gauges(subject)
+        self._counters = Counters(subject)
         self._totals = {subjects.RETRIES: 0.0, subjects.OOMS: 0.0}
 
     def count(self, index: int, total: float) -> None:
         """A total that falls has been reset, as PyTorch's can be, and all of it is new."""
         growth, self._totals[index] = total - self._totals[index], total
-        self._tally.add((index, growth if growth >= 0 else total))
+        self._counters.add((index, growth if growth >= 0 else total))
 
 
-_pools: dict[Subject, _Pool] = {}
-_settings: dict[str, Levels] = {}
+_pools: dict[Subject, _PoolSeries] = {}
+_settings: dict[str, Gauges] = {}
 
 
 def publish_pool(
     framework: str,
-    device: cuda.Device,
+    device: cuda.CudaDevice,
     *,
     allocated: int | None = None,
     reserved: int | None = None,
@@ -56,28 +56,28 @@ def publish_pool(
         if subject not in _pools:
             if not admit(subject):
                 return
-            _pools[subject] = _Pool(subject)
+            _pools[subject] = _PoolSeries(subject)
         pool = _pools[subject]
         for position, value in enumerate(values):
-            pool.levels.set(position, value)
+            pool.gauges.set(position, value)
         for index, total in totals.items():
             if total is not None:
                 pool.count(index, total)
-        pool.levels.set(subjects.COUNTS_RETRIES, totals[subjects.RETRIES] is not None)
-        pool.levels.set(subjects.COUNTS_OOMS, totals[subjects.OOMS] is not None)
-        pool.levels.show()
+        pool.gauges.set(subjects.COUNTS_RETRIES, totals[subjects.RETRIES] is not None)
+        pool.gauges.set(subjects.COUNTS_OOMS, totals[subjects.OOMS] is not None)
+        pool.gauges.show()
     vitals.show()
 
 
 def publish_cuda_settings(names: Collection[str], core_dumps: bool) -> None:
     """`names` are all the debug settings that are on now."""
-    vitals.of_this_process().levels.set(subjects.CORE_DUMPS, core_dumps)
+    vitals.of_this_process().gauges.set(subjects.CORE_DUMPS, core_dumps)
     vitals.show()
     for name in _settings.keys() - names:
         _settings.pop(name).hide()
     for name in names:
         if name not in _settings:
-            _settings[name] = Levels(Subject(subjects.SETTING, (runtime.program(), name)))
+            _settings[name] = Gauges(Subject(subjects.SETTING, (runtime.program(), name)))
         _settings[name].show()
 
 

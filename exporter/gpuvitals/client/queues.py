@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuvitals.client import arguments
-from gpuvitals.client.queue_level import DEEPEST, PolledDepth, QueueLevel
+from gpuvitals.client.queue_metrics import DEEPEST, PolledDepth, QueueMetrics
 from gpuvitals.segment import subjects
 
 _SEMAPHORE_MAX = 2**31 - 1
@@ -26,18 +26,18 @@ def wrap(
     if issubclass(type(inner), _Queue):
         inner = inner._gpuvitals_inner
     kind, scope = _kind_of(inner)
-    level = pipeline._level(name, producer=producer, consumer=consumer, scope=scope)
-    if not level.admitted:
+    metrics = pipeline._queue_metrics(name, producer=producer, consumer=consumer, scope=scope)
+    if not metrics.admitted:
         return inner
     operators = tuple(each for each in _OPERATORS if hasattr(type(inner), each))
     wrapped = object.__new__(_with_operators(kind, operators) if operators else kind)
     vars(wrapped).update(
-        _gpuvitals_inner=inner, _gpuvitals_level=level, _gpuvitals_pipeline=pipeline
+        _gpuvitals_inner=inner, _gpuvitals_metrics=metrics, _gpuvitals_pipeline=pipeline
     )
     if kind is not _Managed:
         wrapped._gpuvitals_start()
     elif not copy:  # A pool makes a copy for every task.
-        PolledDepth(level, inner.qsize)
+        PolledDepth(metrics, inner.qsize)
     return wrapped
 
 
@@ -45,7 +45,7 @@ class _Queue:
     """Its own names are long, so that they hide none of the queue's."""
 
     _gpuvitals_inner: Any
-    _gpuvitals_level: QueueLevel
+    _gpuvitals_metrics: QueueMetrics
     _gpuvitals_pipeline: Any
 
     @property  # type: ignore[misc]
@@ -68,21 +68,21 @@ class _Queue:
         return repr(self._gpuvitals_inner)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _, _, name, producer, consumer, _ = self._gpuvitals_level.labels
+        _, _, name, producer, consumer, _ = self._gpuvitals_metrics.labels
         pipeline, inner = self._gpuvitals_pipeline, self._gpuvitals_inner
         return wrap, (pipeline, name, inner, producer, consumer, True)
 
     def _gpuvitals_start(self) -> None:
-        inner, level = self._gpuvitals_inner, self._gpuvitals_level
+        inner, metrics = self._gpuvitals_inner, self._gpuvitals_metrics
         capacity = getattr(inner, "maxsize", None) or getattr(inner, "_maxsize", None)
         if isinstance(capacity, int | float) and 0 < capacity < _SEMAPHORE_MAX:
-            level.set_capacity(capacity)
-        level.read = _depth_reader(inner)
+            metrics.set_capacity(capacity)
+        metrics.read = _depth_reader(inner)
         self._gpuvitals_moved()
 
     def _gpuvitals_moved(self) -> None:
-        level = self._gpuvitals_level
-        level.set_depth(level.read() if level.read else None)
+        metrics = self._gpuvitals_metrics
+        metrics.set_depth(metrics.read() if metrics.read else None)
 
 
 class _NoWaitCalls(_Queue):
@@ -106,7 +106,7 @@ class _Blocking(_NoWaitCalls):
             result = put(item, block, timeout)
         elif (result := _attempt(queue.Full, put, item, False)) is _WOULD_BLOCK:
             self._gpuvitals_moved()
-            with self._gpuvitals_level.waiting_to_put():
+            with self._gpuvitals_metrics.waiting_to_put():
                 result = put(item, block, timeout)
         self._gpuvitals_moved()
         return result
@@ -116,7 +116,7 @@ class _Blocking(_NoWaitCalls):
         if not block or (timeout is not None and timeout <= 0):
             item = get(block, timeout)
         elif (item := _attempt(queue.Empty, get, False)) is _WOULD_BLOCK:
-            with self._gpuvitals_level.waiting_to_get():
+            with self._gpuvitals_metrics.waiting_to_get():
                 item = get(block, timeout)
         self._gpuvitals_moved()
         return item
@@ -133,13 +133,13 @@ class _Opaque(_Queue):
     """A queue whose `put` or `get` is its own. Each is called once, and all of it is the wait."""
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
-        with self._gpuvitals_level.waiting_to_put():
+        with self._gpuvitals_metrics.waiting_to_put():
             result = self._gpuvitals_inner.put(*args, **kwargs)
         self._gpuvitals_moved()
         return result
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
-        with self._gpuvitals_level.waiting_to_get():
+        with self._gpuvitals_metrics.waiting_to_get():
             item = self._gpuvitals_inner.get(*args, **kwargs)
         self._gpuvitals_moved()
         return item
@@ -160,7 +160,7 @@ class _Async(_NoWaitCalls):
     async def put(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
         try:
-            with self._gpuvitals_level.waiting_to_put() if inner.full() else _NO_WAIT:
+            with self._gpuvitals_metrics.waiting_to_put() if inner.full() else _NO_WAIT:
                 return await inner.put(*args, **kwargs)
         finally:
             self._gpuvitals_moved()
@@ -168,7 +168,7 @@ class _Async(_NoWaitCalls):
     async def get(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
         try:
-            with self._gpuvitals_level.waiting_to_get() if inner.empty() else _NO_WAIT:
+            with self._gpuvitals_metrics.waiting_to_get() if inner.empty() else _NO_WAIT:
                 return await inner.get(*args, **kwargs)
         finally:
             self._gpuvitals_moved()

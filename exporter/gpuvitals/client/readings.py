@@ -10,7 +10,7 @@ from gpuvitals.folders import segment_dir
 from gpuvitals.segment import exporter_file, files
 
 # A look at the file lasts until the next readings are due, within these bounds.
-_SHORTEST_LOOK, _LONGEST_LOOK = 0.02, 1.0
+_SHORTEST_CACHE_SECONDS, _LONGEST_CACHE_SECONDS = 0.02, 1.0
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -73,7 +73,7 @@ class Gpus(Sequence[Gpu]):
         return f"Gpus({list(self._gpus)}, age={self.age}, error={self.error!r})"
 
 
-class _Look(NamedTuple):
+class _CachedRead(NamedTuple):
     expires: float
     gpus: Gpus
     path: str = ""
@@ -82,7 +82,7 @@ class _Look(NamedTuple):
     due: float = 0.0
 
 
-_last = _Look(0.0, Gpus((), None, None))
+_last = _CachedRead(0.0, Gpus((), None, None))
 
 
 def gpus() -> Gpus:
@@ -94,7 +94,7 @@ def gpus() -> Gpus:
     return last.gpus
 
 
-def _search(last: _Look) -> _Look:
+def _search(last: _CachedRead) -> _CachedRead:
     folder = "the segment folder"
     try:
         folder = str(segment_dir())
@@ -105,15 +105,15 @@ def _search(last: _Look) -> _Look:
         files.raise_if_not_ours(failure)
         running = []
     for each in running:
-        if each.trusted and (look := _read(os.path.join(folder, each.name), last)):
-            return look
+        if each.trusted and (cached := _read(os.path.join(folder, each.name), last)):
+            return cached
     error = f"no exporter reads {folder}"
     if any(not each.trusted for each in running):
         error = f"the exporter in {folder} is not trusted: neither it nor root owns that folder"
-    return _Look(monotonic() + _SHORTEST_LOOK, Gpus((), None, error))
+    return _CachedRead(monotonic() + _SHORTEST_CACHE_SECONDS, Gpus((), None, error))
 
 
-def _read(path: str, last: _Look) -> _Look | None:
+def _read(path: str, last: _CachedRead) -> _CachedRead | None:
     """None if no exporter holds the file. It is opened each time, so no descriptor is left open."""
     try:
         descriptor = files.open_existing(path)
@@ -135,8 +135,8 @@ def _read(path: str, last: _Look) -> _Look | None:
     else:
         found, due = _parse(payload)
     now = monotonic()
-    expires = min(max(due, now + _SHORTEST_LOOK), now + _LONGEST_LOOK)
-    return _Look(expires, found, path, status.st_uid, payload or b"", due)
+    expires = min(max(due, now + _SHORTEST_CACHE_SECONDS), now + _LONGEST_CACHE_SECONDS)
+    return _CachedRead(expires, found, path, status.st_uid, payload or b"", due)
 
 
 def _parse(payload: bytes | None) -> tuple[Gpus, float]:

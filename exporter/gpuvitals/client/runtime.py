@@ -89,7 +89,7 @@ class Process:
                         callback()
             starting, self._has_thread = not self._has_thread, True
         if starting:  # If it cannot start now, the next claim tries again.
-            self._has_thread = threads.start("gpuvitals", self._keep_house)
+            self._has_thread = threads.start("gpuvitals", self._run_ticks)
         return taken
 
     def postpone(self, callback: Callback) -> bool:
@@ -109,7 +109,7 @@ class Process:
         if placement and not placement.is_sound():
             self.claim(lambda _: placement.repair())
 
-    def _keep_house(self, pause: threads.Pause) -> None:
+    def _run_ticks(self, pause: threads.Pause) -> None:
         seconds = _FIRST_TICK
         while pause(seconds):
             self._tick()
@@ -143,7 +143,7 @@ class Process:
         if self.writer.backing:
             self.writer.backing.close()  # Or the parent would seem to live as long as we do.
         self._reset()
-        log.unsaid.clear()
+        log.pending.clear()
         for callback in _fork_callbacks:
             contain(callback)
         for callback in _polled:

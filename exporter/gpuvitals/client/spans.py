@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 from gpuvitals.client import runtime
-from gpuvitals.client.cells import Tally, drop
+from gpuvitals.client.cells import Counters, drop
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.segment.layout import PAGE, SCRATCH
 
@@ -38,10 +38,10 @@ _clocks: "dict[ref[Clock], tuple[Spans, int]]" = {}
 class Spans:
     """The cells for the start times of one kind of span. Their time counts toward `total`."""
 
-    __slots__ = ("_cells", "free", "tally", "total")
+    __slots__ = ("_cells", "counters", "free", "total")
 
-    def __init__(self, tally: Tally, total: int) -> None:
-        self.tally = tally
+    def __init__(self, counters: Counters, total: int) -> None:
+        self.counters = counters
         self.total = total
         self.start_afresh()
 
@@ -55,9 +55,11 @@ class Spans:
         _used.add(self)
         first = None
         if self._cells < MAX_SPANS:
-            first = PROCESS.claim(lambda writer: writer.spans(self.tally.subject, self.total))
+            first = PROCESS.claim(lambda writer: writer.spans(self.counters.subject, self.total))
         if not first:
-            drop("too_many_in_flight", "%s has too much unfinished to show", self.tally.subject[1])
+            drop(
+                "too_many_in_flight", "%s has too much unfinished to show", self.counters.subject[1]
+            )
             return Clock(SCRATCH, self.free)
         self._cells += PAGE
         self.free.extend([self.clock_for(cell) for cell in range(first + PAGE - 1, first, -1)])
@@ -106,7 +108,7 @@ class Span:
             self._clock = None
             if clock.cell != SCRATCH:
                 clock.pool.append(clock)
-            spans.tally.add((spans.total, now - self._start))
+            spans.counters.add((spans.total, now - self._start))
 
     def _exit_for_block(self) -> Any:
         # Python would let go of a bound method just before it runs, and of this just after.
@@ -155,8 +157,8 @@ def _end_abandoned() -> None:
         start, PROCESS.writer.cells[cell] = PROCESS.writer.cells[cell], 0.0
         spans.free.append(spans.clock_for(cell))
         if start:
-            spans.tally.add((spans.total, monotonic() - start))
-            name = spans.tally.subject.labels
+            spans.counters.add((spans.total, monotonic() - start))
+            name = spans.counters.subject.labels
             drop("abandoned_timer", "a timer of %r was begun and never ended", name)
 
 

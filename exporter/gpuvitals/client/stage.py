@@ -8,9 +8,9 @@ from time import monotonic
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from gpuvitals.client import cpu_split, event_loops, log, runtime
-from gpuvitals.client.cells import Levels, drop
+from gpuvitals.client.cells import Gauges, drop
 from gpuvitals.client.cpu_split import CpuSplit
-from gpuvitals.client.latency import Latency
+from gpuvitals.client.latency import LatencyRecorder
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.spans import Clock, Span, Spans
 from gpuvitals.client.stage_gpus import StageGpus
@@ -23,7 +23,7 @@ _Sample = tuple[int, float]
 """A sampled item's cell and its start."""
 
 
-class Stage(Latency):
+class Stage(LatencyRecorder):
     """Made by `Pipeline.stage`. Threads, tasks and child processes may share it, and it pickles."""
 
     __slots__ = ("_gpus", "_pipeline", "_spans", "_split", "_threads", "_used", "_workers")
@@ -34,11 +34,11 @@ class Stage(Latency):
         self._workers: int | None = None
         self._gpus = StageGpus(subject.labels)
         super().__init__(subject, (runtime.program(), "work"))
-        self._spans = Spans(self._tally, subjects.BUSY)
+        self._spans = Spans(self._counters, subjects.BUSY)
 
     @property
     def name(self) -> str:
-        return self._tally.subject.labels[-1]
+        return self._counters.subject.labels[-1]
 
     def time(self, trace_id: str | None = None) -> "Timer":
         """A context manager that times one item. An exception that leaves it counts as an error.
@@ -81,8 +81,8 @@ class Stage(Latency):
         return f"<Stage {self.name!r} of {self._pipeline!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        p95, p99 = (value if value > 0 else None for value in self._levels.values[:2])
-        role = self._levels.subject.labels[-1]
+        p95, p99 = (value if value > 0 else None for value in self._gauges.values[:2])
+        role = self._gauges.subject.labels[-1]
         options = (role, self._workers, p95, p99, self._gpus.declared)
         return self._pipeline._restore_stage, (self.name, *options)
 
@@ -93,12 +93,12 @@ class Stage(Latency):
         if workers is not None:
             self._workers = workers
             self._count_workers()
-        *labels, old_role = self._levels.subject.labels
+        *labels, old_role = self._gauges.subject.labels
         if role and role != old_role:
-            old, self._levels = self._levels, Levels(Subject(subjects.STAGE, (*labels, role)))
-            self._levels.values = old.values
+            old, self._gauges = self._gauges, Gauges(Subject(subjects.STAGE, (*labels, role)))
+            self._gauges.values = old.values
             if old.first:
-                self._levels.show()
+                self._gauges.show()
                 old.hide()
 
     def _join(self) -> bool:
@@ -109,7 +109,7 @@ class Stage(Latency):
 
     def _show(self) -> None:
         self._pipeline._show()
-        self._levels.show()
+        self._gauges.show()
         self._gpus.show()
 
     def _another_clock(self) -> Clock:
@@ -130,16 +130,16 @@ class Stage(Latency):
             self._threads.add(thread)
             self._count_workers()
         self._split.begin(item, item[1], thread, loop)
-        if log.unsaid:
+        if log.pending:
             log.flush()
 
     def _count_workers(self) -> None:
-        self._levels.set(subjects.WORKERS, self._workers or len(self._threads) or None)
+        self._gauges.set(subjects.WORKERS, self._workers or len(self._threads) or None)
         # A parent that only starts the workers, or a child that only imported the declaration.
-        self._levels.set(subjects.STANDBY, not self._used and PROCESS.has_relatives)
+        self._gauges.set(subjects.STANDBY, not self._used and PROCESS.has_relatives)
 
     def _tick(self) -> None:
-        if self._levels.first:
+        if self._gauges.first:
             super()._tick()
             self._count_workers()
             self._split.tick(lambda item: PROCESS.writer.cells[item[0]] == item[1])
@@ -147,7 +147,7 @@ class Stage(Latency):
     def _after_fork(self) -> None:
         super()._after_fork()
         self._used = False
-        self._split = CpuSplit(self._tally)
+        self._split = CpuSplit(self._counters)
         self._threads: weakref.WeakSet[cpu_split.Thread] = weakref.WeakSet()
 
 
@@ -217,7 +217,7 @@ class Timer(Span):
             clock.pool.append(clock)
         stage.observe(seconds, self._trace_id)
         if kind is not None and kind is not GeneratorExit:
-            stage._tally.add((subjects.ERRORS, 1))
+            stage._counters.add((subjects.ERRORS, 1))
 
     def cancel(self) -> None:
         """End it with no observation, as for work that turned out not to be an item."""

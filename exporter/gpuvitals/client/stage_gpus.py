@@ -3,7 +3,7 @@
 import functools
 
 from gpuvitals.client import cuda, runtime
-from gpuvitals.client.cells import Levels, admit
+from gpuvitals.client.cells import Gauges, admit
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
 
@@ -14,7 +14,7 @@ class StageGpus:
     def __init__(self, stage: tuple[str, ...]) -> None:
         self.declared: tuple[int | str, ...] = ()
         self._stage = stage
-        self._links: dict[int | str, Levels | None] = {}
+        self._links: dict[int | str, Gauges | None] = {}
 
     def add(self, gpu: int | str) -> None:
         if gpu not in self.declared:
@@ -24,7 +24,7 @@ class StageGpus:
         for gpu in self.declared:
             if gpu not in self._links and (device := cuda.resolve(gpu)):
                 subject = Subject(subjects.STAGE_GPU, (*self._stage, *device))
-                self._links[gpu] = Levels(subject) if admit(subject) else None
+                self._links[gpu] = Gauges(subject) if admit(subject) else None
             if link := self._links.get(gpu):
                 link.show()
         # An index has no meaning until the application has started CUDA.

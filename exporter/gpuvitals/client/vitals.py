@@ -8,7 +8,7 @@ import threading
 from collections import deque
 
 from gpuvitals.client import cgroup, runtime, threads
-from gpuvitals.client.cells import Levels, Tally
+from gpuvitals.client.cells import Counters, Gauges
 from gpuvitals.client.process_lock import ProcessLock
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
@@ -23,8 +23,8 @@ _NEARLY_IDLE = 0.1
 class Vitals:
     def __init__(self) -> None:
         subject = Subject(subjects.PROGRAM, (runtime.program(),))
-        self.levels = Levels(subject)
-        self._tally = Tally(subject)
+        self.gauges = Gauges(subject)
+        self._counters = Counters(subject)
         self._lock = ProcessLock()
         # What came before a sub-interpreter, or before our turn, may have been counted by another.
         first = self._lock.take() and not threads.in_subinterpreter()
@@ -35,7 +35,7 @@ class Vitals:
 
     def show(self) -> None:
         if self._lock.held:
-            self.levels.show()
+            self.gauges.show()
 
     def finish(self) -> None:
         if self._lock.held:
@@ -48,24 +48,24 @@ class Vitals:
             self._totals = _usage()
             if not self._lock.take():
                 return
-        self.levels.show()
+        self.gauges.show()
         cpu = self._add_totals()
         with contextlib.suppress(OSError):
             self._read_limits()
         with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
             pages = int(file.read(128).split()[1])
-            self.levels.set(subjects.RESIDENT, pages * resource.getpagesize())
+            self.gauges.set(subjects.RESIDENT, pages * resource.getpagesize())
         # A process that hardly runs cannot be short of the GIL, and is spared the wake-ups.
         busy = cpu > _NEARLY_IDLE * runtime.TICK
         self._gil_taken.extend([busy and _gil_is_taken() for _ in range(_PROBES_PER_TICK)])
-        self.levels.set(subjects.GIL_TAKEN, sum(self._gil_taken) / len(self._gil_taken))
+        self.gauges.set(subjects.GIL_TAKEN, sum(self._gil_taken) / len(self._gil_taken))
 
     def _add_totals(self) -> float:
         """Returns the CPU time since the last call."""
         with runtime.PROCESS.locked():
             before, self._totals = self._totals, _usage()
         growth = {index: max(self._totals[index] - old, 0) for index, old in before.items()}
-        self._tally.add(*growth.items())
+        self._counters.add(*growth.items())
         return growth[subjects.PROGRAM_CPU]
 
     def _read_limits(self) -> None:
@@ -75,15 +75,15 @@ class Vitals:
             mask = sum(1 << core for core in _cores_allowed())
             for position in subjects.AFFINITY:
                 mask, part = divmod(mask, 1 << subjects.CORES_PER_CELL)
-                self.levels.set(position, part)
+                self.gauges.set(position, part)
             limit = cgroup.cpu_limit()
             if limit != self._limit:
                 self._limit = limit
-                self.levels.set(subjects.CGROUP_THROTTLED, None)
-                self.levels.set(subjects.CGROUP, limit and limit.id)
-                self.levels.set(subjects.CGROUP_CORES, limit and limit.cores)
+                self.gauges.set(subjects.CGROUP_THROTTLED, None)
+                self.gauges.set(subjects.CGROUP, limit and limit.id)
+                self.gauges.set(subjects.CGROUP_CORES, limit and limit.cores)
         if self._limit:
-            self.levels.set(subjects.CGROUP_THROTTLED, self._limit.throttled_seconds())
+            self.gauges.set(subjects.CGROUP_THROTTLED, self._limit.throttled_seconds())
 
 
 @functools.cache

@@ -28,7 +28,7 @@ _OWNER = slice(256, HEADER_BYTES)
 MAX_OWNER_BYTES = HEADER_BYTES - 256
 
 RECORD = struct.Struct("<IIIi")
-SUBJECT, COUNTS, LEVELS, SPANS, EXEMPLAR = range(1, 6)
+SUBJECT, COUNTS, GAUGES, SPANS, EXEMPLAR = range(1, 6)
 PAGE = 16
 """The cells in a record of counts or of spans."""
 

@@ -35,7 +35,7 @@ class _Watched:
 
 
 @dataclass(slots=True, eq=False)
-class Level:
+class GaugeRecord:
     """One record of gauges. NaN is unknown."""
 
     details: tuple[str, ...]
@@ -53,7 +53,7 @@ class Entry:
     counts: Counts = field(default_factory=dict)
     growth: Counts = field(default_factory=dict)
     """What the latest reading added to `counts`."""
-    levels: list[Level] = field(default_factory=list)
+    gauges: list[GaugeRecord] = field(default_factory=list)
     unfinished: int = 0
     oldest: float = 0.0
     exemplars: list[Exemplar] = field(default_factory=list)
@@ -104,9 +104,9 @@ class Reader:
             self._name(record.offset, layout.parse_subject(data, record))
         elif record.subject in self._named:
             entry, details = self._named[record.subject]
-            if record.type == layout.LEVELS:
-                cells = 1 + subjects.LEVEL_COUNTS.get(entry.subject.kind, 0)
-                entry.levels.append(Level(details, _body(record, cells * CELL)))
+            if record.type == layout.GAUGES:
+                cells = 1 + subjects.GAUGE_COUNTS.get(entry.subject.kind, 0)
+                entry.gauges.append(GaugeRecord(details, _body(record, cells * CELL)))
             elif record.type == layout.COUNTS and record.argument in _PAGES:
                 entry._pages.append(_Watched(_body(record, _PAGE.size), record.argument))
             elif record.type == layout.SPANS and record.argument in _TOTALS:
@@ -168,11 +168,11 @@ def _finish(entry: Entry, data: bytes, end: float) -> None:
     if entry._spans:
         _take_spans(entry, data, end)
     add_counts(entry.counts, growth)
-    for level in entry.levels:
-        if (cells := data[level.where]) != level.seen:
-            level.state, *values = memoryview(cells).cast("d")
-            level.values = tuple([v if 0 <= v < _LARGEST else math.nan for v in values])
-            level.seen = cells
+    for record in entry.gauges:
+        if (cells := data[record.where]) != record.seen:
+            record.state, *values = memoryview(cells).cast("d")
+            record.values = tuple([v if 0 <= v < _LARGEST else math.nan for v in values])
+            record.seen = cells
     if entry._exemplars:
         entry.exemplars = [found for each in entry._exemplars if (found := _exemplar(data, each))]
 

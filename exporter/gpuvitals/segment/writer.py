@@ -32,7 +32,7 @@ class Writer:
         self.owner = owner
         self.backing: Backing | None = None
         self._subjects: dict[Subject, int] = {}
-        self._spare: defaultdict[_Use, list[int]] = defaultdict(list)
+        self._reusable: defaultdict[_Use, list[int]] = defaultdict(list)
         self._records = 0
         self.overflow: Overflow | None = None
         """Set from when the file fails to grow until `catch_up` succeeds."""
@@ -51,9 +51,9 @@ class Writer:
         """The first of a page of cells for start times. Time since each counts toward `total`."""
         return self._claim((subject, layout.SPANS, total, PAGE))
 
-    def levels(self, subject: Subject, values: list[float]) -> int | None:
+    def gauges(self, subject: Subject, values: list[float]) -> int | None:
         """The first of the cells that hold these gauges, for as long as this process lives."""
-        cell = self._claim((subject, layout.LEVELS, 0, len(values) + 1))
+        cell = self._claim((subject, layout.GAUGES, 0, len(values) + 1))
         if cell is None:
             return None
         for position, value in enumerate(values, cell + 1):
@@ -61,9 +61,9 @@ class Writer:
         self.cells[cell] = layout.PRESENT
         return cell + 1
 
-    def release_levels(self, subject: Subject, first: int, count: int) -> None:
+    def release_gauges(self, subject: Subject, first: int, count: int) -> None:
         self.cells[first - 1] = layout.ABSENT
-        self._spare[subject, layout.LEVELS, 0, count + 1].append(first - 1)
+        self._reusable[subject, layout.GAUGES, 0, count + 1].append(first - 1)
 
     def exemplar(self, subject: Subject, slot: int) -> int | None:
         return self._claim((subject, layout.EXEMPLAR, slot, _EXEMPLAR_CELLS))
@@ -140,8 +140,8 @@ class Writer:
         for record in records:
             if subject := named.get(record.subject):
                 first, end = record.start // CELL, record.end // CELL
-                self._spare[subject, record.type, record.argument, end - first].append(first)
-                if record.type == layout.LEVELS:
+                self._reusable[subject, record.type, record.argument, end - first].append(first)
+                if record.type == layout.GAUGES:
                     # A queue that was let go counts toward its process's limit, not toward ours.
                     if self.cells[first] == layout.PRESENT or subject.kind == subjects.QUEUE:
                         self.cells[first] = layout.DEPARTED
@@ -160,11 +160,11 @@ class Writer:
         first = total - total % PAGE
         if 0 < seconds < math.inf and (page := self.counts(subject, first)):
             self.cells[page + total - first] += seconds
-            self._spare[subject, layout.COUNTS, first, PAGE].append(page)
+            self._reusable[subject, layout.COUNTS, first, PAGE].append(page)
 
     def _claim(self, use: _Use) -> int | None:
-        if spare := self._spare.get(use):
-            return spare.pop()
+        if reusable := self._reusable.get(use):
+            return reusable.pop()
         subject, record_type, argument, cells = use
         offset = self._subjects.get(subject)
         if offset is None:

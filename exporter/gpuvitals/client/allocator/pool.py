@@ -10,7 +10,7 @@ from gpuvitals.client.publish import publish_pool
 _LAST_READING_SECONDS = 0.5
 
 
-class Pool:
+class PoolWatcher:
     """The pool of one framework in this process, polled from now until the process ends."""
 
     def __init__(self, reader: AllocatorReader) -> None:

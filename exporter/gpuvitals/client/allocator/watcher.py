@@ -6,13 +6,13 @@ from types import ModuleType
 
 from gpuvitals.client import arguments, runtime
 from gpuvitals.client.allocator.debug_settings import core_dumps_enabled, slow_settings
-from gpuvitals.client.allocator.pool import Pool
+from gpuvitals.client.allocator.pool import PoolWatcher
 from gpuvitals.client.allocator.pytorch import TorchReader
 from gpuvitals.client.allocator.reading import AllocatorReader
 from gpuvitals.client.import_hooks import when_imported
 from gpuvitals.client.publish import publish_cuda_settings
 
-_pools: dict[str, Pool] = {}
+_pools: dict[str, PoolWatcher] = {}
 
 
 def watch_allocator(
@@ -42,7 +42,7 @@ def torch_gpus() -> frozenset[int | str]:
     return pool.gpus_in_use if pool else frozenset()
 
 
-def _watch(reader: AllocatorReader) -> Pool:
+def _watch(reader: AllocatorReader) -> PoolWatcher:
     framework = getattr(reader, "framework", None)
     if not (framework and isinstance(framework, str) and callable(getattr(reader, "read", None))):
         raise TypeError(f"a reader needs a `framework` name and a `read` method: {reader!r}")
@@ -50,7 +50,7 @@ def _watch(reader: AllocatorReader) -> Pool:
     if framework in _pools:
         _pools[framework].reader = reader
     else:
-        _pools[framework] = Pool(reader)
+        _pools[framework] = PoolWatcher(reader)
     return _pools[framework]
 
 

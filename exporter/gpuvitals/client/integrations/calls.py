@@ -10,14 +10,14 @@ from gpuvitals.client.integrations.patching import Function
 from gpuvitals.client.stage import Timer
 
 
-class _Thread(threading.local):
+class _CallState(threading.local):
     stage: str | None = None
     """The stage of the call that this thread is in."""
     timer: Timer | None = None
     restarted = False
 
 
-_thread = _Thread()
+_thread = _CallState()
 
 
 def start(stage: str) -> Timer:

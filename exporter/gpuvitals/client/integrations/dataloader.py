@@ -42,11 +42,15 @@ class _Epoch:
         self._loader = getattr(iterator, "_gpuvitals_loader", None)
         self._step: Timer | None = None
         self._step_began = 0.0
-        self._queues = [pipeline._level("dataloader", producer="dataloader", consumer="step")]
+        self._queues = [
+            pipeline._queue_metrics("dataloader", producer="dataloader", consumer="step")
+        ]
         self._gpus: frozenset[int | str] = frozenset()
         self._prefetch = None
         if getattr(iterator, "_num_workers", 0):
-            self._prefetch = pipeline._level("prefetch", producer="fetch", consumer="dataloader")
+            self._prefetch = pipeline._queue_metrics(
+                "prefetch", producer="fetch", consumer="dataloader"
+            )
             self._prefetch.read = functools.partial(_batches_ready, self._iterator)
             self._prefetch.set_capacity(_capacity(iterator))
             self._queues.append(self._prefetch)
@@ -108,14 +112,14 @@ def _batches_ready(reference: Callable[[], Any]) -> int | None:
         return None
 
 
-class _Thread(threading.local):
+class _LoaderState(threading.local):
     epoch: _Epoch | None = None
     """The one that gave this thread its last batch."""
     waiting = False
     fetching = False
 
 
-_thread = _Thread()
+_thread = _LoaderState()
 _epochs: dict[int, _Epoch] = {}
 """By the `id` of the iterator."""
 

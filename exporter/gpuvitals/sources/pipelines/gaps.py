@@ -24,7 +24,7 @@ class Gaps:
     def note_unable(self, segment: FollowedSegment) -> None:
         """Its process runs, and cannot write all that it counts."""
         for (kind, labels), entry in segment.reader.entries.items():
-            present = any(level.state == layout.PRESENT for level in entry.levels)
+            present = any(record.state == layout.PRESENT for record in entry.gauges)
             if kind == subjects.PIPELINE and present and segment.series.get(entry):
                 self._unable[segment.owner, *labels] += 1
 
@@ -41,7 +41,7 @@ class Gaps:
             keys = [
                 Key(segment.owner, *subject)
                 for subject, entry in segment.reader.entries.items()
-                if subject.kind == kind and any(e.state != layout.DEPARTED for e in entry.levels)
+                if subject.kind == kind and any(e.state != layout.DEPARTED for e in entry.gauges)
             ]
             if len(keys) >= subjects.KINDS[kind].limit:
                 self._full_processes.append(keys)

@@ -49,4 +49,4 @@ def dead_by_limit(everything: Iterable[Series]) -> dict[Limit, list[Series]]:
 def _is_in_use(series: Series) -> bool:
     """A process that has only counts for it has no way to say that it has ended."""
     followers = series.followers.items()
-    return bool(series.live) or any(each.alive and not entry.levels for entry, each in followers)
+    return bool(series.live) or any(each.alive and not entry.gauges for entry, each in followers)

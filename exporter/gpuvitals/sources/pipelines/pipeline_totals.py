@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gpuvitals.segment import layout, subjects
-from gpuvitals.segment.reader import ONE, Entry, Level
+from gpuvitals.segment.reader import ONE, Entry, GaugeRecord
 from gpuvitals.sources.pipelines.gaps import Gaps
 from gpuvitals.sources.pipelines.limits import Limit, SeriesLimits, dead_by_limit
 from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
@@ -68,13 +68,13 @@ class PipelineTotals:
                 self._admit(segment, entry, now)
         self._waiting = []
 
-    def remember(self, series: Series, levels: list[Level]) -> None:
+    def remember(self, series: Series, gauges: list[GaugeRecord]) -> None:
         """Keep what explains the totals after their processes have gone."""
         positions = _DECLARED.get(series.key.kind)
-        if positions and levels:
-            details = sorted({level.details for level in levels})[:_MAX_DETAILS]
+        if positions and gauges:
+            details = sorted({record.details for record in gauges})[:_MAX_DETAILS]
             # Of objectives that differ, the strictest; of flags, any that is set.
-            known = ([e.values[at] for e in levels if e.values[at] > 0] for at in positions)
+            known = ([e.values[at] for e in gauges if e.values[at] > 0] for at in positions)
             declared = [min(values, default=None) for values in known]
             if (details, declared) != (series.details, series.declared):
                 series.details, series.declared = details, declared
@@ -146,8 +146,8 @@ class PipelineTotals:
             series.keep(exemplar)
         if present := _present(segment, entry):
             series.live += present
-        elif changed and entry.levels:
-            self.remember(series, [each for each in entry.levels if each.state != layout.ABSENT])
+        elif changed and entry.gauges:
+            self.remember(series, [each for each in entry.gauges if each.state != layout.ABSENT])
         if present or changed:
             series.last_active = now
 
@@ -181,10 +181,10 @@ class PipelineTotals:
         self.unsaved = True
 
 
-def _present(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, Level]]:
+def _present(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, GaugeRecord]]:
     """What a running process says of the subject now."""
-    levels = entry.levels if segment.alive else ()
-    return [(entry, level) for level in levels if level.state == layout.PRESENT]
+    gauges = entry.gauges if segment.alive else ()
+    return [(entry, record) for record in gauges if record.state == layout.PRESENT]
 
 
 _MAX_DETAILS = 16

@@ -73,8 +73,8 @@ class SeriesWriter:
         for (owner, kind, labels), series in self._totals.series.items():
             if series.last_active is not None:
                 if series.live:
-                    self._totals.remember(series, [level for _, level in series.live])
-                live = [level.values for _, level in series.live]
+                    self._totals.remember(series, [record for _, record in series.live])
+                live = [record.values for _, record in series.live]
                 self._writers[kind](series, (owner, *labels), live)
         self._totals.gaps.write(draft, self._totals.series.values())
         draft.histograms.update(self._histograms)
@@ -114,7 +114,7 @@ class SeriesWriter:
             self._draft.set(pipelines.STAGE_GPU_INFO, self._with_parent(labels), 1)
 
     def _queue(self, series: Series, labels: Labels, live: list[Values]) -> None:
-        details = [level.details for _, level in series.live]
+        details = [record.details for _, record in series.live]
         scopes = {scope for _, _, scope in details}
         if live:
             # One row, since rules join on it. Each end may be named by another process.

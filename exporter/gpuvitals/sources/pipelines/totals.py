@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpuvitals.histogram import PER_DOUBLING, Exemplar, Histogram, bucket_of
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
-from gpuvitals.segment.reader import ONE, Counts, Entry, Level, Reader, add_counts
+from gpuvitals.segment.reader import ONE, Counts, Entry, GaugeRecord, Reader, add_counts
 
 _FULL_BUCKET = 2**53
 """Only a forged segment gets here. More could overflow the protobuf format, for everyone."""
@@ -36,7 +36,7 @@ class Series:
     """Those levels of its last processes that still matter once they have ended."""
     exemplars: dict[int, Exemplar] = field(default_factory=dict)
     followers: "dict[Entry, FollowedSegment]" = field(default_factory=dict)
-    live: list[tuple[Entry, Level]] = field(default_factory=list)
+    live: list[tuple[Entry, GaugeRecord]] = field(default_factory=list)
     """What running processes say in this refresh."""
     histogram: Histogram | None = None
     """Kept until the totals change."""

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from gpuvitals.client import arguments, runtime, threads
-from gpuvitals.client.cells import Levels, Tally, admit, drop
+from gpuvitals.client.cells import Counters, Gauges, admit, drop
 from gpuvitals.client.spans import Spans, Wait
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
@@ -26,10 +26,10 @@ class _Waits(NamedTuple):
 
 
 _waits: dict[Subject, _Waits] = {}
-_levels: set["weakref.ref[QueueLevel]"] = set()
+_instances: set["weakref.ref[QueueMetrics]"] = set()
 
 
-class QueueLevel:
+class QueueMetrics:
     """It is reported from the first use in each process, until it is withdrawn or collected."""
 
     def __init__(self, labels: tuple[str, ...], on_join: Callable[[], None]) -> None:
@@ -38,12 +38,12 @@ class QueueLevel:
         self.read: Callable[[], float | None] | None = None
         """Gives the depth, at once and without fail. Asked every second."""
         self._on_join = on_join
-        self._levels = Levels(Subject(subjects.QUEUE, labels))
+        self._gauges = Gauges(Subject(subjects.QUEUE, labels))
         self._waits = _waits_of(Subject(subjects.QUEUE, labels[:3]))
         self._peaks: deque[tuple[float, float]] = deque()
         self._peak_now = self._peak = -1.0
-        _levels.add(weakref.ref(self, _levels.discard))
-        weakref.finalize(self, self._levels.hide).atexit = False
+        _instances.add(weakref.ref(self, _instances.discard))
+        weakref.finalize(self, self._gauges.hide).atexit = False
 
     @property
     def admitted(self) -> bool:
@@ -54,27 +54,27 @@ class QueueLevel:
         self.set_depth(depth)
 
     def set_capacity(self, capacity: float | None) -> None:
-        self._levels.set(subjects.CAPACITY, capacity or None)
+        self._gauges.set(subjects.CAPACITY, capacity or None)
 
     def set_depth(self, depth: float | None) -> None:
-        levels = self._levels
-        levels.set(subjects.DEPTH, depth)
-        levels.set(subjects.READ_AT, monotonic())
+        gauges = self._gauges
+        gauges.set(subjects.DEPTH, depth)
+        gauges.set(subjects.READ_AT, monotonic())
         if depth is not None and depth > self._peak_now:
             self._peak_now = depth
             if depth > self._peak:
                 self._peak = depth
-                levels.set(subjects.PEAK, depth)
-        if not levels.first:
+                gauges.set(subjects.PEAK, depth)
+        if not gauges.first:
             self.show()
 
     def show(self) -> None:
-        if self._waits and not self._levels.first:
+        if self._waits and not self._gauges.first:
             self._on_join()
-            self._levels.show()
+            self._gauges.show()
 
     def withdraw(self) -> None:
-        self._levels.hide()
+        self._gauges.hide()
 
     def waiting_to_put(self) -> AbstractContextManager[object]:
         self.show()
@@ -85,18 +85,18 @@ class QueueLevel:
         return Wait(self._waits.get) if self._waits else nullcontext()
 
     def _tick(self) -> None:
-        if not self._levels.first:
+        if not self._gauges.first:
             return
         if self.read:
             self.set_depth(self.read())
         now, peaks = monotonic(), self._peaks
         peaks.append((now, self._peak_now))
-        depth = self._levels.values[subjects.DEPTH]
+        depth = self._gauges.values[subjects.DEPTH]
         self._peak_now = depth if depth >= 0 else -1.0
         while peaks[0][0] < now - PEAK_SECONDS:
             peaks.popleft()
         self._peak = max(self._peak_now, *(peak for _, peak in peaks))
-        self._levels.set(subjects.PEAK, self._peak if self._peak >= 0 else None)
+        self._gauges.set(subjects.PEAK, self._peak if self._peak >= 0 else None)
 
 
 class PolledDepth:
@@ -107,16 +107,16 @@ class PolledDepth:
 
     running: "set[PolledDepth]" = set()  # noqa: RUF012
 
-    def __init__(self, level: QueueLevel, ask: Callable[[], object]) -> None:
+    def __init__(self, metrics: QueueMetrics, ask: Callable[[], object]) -> None:
         self.ask = ask
-        self._level = weakref.ref(level)
-        self._name = level.labels[2]
+        self._metrics = weakref.ref(metrics)
+        self._name = metrics.labels[2]
         self._asked: float | None = None
         if len(self.running) >= MAX_POLLED:
             drop("over_limit", "a process can watch %d queues, and not %r", MAX_POLLED, self._name)
-        elif level.admitted:
+        elif metrics.admitted:
             self.running.add(self)
-            level.show()
+            metrics.show()
             threads.start("gpuvitals-queue", self._run, program_code=True)
 
     def check(self) -> None:
@@ -126,7 +126,7 @@ class PolledDepth:
 
     def _run(self, pause: threads.Pause) -> None:
         # Unlike a thread, a greenlet lives on in a forked child, where `running` is emptied.
-        while self._level() and self in self.running:
+        while self._metrics() and self in self.running:
             self._poll()
             if not pause(runtime.TICK):
                 break
@@ -144,13 +144,13 @@ class PolledDepth:
         else:
             if depth is None:
                 self._fail("invalid_depth", "gave something that is no count")
-            elif level := self._level():
-                level.set_depth(depth)
+            elif metrics := self._metrics():
+                metrics.set_depth(depth)
         self._asked = None
 
     def _fail(self, reason: str, what: str) -> None:
-        if level := self._level():
-            level.set_depth(None)
+        if metrics := self._metrics():
+            metrics.set_depth(None)
             drop(reason, "the depth of the queue %r is unknown: asking %s", self._name, what)
 
 
@@ -158,15 +158,15 @@ def _waits_of(subject: Subject) -> _Waits | None:
     if subject not in _waits:
         with runtime.held_back(), runtime.PROCESS.locked():
             if subject not in _waits and admit(subject):
-                spans = functools.partial(Spans, Tally(subject))
+                spans = functools.partial(Spans, Counters(subject))
                 _waits[subject] = _Waits(spans(subjects.PUT_BLOCKED), spans(subjects.GET_BLOCKED))
     return _waits.get(subject)
 
 
 def _tick() -> None:
-    for reference in _levels.copy():
-        if level := reference():
-            runtime.contain(level._tick)
+    for reference in _instances.copy():
+        if metrics := reference():
+            runtime.contain(metrics._tick)
     for polled in PolledDepth.running.copy():
         polled.check()
 
