@@ -4,15 +4,15 @@ import json
 import tempfile
 from collections.abc import Iterator
 
-from benchmarks.partner import partner
 from benchmarks.results import Row, heading, ratio
+from benchmarks.subprogram import subprogram
 from rig.standin import StandIn
 
 
 def rows() -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        partner("wrappers", env=StandIn(folder).env) as run,
+        subprogram("wrappers", env=StandIn(folder).env) as run,
     ):
         times = json.loads(run.communicate()[0])
     yield heading("NVML calls of one refresh of 8 GPUs", "By hand", "pynvml")

@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import Iterator
 
 from benchmarks.node import running
-from benchmarks.partner import partner
 from benchmarks.results import Row, at_most, heading, ratio
+from benchmarks.subprogram import subprogram
 
 
 def rows() -> Iterator[Row]:
     with running() as node, tempfile.TemporaryDirectory(dir="/dev/shm") as multiprocess:
         node.seconds_to_first_reading()
-        with partner("calls", env=node.env | {"PROMETHEUS_MULTIPROC_DIR": multiprocess}) as calls:
+        with subprogram(
+            "calls", env=node.env | {"PROMETHEUS_MULTIPROC_DIR": multiprocess}
+        ) as calls:
             times = json.loads(calls.communicate()[0])
     yield heading("Client", "gpuvitals", "prometheus_client")
     yield ratio("`observe()`", "µs", *times["observe"], target=at_most(0.2))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from benchmarks import usage
 from benchmarks.node import running, ticks
-from benchmarks.partner import partner
 from benchmarks.results import Row, at_most, heading, ratio
+from benchmarks.subprogram import subprogram
 from gpuvitals.bench.results import quantile
 from rig.exporter import Scrape
 from rig.waiting import wait_for
@@ -57,7 +57,7 @@ def _costs(load: Load) -> Costs:
     with (
         _idle_processes(load.gpu_processes) as gpu_pids,
         running(*_profile(load, gpu_pids)) as node,
-        partner("writers", load.stages, load.writers, env=node.env),
+        subprogram("writers", load.stages, load.writers, env=node.env),
     ):
         wait_for(lambda: _has_all(Scrape(node.text()), load), 120, 1)
         pids, refreshes = node.pids, []

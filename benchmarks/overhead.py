@@ -18,8 +18,8 @@ from statistics import mean, stdev
 
 from benchmarks import usage
 from benchmarks.node import Node, running, ticks
-from benchmarks.partner import Partner, partner
 from benchmarks.results import Row, at_most, figure, heading, judge
+from benchmarks.subprogram import Subprogram, subprogram
 from gpuvitals.demo.thumbnails import photographs
 from rig import tools
 from rig.exporter import GPUVITALS, Scrape
@@ -84,8 +84,8 @@ def _added_and_work(node: Node, images: Path) -> tuple[float, float]:
     """CPU seconds for each image: what the client and the exporter add, and the steps' own."""
     one_pass, exporter = len(photographs.find(images)), node.pids
     with (
-        partner("thumbnails", images, BASELINE, env=node.env) as unwatched,
-        partner("thumbnails", images, BY_HAND, env=node.env) as watched,
+        subprogram("thumbnails", images, BASELINE, env=node.env) as unwatched,
+        subprogram("thumbnails", images, BY_HAND, env=node.env) as watched,
     ):
         pass_seconds = min(_turn(copy, 4 * one_pass) for copy in (unwatched, watched)) / 4
         count = one_pass * round(CPU_SECONDS / pass_seconds)
@@ -103,11 +103,11 @@ def _added_and_work(node: Node, images: Path) -> tuple[float, float]:
 
 def _rates(node: Node, order: random.Random) -> dict[str, float]:
     with ExitStack() as stack:
-        copies: dict[str, Partner] = {}
+        copies: dict[str, Subprogram] = {}
         for kind in (BASELINE, *TITLES):
             under = (*GPUVITALS, "run", "--pipeline=run", "--") if kind == UNDER_RUN else ()
             arguments = "thumbnails", tools.photographs(), kind
-            copies[kind] = stack.enter_context(partner(*arguments, env=node.env, under=under))
+            copies[kind] = stack.enter_context(subprogram(*arguments, env=node.env, under=under))
         count = round(70 * TURN_SECONDS / min(_turn(copy, 70) for copy in copies.values()))
         _check_that_both_are_watched(node)
 
@@ -125,7 +125,7 @@ def _rates(node: Node, order: random.Random) -> dict[str, float]:
         return {kind: count * ROUNDS / total for kind, total in seconds.items()}
 
 
-def _turn(copy: Partner, count: int) -> float:
+def _turn(copy: Subprogram, count: int) -> float:
     copy.tell(count)
     return copy.answer()[0]
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from benchmarks import usage
 from benchmarks.node import running
-from benchmarks.partner import partner
 from benchmarks.results import (
     Row,
     at_least,
@@ -19,6 +18,7 @@ from benchmarks.results import (
     medians,
     ratio,
 )
+from benchmarks.subprogram import subprogram
 from gpuvitals.bench.results import quantile
 from rig.standin import StandIn
 
@@ -57,7 +57,7 @@ def _costs(kind: str, seed: int) -> Costs:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             env, pids = StandIn(folder, "h100x8", *DRIVER).env, []
         workers = [
-            stack.enter_context(partner("polling_worker", kind, env=env)) for _ in range(WORKERS)
+            stack.enter_context(subprogram("polling_worker", kind, env=env)) for _ in range(WORKERS)
         ]
         pids += [worker.pid for worker in workers]
 

@@ -18,7 +18,7 @@ import click
 
 from benchmarks import usage
 from benchmarks.node import Node, running, ticks
-from benchmarks.partner import partner
+from benchmarks.subprogram import subprogram
 from gpuvitals.catalog import METRICS
 from gpuvitals.cli.values import Duration
 from rig.exporter import Scrape
@@ -96,7 +96,7 @@ def main(duration: float, seed: int) -> None:
     faults, stop = 0, threading.Event()
     with running(flags=(f"--collect.interval={INTERVAL}",)) as node, ThreadPoolExecutor(8) as pool:
         node.seconds_to_first_reading()
-        with partner("churn", env=node.env) as churn:
+        with subprogram("churn", env=node.env) as churn:
             try:
                 scrapers = [pool.submit(_scrape, node, stop, problems) for _ in range(SCRAPERS)]
                 chance, start = random.Random(seed), time.monotonic()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.fleet import census, load, timing
+from benchmarks.fleet import load, series_counts, timing
 from benchmarks.fleet.stores import STORES, Store
 
 
@@ -23,7 +23,7 @@ def main(nodes: int, kind: str, keep: Path | None) -> None:
         root = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         root.mkdir(parents=True, exist_ok=True)
         models = load.models(root)
-        _print_census(models)
+        _print_series_counts(models)
         folder = root / f"{kind}-{nodes}"
         store = stack.enter_context(STORES[kind](folder))
         started = time.monotonic()
@@ -56,9 +56,11 @@ def _print_size(store: Store) -> None:
     print(f"\n{series:,} series; {memory:.1f} GiB of memory at the peak; {disk:.2f} GiB on disk")
 
 
-def _print_census(models: load.Models) -> None:
+def _print_series_counts(models: load.Models) -> None:
     scraped, recorded = (
-        census.series_per_part([one for one in series if one.labels.get("instance") == "healthy"])
+        series_counts.series_per_part(
+            [one for one in series if one.labels.get("instance") == "healthy"]
+        )
         for series in (models.scraped, models.recorded)
     )
     print("| Series for each | Scraped | Recorded |\n|---|---|---|")

@@ -39,8 +39,8 @@ def models(folder: Path) -> Models:
 
 def fill(store: Store, folder: Path, source: Models, count: int) -> None:
     """Sends the metrics whose names the store lacks, such as those of a new recording rule."""
-    ledger = folder / "names.json"
-    held = set(json.loads(ledger.read_text())) if ledger.exists() else set()
+    names_file = folder / "names.json"
+    held = set(json.loads(names_file.read_text())) if names_file.exists() else set()
     by_model: dict[str | None, list[Series]] = {None: []} | {model: [] for model in nodes.SCENARIOS}
     for series in source.scraped + source.recorded:
         if series.name not in held:
@@ -55,4 +55,4 @@ def fill(store: Store, folder: Path, source: Models, count: int) -> None:
         list(pool.map(send, range(count)))
     store.flush()
     names = {series.name for series in source.scraped + source.recorded}
-    ledger.write_text(json.dumps(sorted(held | names)))
+    names_file.write_text(json.dumps(sorted(held | names)))

@@ -1,6 +1,6 @@
 """Reports with known figures."""
 
-from gpuvitals.bench.results import Diagnosis, Report, Result, Workload
+from gpuvitals.bench.results import BenchReport, Diagnosis, Result, Workload
 
 WORKLOAD = Workload("ab12", size=256, workers=2)
 
@@ -20,4 +20,4 @@ def result(variant="synchronous", **figures):
 
 
 def report(*results, unreadable=None):
-    return Report(WORKLOAD, 4, 12.0, unreadable or {}, 7.0, list(results), [])
+    return BenchReport(WORKLOAD, 4, 12.0, unreadable or {}, 7.0, list(results), [])

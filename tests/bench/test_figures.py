@@ -8,7 +8,7 @@ import pytest
 
 from gpuvitals.bench import chart, sample, terminal
 from gpuvitals.bench.results import quantile
-from gpuvitals.bench.trial import Load
+from gpuvitals.bench.variant_run import Load
 from gpuvitals.demo.thumbnails.runners import Threads
 from gpuvitals.demo.thumbnails.steps import Step
 from rig.terminal import shown

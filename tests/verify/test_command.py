@@ -128,9 +128,9 @@ def test_without_a_readable_nvidia_smi_it_says_so(verify, node, smi, tmp_path, o
 
 def test_without_nvml_it_says_so(verify, standin, smi):
     done = verify(standin("h100x8", "init_error = 18"), smi(document()), "--json")
-    outcome = json.loads(done.stdout)
-    assert (done.returncode, outcome["status"]) == (3, "unknown")
-    assert "version_mismatch" in outcome["summary"]
+    verification = json.loads(done.stdout)
+    assert (done.returncode, verification["status"]) == (3, "unknown")
+    assert "version_mismatch" in verification["summary"]
 
 
 def test_a_mistake_in_the_command_is_not_a_difference(verify, node, smi, tmp_path):

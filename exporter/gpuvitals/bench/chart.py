@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from html import escape
 
-from gpuvitals.bench.results import Report, Result
+from gpuvitals.bench.results import BenchReport, Result
 from gpuvitals.bench.terminal import conclusion, conditions
 from gpuvitals.diagnosis.words import duration
 
@@ -19,7 +19,7 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 """
 
 
-def svg(report: Report) -> str:
+def svg(report: BenchReport) -> str:
     height = _TOP + _ROW * len(report.results) + 12
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
@@ -50,7 +50,7 @@ def _p99(result: Result) -> tuple[float, str]:
 
 
 def _panel(
-    report: Report, column: int, heading: str, figure: Callable[[Result], tuple[float, str]]
+    report: BenchReport, column: int, heading: str, figure: Callable[[Result], tuple[float, str]]
 ) -> Iterator[str]:
     left, longest = _LABELS + column * _PANEL, max(figure(each)[0] for each in report.results)
     yield _text(left, _TOP - 12, heading, "heading")

@@ -9,9 +9,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpuvitals.bench import trial as trial_module
+from gpuvitals.bench import variant_run
 from gpuvitals.bench.results import Diagnosis, Result, quantile
-from gpuvitals.bench.trial import Trial
+from gpuvitals.bench.variant_run import VariantRun
 from gpuvitals.demo.workspace import Workspace
 from gpuvitals.diagnosis import Recording
 from gpuvitals.settings import SetupError
@@ -24,14 +24,14 @@ PHASES = 2
 _WATCH_INTERVAL = 0.25
 
 
-def measure(trial: Trial, psnr_db: float, advance: Callable[[], None]) -> tuple[Result, float]:
+def measure(run: VariantRun, psnr_db: float, advance: Callable[[], None]) -> tuple[Result, float]:
     """The result, and the arrival rate. `advance` is called after each of the `PHASES`."""
     with Workspace("bench") as workspace:
-        orders, errors = workspace.path / "trial.json", workspace.path / "errors"
-        orders.write_text(json.dumps(trial))
+        run_file, errors = workspace.path / "run.json", workspace.path / "errors"
+        run_file.write_text(json.dumps(run))
         with closing(PipelineSource(workspace.settings())) as pipelines, errors.open("w") as stderr:
-            child = workspace.start_python("-m", trial_module.__name__, orders, stderr=stderr)
-            phases = _phases(trial.variant, child, errors)
+            child = workspace.start_python("-m", variant_run.__name__, run_file, stderr=stderr)
+            phases = _phases(run.variant, child, errors)
             next(phases)  # the warm-up
             with _recording([HostSource(workspace.settings()), pipelines]) as recording:
                 throughput = next(phases)["throughput"]
@@ -40,7 +40,7 @@ def measure(trial: Trial, psnr_db: float, advance: Callable[[], None]) -> tuple[
             advance()
     latencies = paced["latencies"]
     result = Result(
-        variant=trial.variant,
+        variant=run.variant,
         items_per_second=throughput,
         latency_items=len(latencies),
         p50_seconds=quantile(latencies, 0.5),

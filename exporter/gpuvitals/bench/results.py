@@ -56,7 +56,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Report:
+class BenchReport:
     workload: Workload
     images: int
     megapixels: float

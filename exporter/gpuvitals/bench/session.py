@@ -10,8 +10,8 @@ from rich.progress import Progress
 from gpuvitals.bench import sample, workers
 from gpuvitals.bench.baseline import Baseline
 from gpuvitals.bench.measure import PHASES, measure
-from gpuvitals.bench.results import Regression, Report, Result, Workload
-from gpuvitals.bench.trial import Trial, recipe_of
+from gpuvitals.bench.results import BenchReport, Regression, Result, Workload
+from gpuvitals.bench.variant_run import VariantRun, recipe_of
 from gpuvitals.bench.variants import REFERENCE
 from gpuvitals.demo.thumbnails import photographs
 from gpuvitals.demo.workspace import Workspace
@@ -20,7 +20,7 @@ from gpuvitals.settings import SetupError
 _PAINTED_COUNT, _PAINTED_SIZE = 4, (4000, 3000)
 
 
-class Plan(NamedTuple):
+class BenchOptions(NamedTuple):
     images: Path | None
     sample: int
     variants: Sequence[str]
@@ -30,27 +30,27 @@ class Plan(NamedTuple):
     rate: float | None
 
 
-def run(plan: Plan, baseline: Baseline | None, progress: Progress) -> Report:
-    names = REFERENCE, *plan.variants
+def run(options: BenchOptions, baseline: Baseline | None, progress: Progress) -> BenchReport:
+    names = REFERENCE, *options.variants
     if baseline and baseline.figures.keys().isdisjoint(names):
         raise SetupError(f"the baseline {baseline.path} has none of these variants")
     with Workspace("bench") as workspace:
-        if plan.images:
-            found, unsupported = photographs.search(plan.images)
-            images = sample.spread(found, plan.sample)
+        if options.images:
+            found, unsupported = photographs.search(options.images)
+            images = sample.spread(found, options.sample)
         else:
-            count = min(plan.sample, _PAINTED_COUNT)
+            count = min(options.sample, _PAINTED_COUNT)
             painted = photographs.paint(workspace.path, count, _PAINTED_SIZE)
             images = list(progress.track(painted, count, description="Painting photographs"))
             unsupported = {}
-        worker_count = plan.workers or _default_workers(images, baseline)
-        recipes = {name: recipe_of(name, plan.size, worker_count) for name in names}
+        worker_count = options.workers or _default_workers(images, baseline)
+        recipes = {name: recipe_of(name, options.size, worker_count) for name in names}
         task = progress.add_task("Comparing quality", total=len(images))
         chosen = sample.examine(
             images, recipes[REFERENCE], recipes.values(), partial(progress.advance, task)
         )
-        workload = Workload(chosen.sha256() if plan.images else None, plan.size, worker_count)
-        rate = plan.rate
+        workload = Workload(chosen.sha256() if options.images else None, options.size, worker_count)
+        rate = options.rate
         if baseline:
             baseline.check_comparable(workload, rate)
             rate = baseline.arrivals_per_second
@@ -61,8 +61,8 @@ def run(plan: Plan, baseline: Baseline | None, progress: Progress) -> Report:
         regressions: list[Regression] = []
         for name, recipe in recipes.items():
             progress.update(task, description=f"Measuring {name}")
-            trial = Trial(name, paths, plan.size, worker_count, plan.seconds, rate)
-            attempt = partial(measure, trial, chosen.worst_psnr_db[recipe])
+            variant_run = VariantRun(name, paths, options.size, worker_count, options.seconds, rate)
+            attempt = partial(measure, variant_run, chosen.worst_psnr_db[recipe])
             result, rate = attempt(partial(progress.advance, task))
             # A neighbour's burst of work is no regression: it must show twice.
             if baseline and (suspects := {each.figure for each in baseline.regressions(result)}):
@@ -72,7 +72,9 @@ def run(plan: Plan, baseline: Baseline | None, progress: Progress) -> Report:
             results.append(result)
     assert rate is not None
     unreadable = chosen.unreadable | unsupported
-    return Report(workload, len(paths), chosen.megapixels, unreadable, rate, results, regressions)
+    return BenchReport(
+        workload, len(paths), chosen.megapixels, unreadable, rate, results, regressions
+    )
 
 
 def _default_workers(images: Sequence[Path], baseline: Baseline | None) -> int:

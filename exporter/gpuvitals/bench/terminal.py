@@ -7,7 +7,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from gpuvitals.bench.results import Regression, Report, Result
+from gpuvitals.bench.results import BenchReport, Regression, Result
 from gpuvitals.diagnosis.words import amount, count, duration, size
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.text import printable
@@ -22,7 +22,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def render(report: Report) -> RenderableType:
+def render(report: BenchReport) -> RenderableType:
     skipped = [
         Text(printable(f"Skipped {path}: {reason}"), "yellow")
         for path, reason in report.unreadable.items()
@@ -42,7 +42,7 @@ def render(report: Report) -> RenderableType:
     )
 
 
-def conditions(report: Report) -> str:
+def conditions(report: BenchReport) -> str:
     return (
         f"{count(report.images, 'photograph')} of {amount(report.megapixels)} megapixels to "
         f"{report.workload.size} pixels, {count(report.workload.workers, 'worker')}. Latency of "
@@ -51,7 +51,7 @@ def conditions(report: Report) -> str:
     )
 
 
-def conclusion(report: Report) -> str:
+def conclusion(report: BenchReport) -> str:
     best, reference = report.best, report.results[0]
     if best is reference:
         return f"No variant beats {reference.variant} without visible loss."
@@ -70,7 +70,7 @@ def describe_regression(regression: Regression) -> str:
     )
 
 
-def _figures(report: Report) -> Figures:
+def _figures(report: BenchReport) -> Figures:
     table = Figures("variant", "images/s", "p50", "p95", "p99", "memory", "quality")
     for result in report.results:
         table.add_row(
@@ -96,7 +96,7 @@ def _quality(result: Result) -> Text:
 class _Chart:
     """Its bars shrink to fit the terminal, since one that was cut would mislead."""
 
-    report: Report
+    report: BenchReport
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         results = self.report.results
@@ -112,7 +112,7 @@ class _Chart:
         yield chart
 
 
-def _diagnoses(report: Report) -> Table:
+def _diagnoses(report: BenchReport) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")

@@ -69,13 +69,13 @@ class Tenant:
     gpu_instance: int | None = None
 
 
-class Xid(NamedTuple):
+class RaisedXid(NamedTuple):
     gpu: int
     code: int
 
 
 @dataclass
-class Gpu:
+class DemoGpu:
     index: int
     now: float
     tenants: list[Tenant] = field(default_factory=list)
@@ -151,7 +151,7 @@ class Gpu:
 
 
 @dataclass
-class Pool:
+class DemoPool:
     """A caching allocator, as PyTorch has."""
 
     allocated: int
@@ -169,7 +169,7 @@ class Pool:
 class Service:
     """The thumbnail service. Its decoding, resizing and compressing are real."""
 
-    pool: Pool
+    pool: DemoPool
     arrivals_per_second: float
     infer_seconds: float = 0.065
     """At the full clock."""
@@ -183,7 +183,7 @@ class Service:
 
 @dataclass
 class Training:
-    pool: Pool
+    pool: DemoPool
     load_seconds: float = 0.008
     step_seconds: float = 0.24
     hung: bool = False
@@ -193,10 +193,10 @@ class Training:
 
 @dataclass
 class Node:
-    gpus: list[Gpu]
+    gpus: list[DemoGpu]
     service: Service
     training: Training
-    xids: list[Xid] = field(default_factory=list)
+    xids: list[RaisedXid] = field(default_factory=list)
     """All that have been raised so far."""
     swapped_bytes: int = 0
     old_driver: bool = False
@@ -229,7 +229,7 @@ class Node:
 
 def healthy_node(now: float) -> Node:
     """Hard at work, with much that looks alarming and is not: full memory, a power cap."""
-    gpus = [Gpu(index, now) for index in range(GPU_COUNT)]
+    gpus = [DemoGpu(index, now) for index in range(GPU_COUNT)]
     llm = gpus[LLM_GPU]
     llm.tenants = [
         Tenant(LLM, 75 * GIB, 0.93 + 0.03 * wobble(now, 2)),
@@ -250,8 +250,10 @@ def healthy_node(now: float) -> Node:
     return Node(
         gpus,
         Service(
-            Pool(allocated=17 * GIB + batch, reserved=20 * GIB, inactive_split=700 * MIB - batch),
+            DemoPool(
+                allocated=17 * GIB + batch, reserved=20 * GIB, inactive_split=700 * MIB - batch
+            ),
             arrivals_per_second=8 + wobble(now, 7),
         ),
-        Training(Pool(allocated=52 * GIB + batch, reserved=58 * GIB, inactive_split=900 * MIB)),
+        Training(DemoPool(allocated=52 * GIB + batch, reserved=58 * GIB, inactive_split=900 * MIB)),
     )

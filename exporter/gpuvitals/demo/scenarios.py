@@ -16,7 +16,7 @@ from gpuvitals.demo.node import (
     SERVICE_GPU,
     TRAINING_GPUS,
     Node,
-    Xid,
+    RaisedXid,
     wobble,
 )
 
@@ -59,19 +59,19 @@ def ecc(node: Node, since: float) -> None:
     if since > 4:
         gpu.uncorrected_errors += 1
         gpu.tenants, gpu.throttles, gpu.video = [], set(), 0.0
-        node.xids += [Xid(LLM_GPU, 48), Xid(LLM_GPU, 63)]
+        node.xids += [RaisedXid(LLM_GPU, 48), RaisedXid(LLM_GPU, 63)]
 
 
 def gpu_lost(node: Node, since: float) -> None:
     """GPU 5 falls off the bus."""
     if since > 3:
-        node.xids.append(Xid(LLM_GPU, 79))
+        node.xids.append(RaisedXid(LLM_GPU, 79))
         node.gpus[LLM_GPU].lost = since > 4
 
 
 def xid(node: Node, since: float) -> None:
     """A kernel on GPU 5 reads a bad address once a minute."""
-    node.xids += [Xid(LLM_GPU, 31)] * (1 + int(since / 60))
+    node.xids += [RaisedXid(LLM_GPU, 31)] * (1 + int(since / 60))
 
 
 def nvlink(node: Node, since: float) -> None:

@@ -13,7 +13,7 @@ from typing import IO, Any, Self
 
 from gpuvitals.settings import Settings, SetupError
 
-_JANITOR = "import os, shutil, sys; os.read(0, 1); shutil.rmtree(sys.argv[1], True)"
+_CLEANER = "import os, shutil, sys; os.read(0, 1); shutil.rmtree(sys.argv[1], True)"
 
 
 def require_pillow() -> None:
@@ -31,13 +31,13 @@ class Workspace:
             raise SetupError(f"cannot make a temporary folder: {error.strerror}") from None
         self.segments = self.path / "segments"
         self._children: list[subprocess.Popen[str]] = []
-        janitors_end, self._pipe = os.pipe()
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _JANITOR, self.path],
-            stdin=janitors_end,
+        cleaners_end, self._pipe = os.pipe()
+        self._cleaner = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _CLEANER, self.path],
+            stdin=cleaners_end,
             start_new_session=True,
         )
-        os.close(janitors_end)
+        os.close(cleaners_end)
         for folder in (self.segments, self.path / "state"):
             folder.mkdir(0o700)
 
@@ -83,7 +83,7 @@ class Workspace:
             child.kill()
             child.wait()
         os.close(self._pipe)
-        self._janitor.wait()
+        self._cleaner.wait()
 
 
 def end_with_parent() -> None:

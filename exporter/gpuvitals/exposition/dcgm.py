@@ -17,7 +17,7 @@ _MEGA, _MEBI = 1e-6, 2**-20
 _COMPUTE_SLICES = re.compile(r"^\d+c\.")
 
 
-class Field(NamedTuple):
+class DcgmField(NamedTuple):
     metric: Metric
     source: Metric
     selector: Labels
@@ -30,11 +30,11 @@ class Field(NamedTuple):
 
 def _field(
     name: str, source: Metric, *selector: str, scale: float | None = None, mig: Metric | None = None
-) -> Field:
+) -> DcgmField:
     origin = source.name + "".join(f" ({value})" for value in selector)
     text = f"{origin}, in dcgm-exporter's unit."
     metric = Metric(f"DCGM_FI_{name}", source.kind, text, _LABELS, source.collector)
-    return Field(metric, source, selector, scale, mig)
+    return DcgmField(metric, source, selector, scale, mig)
 
 
 FIELDS = (
@@ -123,7 +123,7 @@ def _entities(snapshot: Snapshot, hostname: str) -> list[Entity]:
     return entities
 
 
-def _convert(field: Field, snapshot: Snapshot, entities: list[Entity]) -> Family:
+def _convert(field: DcgmField, snapshot: Snapshot, entities: list[Entity]) -> Family:
     whole = snapshot.family(field.source)
     values = {}
     for device, instance, labels in entities:

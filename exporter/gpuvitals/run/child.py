@@ -60,20 +60,20 @@ class Child:
 
     def run(self) -> int:
         """Run it to its end. The result is its exit code, or minus the signal that ended it."""
-        with contextlib.closing(_Witness()) as witness:
+        with contextlib.closing(_SignalProbe()) as probe:
             with contextlib.suppress(BrokenPipeError):
                 os.write(self._gate, b".")
             while True:
                 if (first := signal.sigwait(_AWAITED)) != signal.SIGCHLD:
-                    self._pass_on(first, witness)
+                    self._pass_on(first, probe)
                     continue
                 ended, status = os.waitpid(self._pid, os.WNOHANG)
                 if ended:
                     return os.waitstatus_to_exitcode(status)
 
-    def _pass_on(self, first: int, witness: "_Witness") -> None:
+    def _pass_on(self, first: int, probe: "_SignalProbe") -> None:
         time.sleep(_BROADCAST_SECONDS)
-        broadcast = witness.take_signals()
+        broadcast = probe.take_signals()
         for number in (first, *_pending()):
             if number not in broadcast:
                 os.kill(self._pid, number)
@@ -97,7 +97,7 @@ def _pending() -> Iterator[int]:
         yield received.si_signo
 
 
-class _Witness:
+class _SignalProbe:
     """An idle process beside the command, which shows what signals the command got as well.
 
     Ctrl-C, `timeout`, systemd and Slurm signal every process of a job. Passing those on would

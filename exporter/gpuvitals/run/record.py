@@ -18,7 +18,7 @@ _PEAKS = (
 )
 
 
-class Record:
+class RunRecord:
     """With `shared`, the snapshots hold other jobs too. The first is from before the command."""
 
     def __init__(self, *, shared: bool) -> None:

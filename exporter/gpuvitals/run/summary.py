@@ -10,7 +10,7 @@ from typing import NoReturn
 from gpuvitals import folders, logs
 from gpuvitals.run.child import Child, exit_like
 from gpuvitals.run.program import CANNOT_EXECUTE, NOT_FOUND, say
-from gpuvitals.run.record import Record
+from gpuvitals.run.record import RunRecord
 from gpuvitals.segment import exporter_file
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.sources.gpus import GpuSource
@@ -28,7 +28,7 @@ _COLLECTORS = frozenset(
 def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     logs.configure("error", "logfmt")
     shared = _exporter_reads(folders.segment_dir())
-    record = Record(shared=shared)
+    record = RunRecord(shared=shared)
     with _scratch_folder() as scratch:
         settings = Settings(
             pipeline_dir=folders.segment_dir() if shared else scratch / "segments",
@@ -68,7 +68,7 @@ def _scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _watching(settings: Settings, record: Record, *, shared: bool) -> Iterator[None]:
+def _watching(settings: Settings, record: RunRecord, *, shared: bool) -> Iterator[None]:
     with (
         contextlib.closing(PipelineSource(settings, read_only=shared)) as pipelines,
         contextlib.closing(GpuSource(settings, read_only=True)) as gpus,

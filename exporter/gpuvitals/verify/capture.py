@@ -19,7 +19,7 @@ _UNSAFE = re.compile(r"[^ -~]|[#{]")
 _PUBLIC_HEADINGS = ("driver_version", "cuda_version", "attached_gpus")
 
 
-class _Disguises:
+class _Anonymizer:
     """Gives each UUID and serial number an invented one, the same on both sides."""
 
     def __init__(self) -> None:
@@ -35,28 +35,28 @@ class _Disguises:
 
 
 def render(evidence: Evidence) -> str:
-    disguise = _Disguises()
-    parts = _heading(evidence), _state(evidence, disguise), _xml(evidence.report, disguise)
+    anonymize = _Anonymizer()
+    parts = _heading(evidence), _state(evidence, anonymize), _xml(evidence.report, anonymize)
     return "".join(f"{line}\n" for part in parts for line in part)
 
 
 def _heading(evidence: Evidence) -> Iterator[str]:
     yield f"# gpuvitals capture, format {FORMAT}, by version {__version__}."
     yield "# It is a state file for the NVML stand-in. UUIDs and serial numbers are invented."
-    yield f"# Result: {evidence.outcome.status}"
+    yield f"# Result: {evidence.verification.status}"
     yield "# Each NVML call, with its count, its median seconds and its longest:"
-    for each in evidence.outcome.calls:
+    for each in evidence.verification.calls:
         yield f"#   {each.call} {each.count} {each.median_seconds:.6f} {each.longest_seconds:.6f}"
 
 
-def _state(evidence: Evidence, disguise: _Disguises) -> Iterator[str]:
+def _state(evidence: Evidence, anonymize: _Anonymizer) -> Iterator[str]:
     snapshot = evidence.snapshot
     [(module, library, cuda)] = snapshot.family(driver.NVML_INFO)
     major, _, minor = cuda.partition(".")
-    yield f"driver_version = {disguise('', module)}"
-    yield f"nvml_version = {disguise('', library)}"
+    yield f"driver_version = {anonymize('', module)}"
+    yield f"nvml_version = {anonymize('', library)}"
     yield f"cuda_version = {1000 * int(major) + 10 * int(minor) if cuda else ''}"
-    states = [GpuState(disguise) for _ in range(int(snapshot.value(driver.NVML_GPUS) or 0))]
+    states = [GpuState(anonymize) for _ in range(int(snapshot.value(driver.NVML_GPUS) or 0))]
     yield f"gpus = {len(states)}"
     for answer in evidence.answers:
         if answer.gpu < len(states):
@@ -67,7 +67,7 @@ def _state(evidence: Evidence, disguise: _Disguises) -> Iterator[str]:
         yield from (f"gpu.{index}.{key} = {value}" for key, value in sorted(keys.items()))
 
 
-def _xml(report: nvidia_smi.SmiReport, disguise: _Disguises) -> Iterator[str]:
+def _xml(report: nvidia_smi.SmiReport, anonymize: _Anonymizer) -> Iterator[str]:
     """Only what is known to be harmless stays, since a later driver may add any identifier."""
     root = ElementTree.Element(report.root.tag)
     for heading in _PUBLIC_HEADINGS:
@@ -83,7 +83,7 @@ def _xml(report: nvidia_smi.SmiReport, disguise: _Disguises) -> Iterator[str]:
         for path, leaf in list(nvidia_smi.leaves(element)):
             if text := nvidia_smi.value_of(leaf):
                 public = path in kept or nvidia_smi.is_measure_or_state(text)
-                leaf.text = disguise(path, text) if public else "withheld"
+                leaf.text = anonymize(path, text) if public else "withheld"
     ElementTree.indent(root)
     yield "# nvidia-smi -q -x:"
     for line in ElementTree.tostring(root, encoding="unicode").splitlines():

@@ -8,8 +8,8 @@ from gpuvitals.catalog import gpu, health, workloads
 from gpuvitals.catalog.metric import PREFIX
 from gpuvitals.snapshot import Labels, Snapshot
 from gpuvitals.verify.nvidia_smi import SmiReport, number
-from gpuvitals.verify.outcome import ComparedGpu, ComparedReading, Result
 from gpuvitals.verify.pairs import LABELS, Pair, pairs
+from gpuvitals.verify.verification import ComparedGpu, ComparedReading, Result
 
 _Values = Mapping[str, str]
 # These only say which processes and MIG instances there are.

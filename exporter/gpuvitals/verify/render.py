@@ -9,7 +9,7 @@ from rich.text import Text
 from gpuvitals.diagnosis.words import duration
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.terminal.text import plain
-from gpuvitals.verify.outcome import ComparedGpu, ComparedReading, Outcome, Result, Status
+from gpuvitals.verify.verification import ComparedGpu, ComparedReading, Result, Status, Verification
 
 _HEADLINES: dict[Status, tuple[str, str]] = {
     "agree": ("AGREE", "bold green"),
@@ -36,21 +36,21 @@ _UNITS = {
 }
 
 
-def render_details(outcome: Outcome) -> RenderableType:
-    return Group(*_details(outcome))
+def render_details(verification: Verification) -> RenderableType:
+    return Group(*_details(verification))
 
 
-def render_conclusion(outcome: Outcome) -> Text:
-    word, style = _HEADLINES[outcome.status]
-    return Text.assemble((f"{word}: ", style), plain(outcome.summary))
+def render_conclusion(verification: Verification) -> Text:
+    word, style = _HEADLINES[verification.status]
+    return Text.assemble((f"{word}: ", style), plain(verification.summary))
 
 
-def _details(outcome: Outcome) -> Iterator[RenderableType]:
-    for each in outcome.gpus:
+def _details(verification: Verification) -> Iterator[RenderableType]:
+    for each in verification.gpus:
         yield plain(f"GPU {each.gpu}", "bold")
         for table in _gpu(each):
             yield from (table, "")
-    if paths := dict.fromkeys(path for each in outcome.gpus for path in each.not_exported):
+    if paths := dict.fromkeys(path for each in verification.gpus for path in each.not_exported):
         yield Text("nvidia-smi has these too, and gpuvitals has no metric for them", "bold")
         children: dict[str, dict[str, None]] = defaultdict(dict)
         for path in paths:
@@ -59,9 +59,9 @@ def _details(outcome: Outcome) -> Iterator[RenderableType]:
         for parent, names in sorted(children.items()):
             yield plain(f"{parent}: " * bool(parent) + ", ".join(names))
         yield ""
-    if outcome.calls:
+    if verification.calls:
         table = Figures("NVML call", "calls", "median", "longest")
-        for call in outcome.calls:
+        for call in verification.calls:
             times = map(duration, (call.median_seconds, call.longest_seconds))
             table.add_row(plain(call.call), str(call.count), *times)
         yield from (table, "")

@@ -20,7 +20,7 @@ from gpuvitals.sources.sampler import Sampler
 from gpuvitals.verify import nvidia_smi
 from gpuvitals.verify.compare import compare
 from gpuvitals.verify.nvidia_smi import CannotCheck, SmiReport
-from gpuvitals.verify.outcome import CallTimes, ComparedGpu, Outcome, Result, Status
+from gpuvitals.verify.verification import CallTimes, ComparedGpu, Result, Status, Verification
 
 _INTERVAL = 0.2
 _WATCH_SECONDS = 1
@@ -28,7 +28,7 @@ _MOST_ROUNDS = 4
 
 
 class Evidence(NamedTuple):
-    outcome: Outcome
+    verification: Verification
     snapshot: Snapshot
     answers: list[Answered]
     report: SmiReport
@@ -55,8 +55,8 @@ def verify(seconds: float) -> Evidence:
     answers = [each for each in recorded if isinstance(each, Answered)]
     status, summary = _conclude(gpus)
     summary = f"{summary} {reports[-1].failure}".strip()
-    outcome = Outcome(status=status, summary=summary, gpus=gpus, calls=calls)
-    return Evidence(outcome, snapshots[-1], answers, reports[-1])
+    verification = Verification(status=status, summary=summary, gpus=gpus, calls=calls)
+    return Evidence(verification, snapshots[-1], answers, reports[-1])
 
 
 def _watch(source: GpuSource, sampler: Sampler, deadline: float) -> Iterator[Snapshot]:

@@ -115,9 +115,9 @@ _XID_EVENTS = 0x8
 class GpuState:
     """One GPU's keys. The latest good answer to each call counts."""
 
-    def __init__(self, disguise: Callable[[str, str], str]) -> None:
-        """`disguise` takes a key and its text, and gives what may be published."""
-        self._disguise = disguise
+    def __init__(self, anonymize: Callable[[str, str], str]) -> None:
+        """`anonymize` takes a key and its text, and gives what may be published."""
+        self._anonymize = anonymize
         self._values: dict[str, Any] = {}
         self._failures: dict[tuple[str, str], int] = {}
         """By the line that would fail the call as a whole, and the key that it asked for."""
@@ -135,7 +135,7 @@ class GpuState:
                 self._values["error"] = answer.code
             case "text":
                 call, key = arguments[0].replace("PciInfo", "PciInfo_v3"), _TEXTS[arguments[0]]
-                text = answer if failed else self._disguise(key, decode(answer))
+                text = answer if failed else self._anonymize(key, decode(answer))
                 self._put(f"fail.nvmlDeviceGet{call}", prefix + key, text)
             case "numbers":
                 self._take_numbers(prefix, arguments[0], arguments[1:], answer)

@@ -28,7 +28,7 @@ class Connections:
     def __init__(self, config: "LiveConfig | None") -> None:
         self._config = config
         # By descriptor, the oldest first.
-        self._strangers: dict[int, socket.socket] = {}
+        self._unserved: dict[int, socket.socket] = {}
         self._served: dict[int, socket.socket] = {}
         self._opening: set[asyncio.Task[None]] = set()
         # asyncio gives each TLS connection 256 KiB to read into, and has no setting for it.
@@ -50,8 +50,8 @@ class Connections:
             await asyncio.sleep(0)
 
     def count(self) -> int:
-        self._strangers, self._served = _still_open(self._strangers), _still_open(self._served)
-        return len(self._strangers) + len(self._served)
+        self._unserved, self._served = _still_open(self._unserved), _still_open(self._served)
+        return len(self._unserved) + len(self._served)
 
     def note_served(self, request: web.Request) -> None:
         """Makes its connection the last to be dropped."""
@@ -68,12 +68,12 @@ class Connections:
         self._take(connection.fileno())  # the closed connection that had this number before
         if self.count() >= MAX_CONNECTIONS:
             # Newcomers keep half of the room, or a scraper would be dropped before it could ask.
-            crowd = self._strangers if len(self._served) <= len(self._strangers) else self._served
-            _drop(crowd.pop(next(iter(crowd))))
-        self._strangers[connection.fileno()] = connection
+            group = self._unserved if len(self._served) <= len(self._unserved) else self._served
+            _drop(group.pop(next(iter(group))))
+        self._unserved[connection.fileno()] = connection
 
     def _take(self, descriptor: int) -> socket.socket | None:
-        return self._strangers.pop(descriptor, None) or self._served.pop(descriptor, None)
+        return self._unserved.pop(descriptor, None) or self._served.pop(descriptor, None)
 
     async def _open(self, connection: socket.socket, server: web.Server) -> None:
         try:

@@ -86,7 +86,7 @@ def _a_number(_: click.Context, __: click.Parameter, value: float | None) -> flo
     help="The share by which a figure may be worse than the baseline's.",
 )
 def command(
-    as_json: bool, chart: Path | None, baseline: Path | None, tolerance: float, **plan: Any
+    as_json: bool, chart: Path | None, baseline: Path | None, tolerance: float, **options: Any
 ) -> None:
     """Find the fastest way to resize your photographs.
 
@@ -109,7 +109,7 @@ def command(
     with Progress(
         console=errors, transient=True, refresh_per_second=1, disable=not errors.is_terminal
     ) as progress:
-        report = session.run(session.Plan(**plan), earlier, progress)
+        report = session.run(session.BenchOptions(**options), earlier, progress)
 
     if as_json:
         click.echo(report.dumps())

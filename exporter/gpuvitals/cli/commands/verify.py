@@ -15,8 +15,8 @@ from gpuvitals.cli.health_check import HealthCheck
 from gpuvitals.cli.values import PATH, Duration
 from gpuvitals.verify import capture, session
 from gpuvitals.verify.nvidia_smi import CannotCheck
-from gpuvitals.verify.outcome import EXIT_CODES, Outcome
 from gpuvitals.verify.render import render_conclusion, render_details
+from gpuvitals.verify.verification import EXIT_CODES, Verification
 
 
 @click.command("verify", cls=HealthCheck)
@@ -47,23 +47,23 @@ def command(as_json: bool, save: Path | None, timeout: float) -> int:
         evidence = session.verify(timeout)
     except CannotCheck as error:
         unsaved = " No capture was written." if save else ""
-        _print(Outcome(status="unknown", summary=f"{error}{unsaved}"), as_json)
+        _print(Verification(status="unknown", summary=f"{error}{unsaved}"), as_json)
         return EXIT_CODES["unknown"]
-    _print(evidence.outcome, as_json)
+    _print(evidence.verification, as_json)
     if save:
         try:
             save.write_text(capture.render(evidence), encoding="utf-8")
         except OSError as error:
             raise click.ClickException(f"cannot write {save}: {error.strerror}") from error
-    return EXIT_CODES[evidence.outcome.status]
+    return EXIT_CODES[evidence.verification.status]
 
 
-def _print(outcome: Outcome, as_json: bool) -> None:
+def _print(verification: Verification, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(asdict(outcome), indent=2))
+        click.echo(json.dumps(asdict(verification), indent=2))
         return
     console = Console()
     if not console.is_terminal:
         console.width = 120  # a file or a bug report has room for the tables
-    console.print(render_details(outcome))
-    console.print(render_conclusion(outcome), soft_wrap=True)
+    console.print(render_details(verification))
+    console.print(render_conclusion(verification), soft_wrap=True)

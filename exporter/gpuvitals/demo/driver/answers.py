@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuvitals.demo import node
-from gpuvitals.demo.node import GIB, MIB, Gpu
+from gpuvitals.demo.node import GIB, MIB, DemoGpu
 from gpuvitals.nvml.library import FieldId
 
 Call = tuple[str | int, ...]
@@ -35,7 +35,7 @@ _OLD_CORRECTED_ERRORS = 11
 _GARBLED_CELSIUS = 644245923
 
 
-class Odometer:
+class RunningCounters:
     """A GPU's running counters, integrated between readings."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Odometer:
         self.throttled_seconds: defaultdict[str, float] = defaultdict(float)
         self._now: float | None = None
 
-    def advance(self, gpu: Gpu) -> None:
+    def advance(self, gpu: DemoGpu) -> None:
         seconds, self._now = gpu.now - (self._now or gpu.now), gpu.now
         self.joules += gpu.watts * seconds
         carried = gpu.nvlink_bytes_per_second * seconds
@@ -54,7 +54,7 @@ class Odometer:
             self.throttled_seconds[reason] += seconds
 
 
-def numbers(gpu: Gpu) -> dict[Call, Sequence[int]]:
+def numbers(gpu: DemoGpu) -> dict[Call, Sequence[int]]:
     celsius, clock, used = round(gpu.celsius), gpu.clock_mhz, gpu.memory_used
     reasons = gpu.throttles if gpu.busy else {"idle"}
     answers: dict[Call, Sequence[int]] = {
@@ -99,7 +99,7 @@ def memory(total: int, reserved: int, used: int) -> Sequence[int]:
     return [total, reserved, total - reserved - used, used]
 
 
-def fields(gpu: Gpu, odometer: Odometer) -> dict[FieldId, float]:
+def fields(gpu: DemoGpu, counters: RunningCounters) -> dict[FieldId, float]:
     corrected, uncorrected = gpu.corrected_errors, gpu.uncorrected_errors
     lifetime = corrected + _OLD_CORRECTED_ERRORS
     limit = 1000 * node.POWER_LIMIT_WATTS
@@ -109,7 +109,7 @@ def fields(gpu: Gpu, odometer: Odometer) -> dict[FieldId, float]:
         3: corrected, 4: uncorrected, 5: lifetime, 6: uncorrected,
         11: corrected, 12: uncorrected, 22: lifetime, 23: uncorrected,  # the same, for DRAM
         82: round(0.9 * gpu.celsius + 8 * gpu.dram_activity + 2),
-        83: round(1000 * odometer.joules),
+        83: round(1000 * counters.joules),
         185: round(1000 * gpu.watts), 187: 200_000, 188: limit, 189: limit, 190: limit,
         193: -8, 194: -2, 195: 0, 196: 0,  # the thresholds, on the margin's scale
         94: 9 + gpu.pcie_replays, 173: gpu.pcie_replays // 4, 179: 0, 180: 0,
@@ -120,7 +120,7 @@ def fields(gpu: Gpu, odometer: Odometer) -> dict[FieldId, float]:
     if not gpu.mig:
         by_number |= {142: 0, 143: uncorrected, 144: int(uncorrected > 0), 145: 0}  # row remaps
     for number, reason in _THROTTLE_FIELDS.items():
-        by_number[number] = round(1e9 * odometer.throttled_seconds[reason])
+        by_number[number] = round(1e9 * counters.throttled_seconds[reason])
     answers: dict[FieldId, float] = {(number, 0): value for number, value in by_number.items()}
     for link in range(node.NVLINKS):
         errors = gpu.nvlink_errors if link == node.NVLINKS - 1 else 0
@@ -130,11 +130,11 @@ def fields(gpu: Gpu, odometer: Odometer) -> dict[FieldId, float]:
             errors // 900,
             errors,
         )
-        answers[138, link] = answers[139, link] = odometer.nvlink_bytes[link] // 1024
+        answers[138, link] = answers[139, link] = counters.nvlink_bytes[link] // 1024
     return answers
 
 
-def gpm(gpu: Gpu, share: float = 1.0) -> dict[int, float]:
+def gpm(gpu: DemoGpu, share: float = 1.0) -> dict[int, float]:
     """GPM metrics by number. `share` scales them from the whole GPU to a MIG instance."""
     activities = {
         1: gpu.busy,

@@ -9,10 +9,10 @@ from gpuvitals.demo.driver import answers
 from gpuvitals.demo.node import (
     GPU_COUNT,
     MIB,
-    Gpu,
+    DemoGpu,
     Node,
+    RaisedXid,
     Tenant,
-    Xid,
     pci_address_of,
     pid_of,
     uuid_of,
@@ -45,7 +45,7 @@ class SimulatedLibrary:
             raise NvmlError(Code.LIB_RM_VERSION_MISMATCH)
         self._devices = [SimulatedGpu(self, index) for index in range(GPU_COUNT)]
         # A new worker hears only of new Xids.
-        self._reported: list[Xid] = [] if first_start else list(self._node.xids)
+        self._reported: list[RaisedXid] = [] if first_start else list(self._node.xids)
 
     def node(self) -> Node:
         """One picture serves all the calls of a refresh, so that its readings agree."""
@@ -93,11 +93,11 @@ class SimulatedGpu:
     def __init__(self, library: SimulatedLibrary, index: int) -> None:
         self.watched = False
         self._library, self._index = library, index
-        self._odometer = answers.Odometer()
-        self._answered: Gpu | None = None
+        self._counters = answers.RunningCounters()
+        self._answered: DemoGpu | None = None
         self._numbers: Mapping[answers.Call, Sequence[int]] = {}
 
-    def gpu(self) -> Gpu:
+    def gpu(self) -> DemoGpu:
         gpu = self._library.call().gpus[self._index]
         if gpu.lost:
             raise NvmlError(Code.GPU_IS_LOST)
@@ -124,8 +124,8 @@ class SimulatedGpu:
 
     def fields(self, ids: tuple[FieldId, ...]) -> Sequence[Answer]:
         gpu = self.gpu()
-        self._odometer.advance(gpu)
-        known = answers.fields(gpu, self._odometer)
+        self._counters.advance(gpu)
+        known = answers.fields(gpu, self._counters)
         if self._library.node().old_driver:
             known = {key: value for key, value in known.items() if key[0] not in _NEW_FIELDS}
         return _batch(known, ids)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import gpuvitals
-from gpuvitals.demo.node import Pool, uuid_of
+from gpuvitals.demo.node import DemoPool, uuid_of
 
 
 class PoolReader:
@@ -11,7 +11,7 @@ class PoolReader:
 
     framework = "simulated"
 
-    def __init__(self, gpus: Sequence[int], pool: Callable[[], Pool]) -> None:
+    def __init__(self, gpus: Sequence[int], pool: Callable[[], DemoPool]) -> None:
         self._gpus, self._pool = gpus, pool
 
     def read(self) -> Iterator[gpuvitals.PoolReading]:

@@ -27,7 +27,7 @@ _USUAL_CPU_SECONDS = 0.025
 _STAGE_P95, _STAGE_P99, _PIPELINE_P95, _PIPELINE_P99 = 0.25, 0.3, 2.0, 4.0
 
 
-class Variant:
+class ServiceVariant:
     """One version of the service, with the script's faults worked into its steps."""
 
     def __init__(self, name: str, script: Script, slowness: float) -> None:
@@ -115,9 +115,9 @@ def main() -> None:
 
     gpuvitals.watch_allocator(PoolReader([SERVICE_GPU], lambda: script.node().service.pool))
     if play(script.scenarios, now=0, since=0).service.canary_share:
-        canary = Variant("reduced", script, slowness)
+        canary = ServiceVariant("reduced", script, slowness)
         threading.Thread(target=canary.serve, args=(images, corrupt), daemon=True).start()
-    Variant("default", script, slowness).serve(images, corrupt)
+    ServiceVariant("default", script, slowness).serve(images, corrupt)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from gpuvitals.demo.thumbnails.steps import Job, Station, Step, Watch
+from gpuvitals.demo.thumbnails.steps import Job, Step, TimedStep, Watch
 
 OnDone = Callable[[Job], object]
 _STOP = None
@@ -26,7 +26,7 @@ class Runner:
         self._pipe = watch.pipeline() if watch else None
         self._inbox = self._watched(inbox, None, steps[0])
         # In the order in which they stop: each queue, with the workers that take from it.
-        self._crews: list[tuple[Any, Sequence[Any]]] = []
+        self._worker_groups: list[tuple[Any, Sequence[Any]]] = []
 
     def submit(self, source: Path, due: float | None = None) -> None:
         """Blocks while the first queue is full: that is the back-pressure."""
@@ -40,7 +40,7 @@ class Runner:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is not None:
             return  # The workers are daemons, and an error should not wait for a backlog.
-        for inbox, workers in self._crews:
+        for inbox, workers in self._worker_groups:
             for _worker in workers:
                 inbox.put(_STOP)
             for worker in workers:
@@ -59,7 +59,7 @@ class Runner:
         threads = [
             threading.Thread(target=target, args=(inbox, *args), daemon=True) for _ in range(count)
         ]
-        self._crews.append((inbox, threads))
+        self._worker_groups.append((inbox, threads))
         for thread in threads:
             thread.start()
 
@@ -74,8 +74,8 @@ class Staged(Runner):
         inbox = self._inbox
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             outbox = self._watched(queue.Queue(capacity), step, following) if following else None
-            stations = [Station(step, self._pipe)]
-            self._start_threads(step.workers, inbox, _work, stations, on_done, outbox)
+            timed_steps = [TimedStep(step, self._pipe)]
+            self._start_threads(step.workers, inbox, _work, timed_steps, on_done, outbox)
             inbox = outbox
 
 
@@ -86,8 +86,8 @@ class Threads(Runner):
         self, steps: Sequence[Step], watch: Watch | None, on_done: OnDone, *, workers: int
     ) -> None:
         super().__init__(steps, watch, queue.Queue(2 * workers))
-        stations = [Station(step._replace(workers=workers), self._pipe) for step in steps]
-        self._start_threads(workers, self._inbox, _work, stations, on_done)
+        timed_steps = [TimedStep(step._replace(workers=workers), self._pipe) for step in steps]
+        self._start_threads(workers, self._inbox, _work, timed_steps, on_done)
 
 
 class Processes(Runner):
@@ -111,13 +111,15 @@ class Processes(Runner):
             args = self._inbox, steps, watch, results, allowed
             processes.append(context.Process(target=_work_in_process, args=args, daemon=True))
             processes[-1].start()
-        self._crews.append((self._inbox, processes))
+        self._worker_groups.append((self._inbox, processes))
         self._start_threads(1, results, _collect, on_done)
 
 
-def _work(inbox: Any, stations: Sequence[Station], on_done: OnDone, outbox: Any = None) -> None:
+def _work(
+    inbox: Any, timed_steps: Sequence[TimedStep], on_done: OnDone, outbox: Any = None
+) -> None:
     for job in iter(inbox.get, _STOP):
-        if all(station.process(job) for station in stations) and outbox is not None:
+        if all(timed_step.process(job) for timed_step in timed_steps) and outbox is not None:
             outbox.put(job)
         else:
             job.finish()
@@ -129,7 +131,7 @@ def _work_in_process(
 ) -> None:
     os.sched_setaffinity(0, cores)
     pipe = watch.pipeline() if watch else None
-    _work(inbox, [Station(step._replace(workers=1), pipe) for step in steps], results.put)
+    _work(inbox, [TimedStep(step._replace(workers=1), pipe) for step in steps], results.put)
 
 
 def _collect(results: Any, on_done: OnDone) -> None:

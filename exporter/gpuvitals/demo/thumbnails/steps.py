@@ -63,7 +63,7 @@ class Job:
             self.item.end()
 
 
-class Station:
+class TimedStep:
     """A step at work in this process."""
 
     def __init__(self, step: Step, pipe: gpuvitals.Pipeline | None) -> None:

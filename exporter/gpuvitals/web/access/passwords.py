@@ -19,7 +19,7 @@ class Passwords:
     def __init__(self) -> None:
         self._key = secrets.token_bytes(32)
         self._accepted: set[bytes] = set()
-        self._lanes: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = (
+        self._locks: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = (
             WeakValueDictionary()
         )
         self._thread = ThreadPoolExecutor(1, "bcrypt")
@@ -34,8 +34,8 @@ class Passwords:
         if known and fingerprint in self._accepted:
             return True
         # Each peer and user has one check in the queue, however many requests it has open.
-        lane = self._lanes.setdefault((peer, name if known else None), asyncio.Lock())
-        async with lane:
+        lock = self._locks.setdefault((peer, name if known else None), asyncio.Lock())
+        async with lock:
             matches = await asyncio.get_running_loop().run_in_executor(
                 self._thread, bcrypt.checkpw, password[:_BCRYPT_LIMIT], hashed
             )

@@ -1,6 +1,6 @@
 """Runs one variant, in a process of its own so that its peak memory is its own.
 
-It reads a `Trial` from the file that it is given, and writes a line of JSON after each phase.
+It reads a `VariantRun` from the file that it is given, and writes a line of JSON after each phase.
 """
 
 import json
@@ -40,7 +40,7 @@ def recipe_of(name: str, size: int, workers: int) -> Recipe:
     )
 
 
-class Trial(NamedTuple):
+class VariantRun(NamedTuple):
     variant: str
     images: Sequence[str]
     size: int
@@ -121,17 +121,17 @@ def _tell(**figures: object) -> None:
 
 def main() -> None:
     end_with_parent()
-    trial = Trial(*json.loads(Path(sys.argv[1]).read_bytes()))
+    run = VariantRun(*json.loads(Path(sys.argv[1]).read_bytes()))
     done: queue.SimpleQueue[Job] = queue.SimpleQueue()
-    with trial.runner(done.put) as runner:
+    with run.runner(done.put) as runner:
         _end_if_a_worker_dies()
-        load = Load(runner, done, [Path(image) for image in trial.images])
-        load.warm_up(2 * trial.workers)
+        load = Load(runner, done, [Path(image) for image in run.images])
+        load.warm_up(2 * run.workers)
         _tell()
-        throughput = load.flat_out(trial.seconds)
+        throughput = load.flat_out(run.seconds)
         _tell(throughput=throughput)
-        rate = trial.rate or float(f"{DEFAULT_LOAD * throughput:.3g}")
-        _tell(rate=rate, latencies=load.paced(rate, trial.seconds), peak_memory=_peak_memory())
+        rate = run.rate or float(f"{DEFAULT_LOAD * throughput:.3g}")
+        _tell(rate=rate, latencies=load.paced(rate, run.seconds), peak_memory=_peak_memory())
         _finished.set()
 
 

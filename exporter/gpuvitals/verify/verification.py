@@ -1,4 +1,4 @@
-"""What a comparison found. `dataclasses.asdict` of an `Outcome` is `gpuvitals verify --json`."""
+"""What a comparison found. `dataclasses.asdict` of an `Verification` is `gpuvitals verify --json`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -37,7 +37,7 @@ class CallTimes:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Outcome:
+class Verification:
     status: Status
     summary: str
     gpus: tuple[ComparedGpu, ...] = ()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 
-class Partner(subprocess.Popen[str]):
+class Subprogram(subprocess.Popen[str]):
     def tell(self, *words: object) -> None:
         print(*words, file=self.stdin, flush=True)
 
@@ -19,10 +19,12 @@ class Partner(subprocess.Popen[str]):
 
 
 @contextmanager
-def partner(
+def subprogram(
     name: str, *arguments: object, env: Mapping[str, str], under: Sequence[str] = ()
-) -> Iterator[Partner]:
+) -> Iterator[Subprogram]:
     command = [*under, sys.executable, "-m", f"benchmarks.programs.{name}", *map(str, arguments)]
     pipe = subprocess.PIPE
-    with Partner(command, env={**os.environ, **env}, stdin=pipe, stdout=pipe, text=True) as process:
+    with Subprogram(
+        command, env={**os.environ, **env}, stdin=pipe, stdout=pipe, text=True
+    ) as process:
         yield process
