@@ -68,3 +68,19 @@ class PoolLabels(NamedTuple):
     framework: str
     uuid: str
     mig_uuid: str
+
+
+class QueueDetails(NamedTuple):
+    """The labels that `queue_info` adds to those of its queue."""
+
+    producer: str
+    consumer: str
+    scope: str
+
+
+class VersionLabels(NamedTuple):
+    """The labels of `nvml_info`."""
+
+    driver_version: str
+    library_version: str
+    cuda_version: str

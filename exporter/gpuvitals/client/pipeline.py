@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 _Q = TypeVar("_Q")
 
 _latencies: dict[Subject, LatencyRecorder] = {}
-_watched: dict[tuple[str, ...], tuple[QueueMetrics, PolledDepth]] = {}
+_watched: dict[Subject, tuple[QueueMetrics, PolledDepth]] = {}
 
 
 class Pipeline:
@@ -106,7 +106,7 @@ class Pipeline:
         )
         metrics.set_capacity(capacity)
         if metrics.admitted:
-            _watched[metrics.labels[:3]] = metrics, PolledDepth(metrics, depth)
+            _watched[metrics.subject.without_details()] = metrics, PolledDepth(metrics, depth)
 
     def begin(self, trace_id: str | None = None, *, started: float | None = None) -> Item:
         """Start an item's end-to-end clock.

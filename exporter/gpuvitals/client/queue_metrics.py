@@ -34,12 +34,12 @@ class QueueMetrics:
 
     def __init__(self, labels: tuple[str, ...], on_join: Callable[[], None]) -> None:
         """`labels` are the identity and the details of a queue."""
-        self.labels = labels
+        self.subject = Subject(subjects.QUEUE, labels)
         self.read: Callable[[], float | None] | None = None
         """Gives the depth, at once and without fail. Asked every second."""
         self._on_join = on_join
-        self._gauges = Gauges(Subject(subjects.QUEUE, labels))
-        self._waits = _waits_of(Subject(subjects.QUEUE, labels[:3]))
+        self._gauges = Gauges(self.subject)
+        self._waits = _waits_of(self.subject.without_details())
         self._peaks: deque[tuple[float, float]] = deque()
         self._peak_now = self._peak = -1.0
         _instances.add(weakref.ref(self, _instances.discard))
@@ -110,7 +110,7 @@ class PolledDepth:
     def __init__(self, metrics: QueueMetrics, ask: Callable[[], object]) -> None:
         self.ask = ask
         self._metrics = weakref.ref(metrics)
-        self._name = metrics.labels[2]
+        self._name = metrics.subject.label("queue")
         self._asked: float | None = None
         if len(self.running) >= MAX_POLLED:
             drop("over_limit", "a process can watch %d queues, and not %r", MAX_POLLED, self._name)

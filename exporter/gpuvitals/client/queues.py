@@ -68,9 +68,9 @@ class _Queue:
         return repr(self._gpuvitals_inner)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _, _, name, producer, consumer, _ = self._gpuvitals_metrics.labels
+        label = self._gpuvitals_metrics.subject.label
         pipeline, inner = self._gpuvitals_pipeline, self._gpuvitals_inner
-        return wrap, (pipeline, name, inner, producer, consumer, True)
+        return wrap, (pipeline, label("queue"), inner, label("producer"), label("consumer"), True)
 
     def _gpuvitals_start(self) -> None:
         inner, metrics = self._gpuvitals_inner, self._gpuvitals_metrics

@@ -58,7 +58,9 @@ class Spans:
             first = PROCESS.claim(lambda writer: writer.spans(self.counters.subject, self.total))
         if not first:
             drop(
-                "too_many_in_flight", "%s has too much unfinished to show", self.counters.subject[1]
+                "too_many_in_flight",
+                "%s has too much unfinished to show",
+                self.counters.subject.labels,
             )
             return Clock(SCRATCH, self.free)
         self._cells += PAGE

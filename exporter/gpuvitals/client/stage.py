@@ -38,7 +38,7 @@ class Stage(LatencyRecorder):
 
     @property
     def name(self) -> str:
-        return self._counters.subject.labels[-1]
+        return self._counters.subject.label("stage")
 
     def time(self, trace_id: str | None = None) -> "Timer":
         """A context manager that times one item. An exception that leaves it counts as an error.
@@ -82,7 +82,7 @@ class Stage(LatencyRecorder):
 
     def __reduce__(self) -> tuple[Any, ...]:
         p95, p99 = (value if value > 0 else None for value in self._gauges.values[:2])
-        role = self._gauges.subject.labels[-1]
+        role = self._gauges.subject.label("role")
         options = (role, self._workers, p95, p99, self._gpus.declared)
         return self._pipeline._restore_stage, (self.name, *options)
 
@@ -93,9 +93,10 @@ class Stage(LatencyRecorder):
         if workers is not None:
             self._workers = workers
             self._count_workers()
-        *labels, old_role = self._gauges.subject.labels
-        if role and role != old_role:
-            old, self._gauges = self._gauges, Gauges(Subject(subjects.STAGE, (*labels, role)))
+        subject = self._gauges.subject
+        if role and role != subject.label("role"):
+            labels = (*subject.without_details().labels, subject.label("program"), role)
+            old, self._gauges = self._gauges, Gauges(Subject(subjects.STAGE, labels))
             self._gauges.values = old.values
             if old.first:
                 self._gauges.show()

@@ -6,6 +6,7 @@ import socket
 from typing import NamedTuple
 
 from gpuvitals.catalog import Metric, exporter, gpu, health, workloads, xid
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.snapshot import Family, Labels, Snapshot
 
 # dcgm-exporter spelled it Hostname up to 4.8.2, and hostname since.
@@ -79,7 +80,7 @@ LAST_XID = Metric(
 class Entity(NamedTuple):
     """What dcgm-exporter gives a series to: a GPU, or else each of its MIG instances."""
 
-    gpu: Labels
+    gpu: GpuLabels
     instance: str
     labels: Labels
 
@@ -119,7 +120,7 @@ def _entities(snapshot: Snapshot, hostname: str) -> list[Entity]:
         node = info["driver_version"], hostname, hostname
         for instance, profile in profiles.get(uuid, {"": ""}).items():
             labels = *card, *node, profile, instance, *pods.get((uuid, instance), ("", "", ""))
-            entities.append(Entity((index, uuid), instance, labels))
+            entities.append(Entity(GpuLabels(index, uuid), instance, labels))
     return entities
 
 
@@ -158,10 +159,10 @@ def _reserved(snapshot: Snapshot, entities: list[Entity]) -> Family:
 def _last_xids(snapshot: Snapshot, entities: list[Entity]) -> Family:
     """Alerts on this gauge are cleared by restarting the exporter, so older Xids are left out."""
     started = snapshot.value(exporter.START_TIME) or 0
-    seen = sorted(snapshot.family(xid.XID_LAST_SEEN).items(), key=lambda item: item[1])
-    last = {uuid: int(code) for (_, uuid, code), when in seen if when >= started}
+    seen = sorted(snapshot.rows(xid.XID_LAST_SEEN), key=lambda item: item[1])
+    last = {row["uuid"]: int(row["xid"]) for row, when in seen if when >= started}
     values = {}
-    for (_, uuid), _, labels in entities:
-        code = last.get(uuid, 0)
+    for device, _, labels in entities:
+        code = last.get(device.uuid, 0)
         values[*labels, str(code), xid.describe(code).name if code else "No Error"] = code
     return values

@@ -5,6 +5,7 @@ import os
 from rich.console import Console
 
 from gpuvitals.catalog import Metric, allocators, pipelines
+from gpuvitals.catalog.labels import PoolLabels
 from gpuvitals.diagnosis import Recording, Verdict
 from gpuvitals.diagnosis.words import percent, size
 from gpuvitals.snapshot import Labels, Snapshot
@@ -60,17 +61,17 @@ class RunRecord:
 
         return list(filter(is_ours, self._recording.verdicts()))
 
-    def _pools(self) -> list[Labels]:
+    def _pools(self) -> list[PoolLabels]:
+        keys = {*self._peaks[allocators.RESERVED], *self._peaks[allocators.OOMS]}
         return sorted(
             pool
-            for pool in {*self._peaks[allocators.RESERVED], *self._peaks[allocators.OOMS]}
-            if self._owner in (None, pool[0])
+            for pool in map(PoolLabels._make, keys)
+            if self._owner in (None, pool.owner)
             and not self._at_start(allocators.RESERVED, pool)
             and (self._gain(allocators.RESERVED, pool) or self._gain(allocators.OOMS, pool))
         )
 
-    def _describe(self, pool: Labels) -> str:
-        _, program, framework, uuid, mig_uuid = pool
+    def _describe(self, pool: PoolLabels) -> str:
         figures = (
             (allocators.ALLOCATED, "peak allocated", size),
             (allocators.RESERVED, "peak reserved", size),
@@ -83,7 +84,8 @@ class RunRecord:
             for metric, name, show in figures
             if pool in self._peaks[metric]
         )
-        return f"{program}, {framework} on {mig_uuid or uuid}: {', '.join(known)}."
+        device = pool.mig_uuid or pool.uuid
+        return f"{pool.program}, {pool.framework} on {device}: {', '.join(known)}."
 
     def _at_start(self, metric: Metric, labels: Labels) -> float:
         return self._before.family(metric).get(labels, 0) if self._before else 0

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpuvitals.segment.subjects import KINDS
+
 MAGIC = b"gpuvital"
 VERSION = 1
 CELL = 8
@@ -82,6 +84,14 @@ class Record(NamedTuple):
 class Subject(NamedTuple):
     kind: int
     labels: tuple[str, ...]
+
+    def label(self, name: str) -> str:
+        """The value of one of the labels that `subjects.KINDS` lists for its kind."""
+        kind = KINDS[self.kind]
+        return self.labels[(kind.identity + kind.details).index(name)]
+
+    def without_details(self) -> "Subject":
+        return Subject(self.kind, self.labels[: len(KINDS[self.kind].identity)])
 
 
 def pack_header(segment_id: bytes, owner: str) -> bytes:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from gpuvitals import __version__
 from gpuvitals.catalog import driver, gpu, reasons
+from gpuvitals.catalog.labels import VersionLabels
 from gpuvitals.verify import nvidia_smi
 from gpuvitals.verify.compare import compared_paths
 from gpuvitals.verify.session import Evidence
@@ -51,17 +52,18 @@ def _heading(evidence: Evidence) -> Iterator[str]:
 
 def _state(evidence: Evidence, anonymize: _Anonymizer) -> Iterator[str]:
     snapshot = evidence.snapshot
-    [(module, library, cuda)] = snapshot.family(driver.NVML_INFO)
-    major, _, minor = cuda.partition(".")
-    yield f"driver_version = {anonymize('', module)}"
-    yield f"nvml_version = {anonymize('', library)}"
-    yield f"cuda_version = {1000 * int(major) + 10 * int(minor) if cuda else ''}"
+    [labels] = snapshot.family(driver.NVML_INFO)
+    versions = driver.NVML_INFO.pick(VersionLabels, labels)
+    major, _, minor = versions.cuda_version.partition(".")
+    yield f"driver_version = {anonymize('', versions.driver_version)}"
+    yield f"nvml_version = {anonymize('', versions.library_version)}"
+    yield f"cuda_version = {1000 * int(major) + 10 * int(minor) if versions.cuda_version else ''}"
     states = [GpuState(anonymize) for _ in range(int(snapshot.value(driver.NVML_GPUS) or 0))]
     yield f"gpus = {len(states)}"
     for answer in evidence.answers:
         if answer.gpu < len(states):
             states[answer.gpu].take(answer)
-    hung = {index for index, _, reason in snapshot.family(gpu.ERROR) if reason == reasons.HUNG}
+    hung = {row["gpu"] for row, _ in snapshot.rows(gpu.ERROR) if row["reason"] == reasons.HUNG}
     for index, state in enumerate(states):
         keys = state.keys() | ({"hang": 1} if str(index) in hung else {})
         yield from (f"gpu.{index}.{key} = {value}" for key, value in sorted(keys.items()))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 from gpuvitals.catalog import gpu, health, workloads
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.catalog.metric import PREFIX
-from gpuvitals.snapshot import Labels, Snapshot
+from gpuvitals.snapshot import Snapshot
 from gpuvitals.verify.nvidia_smi import SmiReport, number
 from gpuvitals.verify.pairs import LABELS, Pair, pairs
 from gpuvitals.verify.verification import ComparedGpu, ComparedReading, Result
@@ -19,16 +20,21 @@ _IDENTIFIERS = ("/pid", "/gpu_instance_id", "mig_devices")
 def compare(snapshots: Sequence[Snapshot], reports: Sequence[SmiReport]) -> Iterator[ComparedGpu]:
     """GPUs are matched by who they are, since the two programs need not list them alike."""
     now, unmatched = snapshots[-1], list(reports[-1].gpus)
-    for device, up in now.family(gpu.UP).items():
-        info = next((labels for labels, _ in now.rows(gpu.INFO) if labels["uuid"] == device[1]), {})
+    for key, up in now.family(gpu.UP).items():
+        device = gpu.UP.pick(GpuLabels, key)
+        info = next((row for row, _ in now.rows(gpu.INFO) if row["uuid"] == device.uuid), {})
         matches = [found for report in reports if (found := _find(info, report.gpus))]
         if latest := _find(info, unmatched):
             unmatched.remove(latest)
         if up and latest:
             yield _compare_gpu(device, info, snapshots, matches)
             continue
-        errors = (labels[2] for labels in now.family(gpu.ERROR) if labels[:2] == device)
-        yield _presence(device[0], f"down: {next(errors, '')}" if not up else "up", bool(latest))
+        errors = (
+            gpu.ERROR.label("reason", labels)
+            for labels in now.family(gpu.ERROR)
+            if gpu.ERROR.pick(GpuLabels, labels) == device
+        )
+        yield _presence(device.gpu, f"down: {next(errors, '')}" if not up else "up", bool(latest))
     for theirs in unmatched:
         yield _presence(theirs.get(LABELS["pci_bus_id"], "?"), "not listed", True)
 
@@ -47,7 +53,7 @@ def _presence(name: str, ours: str, they_list_it: bool) -> ComparedGpu:
 
 
 def _compare_gpu(
-    device: Labels, info: _Values, snapshots: Sequence[Snapshot], reports: Sequence[_Values]
+    device: GpuLabels, info: _Values, snapshots: Sequence[Snapshot], reports: Sequence[_Values]
 ) -> ComparedGpu:
     latest = reports[-1]
     readings = [
@@ -61,7 +67,7 @@ def _compare_gpu(
         readings.append(_compare_numbers(pair, ours, theirs))
     paired = compared_paths(latest)
     return ComparedGpu(
-        gpu=device[0],
+        gpu=device.gpu,
         readings=tuple(reading for reading in readings if reading),
         not_exported={path: text for path, text in latest.items() if path not in paired},
     )
@@ -83,13 +89,16 @@ def _compare_text(label: str, ours: str, theirs: str | None) -> ComparedReading 
     return ComparedReading(name=label, result=result, gpuvitals=ours or None, nvidia_smi=theirs)
 
 
-def _our_value(snapshot: Snapshot, device: Labels, pair: Pair) -> float | None:
+def _our_value(snapshot: Snapshot, device: GpuLabels, pair: Pair) -> float | None:
     if pair.metric is workloads.PROCESS_MEMORY:
         held = {(each.uuid, str(each.pid)): each.memory_bytes for each in snapshot.processes}
-        return held.get((device[1], pair.labels[0]))
+        (pid,) = pair.labels
+        return held.get((device.uuid, pid))
     if pair.metric is health.RECOVERY_ACTION:  # its label names its value
-        family = snapshot.family(pair.metric)
-        return next((code for labels, code in family.items() if labels[:2] == device), None)
+        for labels, code in snapshot.family(pair.metric).items():
+            if pair.metric.pick(GpuLabels, labels) == device:
+                return code
+        return None
     return snapshot.value(pair.metric, *device, *pair.labels)
 
 

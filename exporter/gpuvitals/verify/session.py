@@ -80,7 +80,7 @@ def _watch(source: GpuSource, sampler: Sampler, deadline: float) -> Iterator[Sna
 
 
 def _all_have_a_state(snapshot: Snapshot) -> bool:
-    return all(labels[-1] != reasons.INITIALIZING for labels in snapshot.family(gpu.ERROR))
+    return all(row["reason"] != reasons.INITIALIZING for row, _ in snapshot.rows(gpu.ERROR))
 
 
 def _call_times(calls: Sequence[Timed]) -> tuple[CallTimes, ...]:

@@ -27,8 +27,8 @@ def routes(sampler: Sampler) -> list[web.RouteDef]:
 def describe(snapshot: Snapshot) -> dict[str, Any]:
     # By UUID, or by index for one that failed before it gave its UUID.
     gpus: dict[str, dict[str, Any]] = {
-        uuid or index: {"gpu": index, "uuid": uuid, "up": bool(up), "readings": {}, "processes": []}
-        for (index, uuid), up in snapshot.family(gpu.UP).items()
+        row["uuid"] or row["gpu"]: {**row, "up": bool(up), "readings": {}, "processes": []}
+        for row, up in snapshot.rows(gpu.UP)
     }
     for metric in snapshot.series:
         if metric.name.startswith(_GPU_PREFIX) and metric is not gpu.UP:
@@ -38,7 +38,7 @@ def describe(snapshot: Snapshot) -> dict[str, Any]:
             fields = process._asdict()
             del fields["uuid"]
             gpus[process.uuid]["processes"].append(fields)
-    reasons = [reason for (reason,), on in snapshot.family(driver.NVML_ERROR).items() if on]
+    reasons = [row["reason"] for row, on in snapshot.rows(driver.NVML_ERROR) if on]
     return {
         "timestamp": snapshot.timestamp,
         "nvml": {

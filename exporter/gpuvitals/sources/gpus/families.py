@@ -5,12 +5,13 @@ from weakref import WeakKeyDictionary
 import structlog
 
 from gpuvitals.catalog import Metric, gpu, reasons
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.snapshot import GpuProcess, Labels
 from gpuvitals.sources.gpus.record import GpuRecord
 
 log = structlog.get_logger()
 
-_Listing = list[tuple[GpuRecord, str, int, Labels, dict[str, str]]]
+_Listing = list[tuple[GpuRecord, str, int, GpuLabels, dict[str, str]]]
 
 
 class Families:
@@ -77,5 +78,5 @@ class Families:
                 log.info("a GPU is back", gpu=record.index, uuid=record.uuid)
 
 
-def _key(record: GpuRecord, state: str) -> Labels:
-    return (str(record.index), record.uuid) if state else record.key
+def _key(record: GpuRecord, state: str) -> GpuLabels:
+    return GpuLabels(str(record.index), record.uuid) if state else record.key

@@ -26,10 +26,10 @@ class NvmlUsage:
         self._fallbacks: set[Labels] = set()
 
     def note_failure(self, failure: CallFailed) -> None:
-        labels = failure.call, error_codes.gpu_reason(failure.code)
-        if labels not in self.call_errors:
-            log.warning("an NVML call failed", call=labels[0], error=labels[1])
-        self.call_errors[labels] += 1
+        call, error = failure.call, error_codes.gpu_reason(failure.code)
+        if (call, error) not in self.call_errors:
+            log.warning("an NVML call failed", call=call, error=error)
+        self.call_errors[call, error] += 1
 
     def note_report(self, report: GpuReport) -> None:
         for name in report.dropped:
@@ -39,4 +39,5 @@ class NvmlUsage:
         for name, labels in report.values:
             if name == driver.NVML_FALLBACK.name and labels not in self._fallbacks:
                 self._fallbacks.add(labels)
-                log.info("using a fallback", reading=labels[0], call=labels[1])
+                reading, call = labels
+                log.info("using a fallback", reading=reading, call=call)

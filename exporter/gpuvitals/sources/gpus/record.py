@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from gpuvitals.catalog import METRICS, Metric, gpu, health
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.nvml.messages import GpuReport, Key
 from gpuvitals.snapshot import GpuProcess, Labels
 from gpuvitals.sources.gpus.totals import Peak, Total
@@ -29,7 +30,7 @@ class GpuRecord:
         """Restarts of the worker that have lengthened the wait for its next answer."""
         self.answered_at: float | None = None
         """When the refresh that gave its readings began, in seconds since the epoch."""
-        self.key: Labels = (str(index), uuid)
+        self.key = GpuLabels(str(index), uuid)
         """The labels of its series: they follow `index` with the next whole report."""
         self.series: dict[Metric, dict[Labels, float]] = defaultdict(dict)
         self.processes: tuple[GpuProcess, ...] = ()
@@ -57,7 +58,7 @@ class GpuRecord:
             self._changed.update(self.series)
             self.series.clear()
             self._counted_by_driver.clear()
-            self.key = str(self.index), self.uuid
+            self.key = GpuLabels(str(self.index), self.uuid)
         self._raw.update(values)
         for (name, labels), value in values.items():
             self._take(METRICS[name], labels, value)
@@ -74,30 +75,34 @@ class GpuRecord:
     def _never_back(self, values: dict[Key, float | None]) -> dict[Key, float | None]:
         """A worker that takes over may have read a counter before the last one's final report."""
         return values | {
-            key: seen
-            for key, seen in self._raw.items()
-            if METRICS[key[0]].kind == "counter" and seen and (values.get(key) or seen) < seen
+            (name, labels): seen
+            for (name, labels), seen in self._raw.items()
+            if METRICS[name].kind == "counter"
+            and seen
+            and (values.get((name, labels)) or seen) < seen
         }
 
     def _take(self, metric: Metric, labels: Labels, value: float | None) -> None:
+        key = self.key + labels
         if metric is gpu.THROTTLED_SECONDS:
+            reason = metric.label("reason", key)
             if value is None:
-                self._counted_by_driver.discard(labels[0])
+                self._counted_by_driver.discard(reason)
             else:
-                self._counted_by_driver.add(labels[0])
-                value = self._throttled[labels[0]].follow(value)
+                self._counted_by_driver.add(reason)
+                value = self._throttled[reason].follow(value)
         elif metric is gpu.THROTTLED and value is None:
-            if labels[0] not in self._counted_by_driver:
-                self._set(gpu.THROTTLED_SECONDS, self.key + labels, None)
+            if metric.label("reason", key) not in self._counted_by_driver:
+                self._set(gpu.THROTTLED_SECONDS, key, None)
         elif metric in _COUNTED_IN_32_BITS and value is not None:
             value = self._wrapping[metric, labels].follow(value)
-        self._set(metric, self.key + labels, value)
+        self._set(metric, key, value)
 
     def _integrate(self, seconds: float) -> None:
         use = self.series[gpu.UTILIZATION].get(self.key)
         self._set(gpu.BUSY, self.key, None if use is None else self._busy.add(use * seconds))
         for labels, on in self.series[gpu.THROTTLED].items():
-            if (reason := labels[-1]) not in self._counted_by_driver:
+            if (reason := gpu.THROTTLED.label("reason", labels)) not in self._counted_by_driver:
                 self._set(gpu.THROTTLED_SECONDS, labels, self._throttled[reason].add(on * seconds))
 
     def _set(self, metric: Metric, labels: Labels, value: float | None) -> None:

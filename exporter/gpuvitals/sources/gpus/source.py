@@ -7,6 +7,7 @@ import structlog
 
 from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter, reasons
 from gpuvitals.catalog.alerts.node import GPU_DRIVER_SLOW
+from gpuvitals.catalog.labels import GpuLabels, VersionLabels
 from gpuvitals.nvml.messages import HUNG_SECONDS, Answered, Setup, Timed
 from gpuvitals.settings import Settings
 from gpuvitals.sources.exporter import resident_bytes
@@ -103,11 +104,14 @@ class GpuSource:
             draft.set(driver.NVML_UP, (), 0)
             draft.set(driver.NVML_ERROR, (error,), 1)
             if first:
-                draft.set(driver.NVML_STALLED_FIRST, (str(first.index), first.uuid), 1)
+                draft.set(driver.NVML_STALLED_FIRST, GpuLabels(str(first.index), first.uuid), 1)
         elif driver_info:
             draft.set(driver.NVML_UP, (), 1)
             draft.set(driver.NVML_GPUS, (), driver_info.gpus)
-            draft.set(driver.NVML_INFO, driver_info[1:], 1)
+            versions = VersionLabels(
+                driver_info.driver_version, driver_info.library_version, driver_info.cuda_version
+            )
+            draft.set(driver.NVML_INFO, versions, 1)
             if awaited := supervisor.inventory.awaited(self._supervisor_thread.now()):
                 draft.set(driver.NVML_GPUS_AWAITED, (), awaited)
             self._write_speed(draft)

@@ -41,8 +41,9 @@ def _installed_library() -> str:
 
 def _loaded_library(nvml: Draft) -> str:
     """NVML's version is the driver's behind CUDA's major number, as in 13.590.48.01."""
-    position = driver.NVML_INFO.labels.index("library_version")
-    return next((_version_in(labels[position]) for labels in nvml.family(driver.NVML_INFO)), "")
+    for labels in nvml.family(driver.NVML_INFO):
+        return _version_in(driver.NVML_INFO.label("library_version", labels))
+    return ""
 
 
 def _version_in(text: str) -> str:

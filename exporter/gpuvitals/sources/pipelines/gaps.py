@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from gpuvitals.catalog import pipelines
+from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.segment import layout, subjects
 from gpuvitals.segment.layout import Subject
 from gpuvitals.sources.pipelines.limits import Limit, limits_of
@@ -16,7 +17,7 @@ _OVER_LIMIT = Subject(subjects.DROPS, ("over_limit",))
 
 class Gaps:
     def __init__(self) -> None:
-        self._unable: Counter[tuple[str, ...]] = Counter()
+        self._unable: Counter[PipelineLabels] = Counter()
         self._refused: defaultdict[Limit, set[Key]] = defaultdict(set)
         self._full_processes: list[list[Key]] = []
         self._dropping: set[str] = set()
@@ -26,7 +27,7 @@ class Gaps:
         for (kind, labels), entry in segment.reader.entries.items():
             present = any(record.state == layout.PRESENT for record in entry.gauges)
             if kind == subjects.PIPELINE and present and segment.series.get(entry):
-                self._unable[segment.owner, *labels] += 1
+                self._unable[PipelineLabels(segment.owner, *labels)] += 1
 
     def note_refusal(self, limit: Limit, key: Key) -> None:
         if key.kind in _KINDS:
@@ -63,6 +64,6 @@ class Gaps:
         ]
         for keys in (*self._full_processes, *full):
             # The one with the most is to blame, whichever was refused. Of equals, the newest.
-            counts = Counter((key.owner, *key.labels[:2]) for key in reversed(keys))
+            counts = Counter(key.pipeline_labels() for key in reversed(keys))
             ((pipeline, count),) = counts.most_common(1)
             draft.set(pipelines.PIPELINE_OVER_LIMIT, (*pipeline, _KINDS[keys[0].kind]), count)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from gpuvitals.catalog import Metric, allocators, gpu, pipelines
+from gpuvitals.catalog.labels import DeviceLabels, PoolLabels, QueueDetails, StageLabels
 from gpuvitals.histogram import Histogram
 from gpuvitals.segment import subjects
 from gpuvitals.segment.reader import ONE
@@ -69,7 +70,9 @@ class SeriesWriter:
         self._draft, self._histograms = draft, {}
         self._throttled_before, self._throttled = self._throttled, {}
         if self._totals.series:
-            self._mig_parents.update({mig[-1]: mig[1] for mig in draft.family(gpu.MIG_INFO)})
+            for labels in draft.family(gpu.MIG_INFO):
+                device = gpu.MIG_INFO.pick(DeviceLabels, labels)
+                self._mig_parents[device.mig_uuid] = device.uuid
         for (owner, kind, labels), series in self._totals.series.items():
             if series.last_active is not None:
                 if series.live:
@@ -111,15 +114,21 @@ class SeriesWriter:
 
     def _stage_gpu(self, series: Series, labels: Labels, live: list[Values]) -> None:
         if live:
-            self._draft.set(pipelines.STAGE_GPU_INFO, self._with_parent(labels), 1)
+            info = pipelines.STAGE_GPU_INFO
+            stage, device = info.pick(StageLabels, labels), info.pick(DeviceLabels, labels)
+            self._draft.set(info, (*stage, self._gpu_uuid(device), device.mig_uuid), 1)
 
     def _queue(self, series: Series, labels: Labels, live: list[Values]) -> None:
-        details = [record.details for _, record in series.live]
-        scopes = {scope for _, _, scope in details}
+        details = [QueueDetails._make(record.details) for _, record in series.live]
+        scopes = {each.scope for each in details}
         if live:
             # One row, since rules join on it. Each end may be named by another process.
-            producer, consumer = (max(each[end] for each in details) for end in (0, 1))
-            self._draft.set(pipelines.QUEUE_INFO, (*labels, producer, consumer, max(scopes)), 1)
+            merged = QueueDetails(
+                producer=max(each.producer for each in details),
+                consumer=max(each.consumer for each in details),
+                scope=max(scopes),
+            )
+            self._draft.set(pipelines.QUEUE_INFO, labels + merged, 1)
         # A watched queue has no waits to count, and a zero would say that there were none.
         timed = series.totals or scopes - {subjects.WATCHED}
         if timed:
@@ -131,8 +140,8 @@ class SeriesWriter:
 
         private: list[Values] = []
         shared: list[Values] = []
-        for values, (_, _, scope) in zip(live, details, strict=True):
-            (private if scope == subjects.PRIVATE else shared).append(values)
+        for values, each in zip(live, details, strict=True):
+            (private if each.scope == subjects.PRIVATE else shared).append(values)
         for metric, position, rank in (
             (pipelines.QUEUE_DEPTH, subjects.DEPTH, subjects.READ_AT),
             (pipelines.QUEUE_DEPTH_PEAK, subjects.PEAK, subjects.PEAK),
@@ -174,9 +183,11 @@ class SeriesWriter:
             self._totals.unsaved = True
 
     def _pool(self, series: Series, labels: Labels, live: list[Values]) -> None:
-        named = self._with_parent(labels)
-        if (series.key.owner, subjects.POOL, named[1:]) not in self._totals.series:
-            labels = named
+        pool = PoolLabels._make(labels)
+        uuid = self._gpu_uuid(pool)
+        identity = pool.program, pool.framework, uuid, pool.mig_uuid
+        if (pool.owner, subjects.POOL, identity) not in self._totals.series:
+            labels = pool._replace(uuid=uuid)
         for metric, position in _POOL_SUMS.items():
             self._set(metric, labels, _sum(live, position))
         for worst in _highest(live, subjects.FRAGMENTATION) or live[:1]:
@@ -193,10 +204,9 @@ class SeriesWriter:
     def _drops(self, series: Series, labels: Labels, live: list[Values]) -> None:
         self._draft.set(pipelines.CLIENT_DROPPED, labels, series.total(subjects.DROPPED))
 
-    def _with_parent(self, labels: Labels) -> Labels:
+    def _gpu_uuid(self, device: DeviceLabels | PoolLabels) -> str:
         """A process in a MIG instance may know only that; NVML knows the GPU that it is on."""
-        *rest, uuid, mig_uuid = labels
-        return (*rest, uuid or self._mig_parents.get(mig_uuid, ""), mig_uuid)
+        return device.uuid or self._mig_parents.get(device.mig_uuid, "")
 
     def _set(self, metric: Metric, labels: Labels, value: float | None) -> None:
         if value is not None and metric.valid[0] <= value <= metric.valid[1]:

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.histogram import PER_DOUBLING, Exemplar, Histogram, bucket_of
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
@@ -21,6 +22,11 @@ class Key(NamedTuple):
     owner: str
     kind: int
     labels: tuple[str, ...]
+
+    def pipeline_labels(self) -> PipelineLabels:
+        """The pipeline that the series belongs to. Only pipelines, stages and queues have one."""
+        subject = Subject(self.kind, self.labels)
+        return PipelineLabels(self.owner, subject.label("pipeline"), subject.label("variant"))
 
 
 @dataclass(slots=True, eq=False)

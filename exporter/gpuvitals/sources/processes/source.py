@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from gpuvitals.catalog import Metric, gpu, workloads
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.programs import UNKNOWN, program_of
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import GpuProcess, Labels
@@ -29,7 +30,8 @@ class ProcessSource:
         inputs = draft.processes, gpus
         if inputs != self._inputs or not self._inspector.complete:
             self._named = self._name(draft.processes)
-            groups = _group(self._named, {uuid: index for index, uuid in gpus})
+            indices = {each.uuid: each.gpu for each in map(GpuLabels._make, gpus)}
+            groups = _group(self._named, indices)
             self._families = {
                 workloads.PROCESSES: {labels: len(group) for labels, group in groups.items()},
                 **usage(groups, workloads.PROCESS_MEMORY, workloads.PROCESS_UTILIZATION),
@@ -53,10 +55,10 @@ def _group(processes: tuple[GpuProcess, ...], indices: dict[str, str]) -> Groups
         by_gpu[process.uuid][process.program, process.user].append(process)
     groups: dict[Labels, list[GpuProcess]] = defaultdict(list)
     for uuid, programs in by_gpu.items():
-        names = list(programs)
+        device, names = GpuLabels(indices.get(uuid, ""), uuid), list(programs)
         if len(names) > MAX_PROGRAMS_PER_GPU:
             names.sort(key=lambda name: (-sum(p.memory_bytes or 0 for p in programs[name]), name))
         for rank, name in enumerate(names):
             label = name if rank < MAX_PROGRAMS_PER_GPU else (OTHER, OTHER)
-            groups[indices.get(uuid, ""), uuid, *label] += programs[name]
+            groups[*device, *label] += programs[name]
     return groups

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from gpuvitals.catalog import Metric, gpu, workloads
+from gpuvitals.catalog.labels import GpuLabels, WorkloadLabels
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Family, GpuProcess, Labels
 from gpuvitals.sources.processes.inspector import Inspector
@@ -40,7 +41,8 @@ class WorkloadSource:
             self._holders = find_holders(pods.allocations, info, mig_info)
         if moved or draft.processes != self._processes or not self._inspector.complete:
             self._processes = draft.processes
-            self._families = self._build(pods, {uuid: index for index, uuid, *_ in info})
+            gpus = [gpu.INFO.pick(GpuLabels, labels) for labels in info]
+            self._families = self._build(pods, {each.uuid: each.gpu for each in gpus})
         draft.series.update(self._families)
         if self._kubelet and self._kubelet.up is not None:
             draft.set(workloads.KUBELET_UP, (), int(self._kubelet.up))
@@ -52,7 +54,11 @@ class WorkloadSource:
     def _mig_layout(self, draft: Draft) -> Family:
         """A GPU that is down shows no instances, just when it matters whose pods it had."""
         up = draft.family(gpu.UP)
-        kept = {labels: 1.0 for labels in self._mig_info if up.get(labels[:2]) == 0}
+        kept = {
+            labels: 1.0
+            for labels in self._mig_info
+            if up.get(gpu.MIG_INFO.pick(GpuLabels, labels)) == 0
+        }
         self._mig_info = {**kept, **draft.family(gpu.MIG_INFO)}
         return self._mig_info
 
@@ -71,10 +77,10 @@ class WorkloadSource:
             container = _container_of(membership, holders, pods)
             job = (membership.slurm_job, membership.user) if membership else ("", "")
             if container.pod or any(job):
-                groups[indices.get(uuid, ""), *device, *container, *job] += processes
+                groups[_key(indices.get(uuid, ""), device, container, *job)] += processes
                 at_work |= {(device, container), (whole_gpu, container)}
         idle = [
-            (indices[device.uuid], *device, *container, "", "")
+            _key(indices[device.uuid], device, container)
             for device, holders in self._holders.items()
             for container in sorted(holders)
             if (device, container) not in at_work
@@ -83,6 +89,19 @@ class WorkloadSource:
             workloads.WORKLOAD_INFO: dict.fromkeys([*groups, *idle], 1),
             **usage(groups, workloads.WORKLOAD_MEMORY, workloads.WORKLOAD_UTILIZATION),
         }
+
+
+def _key(
+    index: str, device: GpuInstance, container: Container, slurm_job: str = "", user: str = ""
+) -> Labels:
+    return GpuLabels(index, device.uuid) + WorkloadLabels(
+        gpu_instance=device.instance,
+        workload_namespace=container.namespace,
+        workload_pod=container.pod,
+        workload_container=container.name,
+        slurm_job=slurm_job,
+        user=user,
+    )
 
 
 def _container_of(membership: Membership | None, holders: set[Container], pods: Pods) -> Container:

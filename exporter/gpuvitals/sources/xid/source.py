@@ -9,6 +9,7 @@ from typing import Literal
 import structlog
 
 from gpuvitals.catalog import Metric, gpu, xid
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Family, Labels
 from gpuvitals.sources.files import read_text
@@ -84,11 +85,10 @@ class XidSource:
         self._info = info
         self._changed = True
         for labels in info:
-            row = dict(zip(gpu.INFO.labels, labels, strict=True))
-            self._seen.add(row["uuid"])
-            self._counts.identify(
-                row["uuid"], GpuLocation(row["gpu"], pci_address(row["pci_bus_id"]))
-            )
+            device = gpu.INFO.pick(GpuLabels, labels)
+            address = pci_address(gpu.INFO.label("pci_bus_id", labels))
+            self._seen.add(device.uuid)
+            self._counts.identify(device.uuid, GpuLocation(device.gpu, address))
 
     def _read_log(self, draft: Draft, clock: Iterator[float]) -> None:
         saved = self._counts.cursor
@@ -139,7 +139,7 @@ class XidSource:
             if device not in gpus:
                 families.set(xid.XID_UNPLACED, (device, str(code)), xid_total.last_seen)
                 continue
-            labels = (gpus[device].gpu, device, str(code))
+            labels = (*GpuLabels(gpus[device].gpu, device), str(code))
             families.set(xid.XID_ERRORS, labels, xid_total.total)
             if xid_total.last_seen:
                 families.set(xid.XID_LAST_SEEN, labels, xid_total.last_seen)
