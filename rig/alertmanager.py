@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -12,7 +13,7 @@ from rig.processes import Process, fetch, free_port
 from rig.waiting import wait_for
 
 
-def runnable(program):
+def runnable(program: Path) -> list[str | Path]:
     """The words that start Alertmanager or amtool.
 
     Debian's builds read their default templates from /usr/share, so an unpacked one gets its
@@ -25,7 +26,7 @@ def runnable(program):
     return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, share, program]
 
 
-def amtool(*arguments):
+def amtool(*arguments: str | Path) -> str:
     command = [*runnable(tools.amtool()), *arguments]
     done = subprocess.run(command, text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -33,7 +34,7 @@ def amtool(*arguments):
 
 
 class Alertmanager(Process):
-    def __init__(self, folder, config):
+    def __init__(self, folder: str | Path, config: dict[str, Any]) -> None:
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
@@ -55,19 +56,19 @@ class Alertmanager(Process):
             self.stop()
             raise
 
-    def post(self, alerts):
+    def post(self, alerts: list[dict[str, Any]]) -> None:
         headers = {"Content-Type": "application/json"}
         reply = fetch(f"{self.url}/api/v2/alerts", headers, json.dumps(alerts).encode())
         assert reply.status == 200, reply
 
-    def alerts(self):
+    def alerts(self) -> Any:
         return json.loads(fetch(f"{self.url}/api/v2/alerts").body)
 
 
 class Webhook(Exporter):
-    def __init__(self, folder):
+    def __init__(self, folder: str | Path) -> None:
         super().__init__(["webhook", "--json"], folder)
 
-    def notifications(self):
+    def notifications(self) -> list[dict[str, Any]]:
         whole_lines = self.log.split("\n")[:-1]
         return [json.loads(line) for line in whole_lines if line.startswith("{")]

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from rig.processes import fetch
@@ -14,6 +14,8 @@ NAMES = ("fleet", "gpu", "pipeline", "memory", "exporter")
 BOARDS = {name: json.loads((FOLDER / f"{name}.json").read_text()) for name in NAMES}
 VARIABLE = re.compile(r"\$([a-z_]\w*)|\$\{([a-z_]\w*)\}")
 
+Json = dict[str, Any]
+
 
 class Query(NamedTuple):
     name: str
@@ -23,15 +25,15 @@ class Query(NamedTuple):
     """The most steps that Grafana asks for. Without a setting it is the width in pixels."""
 
 
-def panels(board):
+def panels(board: str) -> list[Json]:
     return [panel for panel in BOARDS[board]["panels"] if panel["type"] != "row"]
 
 
-def variables(board):
+def variables(board: str) -> dict[str, Json]:
     return {variable["name"]: variable for variable in BOARDS[board]["templating"]["list"]}
 
 
-def targets(panel):
+def targets(panel: Json) -> list[Query]:
     return [
         Query(
             f"{panel['title']}: {target['legendFormat']}",
@@ -43,7 +45,7 @@ def targets(panel):
     ]
 
 
-def queries(board):
+def queries(board: str) -> list[Query]:
     """Those of every panel and annotation."""
     marks = BOARDS[board]["annotations"]["list"]
     return [
@@ -52,7 +54,7 @@ def queries(board):
     ]
 
 
-def settings(panel, field):
+def settings(panel: Json, field: str) -> Json:
     """What the panel's overrides set for a field."""
     return {
         setting["id"]: setting["value"]
@@ -62,7 +64,7 @@ def settings(panel, field):
     }
 
 
-def _mapped(value, config):
+def _mapped(value: float, config: Json) -> Json | None:
     """The text and colour that a value mapping gives, if one does."""
     key = "Infinity" if value == float("inf") else f"{value:.15g}"
     named = (rule["options"] for rule in config.get("mappings", ()) if rule["type"] == "value")
@@ -72,9 +74,19 @@ def _mapped(value, config):
 class View:
     """A dashboard over the last `seconds`. `chosen` sets variables; the rest take their default."""
 
-    def __init__(self, url, board, /, *, seconds=3600, scrape=15, end=None, **chosen):
+    def __init__(
+        self,
+        url: str,
+        board: str,
+        /,
+        *,
+        seconds: int = 3600,
+        scrape: int = 15,
+        end: float | None = None,
+        **chosen: Any,
+    ) -> None:
         self.url, self.board, self.chosen = url, board, chosen
-        self.timing = {"seconds": seconds, "scrape": scrape, "end": end}
+        self.timing: Json = {"seconds": seconds, "scrape": scrape, "end": end}
         self.end = end or time.time()
         self.start = self.end - seconds
         self.values = {"__range": f"{seconds}s", "__from": str(int(1000 * self.start))}
@@ -90,17 +102,17 @@ class View:
             else:
                 self.values[name] = _escaped(next(iter(self.options(name).values()), ""))
 
-    def _api(self, path, **parameters):
+    def _api(self, path: str, **parameters: object) -> Any:
         reply = fetch(f"{self.url}/api/v1/{path}", data=urlencode(parameters).encode())
         answer = json.loads(reply.body)
         if answer["status"] != "success":
             raise RuntimeError(f"{answer['error']}: {parameters}")
         return answer["data"]
 
-    def _step(self, points):
-        return max(self.timing["scrape"], round(self.timing["seconds"] / points))
+    def _step(self, points: int) -> int:
+        return int(max(self.timing["scrape"], round(self.timing["seconds"] / points)))
 
-    def filled(self, expr, points=500):
+    def filled(self, expr: str, points: int = 500) -> str:
         step, scrape = self._step(points), self.timing["scrape"]
         values = self.values | {
             "__interval": f"{step}s",
@@ -109,10 +121,12 @@ class View:
         }
         return VARIABLE.sub(lambda found: values[found[1] or found[2]], expr)
 
-    def options(self, name):
+    def options(self, name: str) -> dict[str, str]:
         """A query variable's values, by the text that it shows for them."""
         variable = variables(self.board)[name]
-        kind, inner = re.fullmatch(r"(\w+)\((.*)\)", variable["query"], re.DOTALL).groups()
+        call = re.fullmatch(r"(\w+)\((.*)\)", variable["query"], re.DOTALL)
+        assert call, variable["query"]
+        kind, inner = call.groups()
         if kind == "label_values":
             selector, label = self.filled(inner).rsplit(", ", 1)
             series = self._api("series", start=self.start, end=self.end, **{"match[]": selector})
@@ -122,48 +136,54 @@ class View:
             ", ".join(f'{label}="{value}"' for label, value in row["metric"].items())
             for row in self.run(Query(name, inner, True))
         )
-        return dict(sorted(re.search(pattern, line).group("text", "value") for line in lines))
+        options = []
+        for line in lines:
+            found = re.search(pattern, line)
+            assert found, f"{pattern} does not match {line}"
+            options.append((found["text"], found["value"]))
+        return dict(sorted(options))
 
-    def run(self, query):
+    def run(self, query: Query) -> Any:
         expr = self.filled(query.expr, query.points)
         if query.instant:
             return self._api("query", query=expr, time=self.end)["result"]
         span = {"start": self.start, "end": self.end, "step": self._step(query.points)}
         return self._api("query_range", query=expr, **span)["result"]
 
-    def exemplars(self, title):
+    def exemplars(self, title: str) -> Any:
         expr = self.filled(self.panel(title)["targets"][0]["expr"])
         return self._api("query_exemplars", query=expr, start=self.start, end=self.end)
 
-    def panel(self, title):
+    def panel(self, title: str) -> Json:
         (found,) = (panel for panel in panels(self.board) if panel["title"] == title)
         return found
 
-    def values_of(self, title):
+    def values_of(self, title: str) -> dict[str, float]:
         """A tile's values, or the last of each line of a graph, by legend."""
         panel = self.panel(title)
         return {
-            re.sub(
-                r"\{\{(\w+)\}\}",
-                lambda found, row=row: row["metric"][found[1]],
-                target["legendFormat"],
-            ): float((row.get("value") or row["values"][-1])[1])
+            _legend(target["legendFormat"], row["metric"]): float(
+                (row.get("value") or row["values"][-1])[1]
+            )
             for target, query in zip(panel["targets"], targets(panel), strict=True)
             for row in self.run(query)
         }
 
-    def figure(self, title):
+    def figure(self, title: str) -> float | None:
         """The value of a tile that has one, or None if it shows none."""
         return self.values_of(title).get(title)
 
-    def says(self, title):
+    def says(self, title: str) -> tuple[str, str]:
         """The sentence on a tile, and the name of its colour."""
         ((text, value),) = self.values_of(title).items()
-        return text, _mapped(value, self.panel(title)["fieldConfig"]["defaults"])["text"]
+        state = _mapped(value, self.panel(title)["fieldConfig"]["defaults"])
+        assert state, f"{title} has no mapping for {value}"
+        return text, state["text"]
 
-    def table(self, title):
+    def table(self, title: str) -> list[Json]:
         """Rows in the order shown: labels by name, and cells by heading."""
-        panel, rows = self.panel(title), {}
+        panel = self.panel(title)
+        rows: dict[str, Json] = {}
         for series in self.run(targets(panel)[0]):
             labels = series["metric"]
             column = labels.pop("column")
@@ -180,7 +200,7 @@ class View:
             for row in ordered
         ]
 
-    def click(self, title, field, row):
+    def click(self, title: str, field: str, row: Json) -> "View":
         """The view that a cell's link opens."""
         link = settings(self.panel(title), field)["links"][0]["url"]
         link = re.sub(r"\$\{__data\.fields\.(\w+):\w+\}", lambda m: quote(row[m[1]], ""), link)
@@ -190,10 +210,14 @@ class View:
             link,
         )
         parts = urlsplit(link)
-        chosen = {k.removeprefix("var-"): v[0] for k, v in parse_qs(parts.query).items()}
+        chosen: Json = {k.removeprefix("var-"): v[0] for k, v in parse_qs(parts.query).items()}
         return View(self.url, parts.path.removeprefix("/d/gpuvitals-"), **self.timing, **chosen)
 
 
-def _escaped(value, in_pattern=False):
-    value = re.sub(r"[\\^$*+?.()|[\]{}]", r"\\\g<0>", value) if in_pattern else str(value)
-    return value.replace("\\", "\\\\")
+def _legend(template: str, labels: dict[str, str]) -> str:
+    return re.sub(r"\{\{(\w+)\}\}", lambda found: labels[found[1]], template)
+
+
+def _escaped(value: Any, in_pattern: bool | None = False) -> str:
+    text = re.sub(r"[\\^$*+?.()|[\]{}]", r"\\\g<0>", value) if in_pattern else str(value)
+    return text.replace("\\", "\\\\")

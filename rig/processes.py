@@ -3,35 +3,45 @@
 import os
 import re
 import socket
+import ssl
 import subprocess
 import urllib.error
 import urllib.request
+from collections.abc import Iterable, Mapping
+from email.message import Message
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from rig.waiting import wait_for
 
 
 class Process:
-    def __init__(self, command, log_path, env=None, **options):
+    def __init__(
+        self,
+        command: Iterable[object],
+        log_path: str | Path,
+        env: Mapping[str, object] | None = None,
+        **options: Any,
+    ) -> None:
         """`env` is added to an environment that holds none of the developer's own settings."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GPUVITALS_")}
         self.log_path = Path(log_path)
         with self.log_path.open("wb") as log:
-            self.popen = subprocess.Popen(
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.popen: subprocess.Popen[Any] = subprocess.Popen(
                 [str(word) for word in command],
                 env=inherited | {name: str(value) for name, value in (env or {}).items()},
-                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options,
+                **streams | options,
             )
         self.pid = self.popen.pid
 
     @property
-    def log(self):
+    def log(self) -> str:
         return self.log_path.read_text(errors="replace")
 
-    def wait_for_log(self, pattern, timeout=60):
-        def logged():
+    def wait_for_log(self, pattern: str, timeout: float = 60) -> re.Match[str]:
+        def logged() -> re.Match[str] | None:
             ended = self.popen.poll() is not None
             match = re.search(pattern, self.log)
             if ended and not match:
@@ -40,7 +50,7 @@ class Process:
 
         return wait_for(logged, timeout, 0.05, f"{pattern!r} in {self.log_path}")
 
-    def children(self):
+    def children(self) -> list[int]:
         """The PIDs of its direct children."""
         return [
             int(stat.parent.name)
@@ -48,7 +58,7 @@ class Process:
             if _stat(stat)[1:2] == [str(self.pid)]
         ]
 
-    def stop(self):
+    def stop(self) -> int:
         """SIGTERM, then SIGKILL if it must. Returns the exit status."""
         self.popen.terminate()
         try:
@@ -57,41 +67,48 @@ class Process:
             self.popen.kill()
             return self.popen.wait()
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.stop()
 
 
-def is_running(pid):
+def is_running(pid: int | str) -> bool:
     return _stat(Path(f"/proc/{pid}/stat"))[:1] not in ([], ["Z"])
 
 
-def _stat(path):
+def _stat(path: Path) -> list[str]:
     try:
         return path.read_text(errors="replace").rpartition(")")[2].split()
     except OSError:
         return []
 
 
-def free_port():
+def free_port() -> int:
     """For a server that cannot take port 0 and say which it got."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
 class Reply(NamedTuple):
     status: int
-    headers: object
+    headers: Message
     body: bytes
 
     @property
-    def text(self):
+    def text(self) -> str:
         return self.body.decode()
 
 
-def fetch(url, headers=None, data=None, context=None, method=None, timeout=30):
+def fetch(
+    url: str,
+    headers: dict[str, str] | None = None,
+    data: bytes | None = None,
+    context: ssl.SSLContext | None = None,
+    method: str | None = None,
+    timeout: float = 30,
+) -> Reply:
     """Any status is a reply, and no proxy is asked."""
     opener = _opener(context)
     request = urllib.request.Request(url, data, headers or {}, method=method)
@@ -104,6 +121,6 @@ def fetch(url, headers=None, data=None, context=None, method=None, timeout=30):
 
 
 @cache
-def _opener(context):
+def _opener(context: ssl.SSLContext | None) -> urllib.request.OpenerDirector:
     handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
     return urllib.request.build_opener(*handlers)

@@ -1,14 +1,20 @@
 """A real Prometheus on loopback."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, Literal
 from urllib.parse import urlencode
 
 import yaml
 
 from rig import tools
+from rig.exporter import Exporter
 from rig.processes import Process, fetch, free_port
 from rig.waiting import wait_for
+
+Row = tuple[dict[str, str], float | dict[str, Any]]
+"""A series' labels, and its value or its native histogram."""
 
 
 class Prometheus(Process):
@@ -21,21 +27,21 @@ class Prometheus(Process):
 
     def __init__(
         self,
-        folder,
-        targets,
+        folder: str | Path,
+        targets: Iterable[Exporter | str] | dict[str, Exporter | str],
         *,
-        version=2,
-        histograms="classic",
-        interval="1s",
-        job=None,
-        config=None,
-        flags=(),
-    ):
+        version: int = 2,
+        histograms: Literal["classic", "native", "both"] = "classic",
+        interval: str = "1s",
+        job: dict[str, Any] | None = None,
+        config: dict[str, Any] | None = None,
+        flags: Iterable[str] = (),
+    ) -> None:
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         if not isinstance(targets, dict):
             targets = {f"node-{number}": target for number, target in enumerate(targets, 1)}
-        scrape_job = {
+        scrape_job: dict[str, Any] = {
             "job_name": "gpuvitals",
             "static_configs": [
                 {"targets": [getattr(target, "address", target)], "labels": {"instance": name}}
@@ -74,7 +80,7 @@ class Prometheus(Process):
             self.stop()
             raise
 
-    def api(self, path, **parameters):
+    def api(self, path: str, **parameters: object) -> Any:
         """The `data` of a call to /api/v1/PATH. A refused query raises RuntimeError."""
         query = urlencode(parameters, doseq=True)
         answer = json.loads(fetch(f"{self.url}/api/v1/{path}?{query}").body)
@@ -82,7 +88,7 @@ class Prometheus(Process):
             raise RuntimeError(f"{answer['error']}: {parameters}")
         return answer["data"]
 
-    def query(self, expression, **parameters):
+    def query(self, expression: str, **parameters: object) -> list[Row]:
         """An instant vector, as a list of (labels, value)."""
         result = self.api("query", query=expression, **parameters)["result"]
         return [
@@ -90,13 +96,13 @@ class Prometheus(Process):
             for row in result
         ]
 
-    def value(self, expression):
+    def value(self, expression: str) -> float | dict[str, Any] | None:
         """The value of a query with one result, or None if it has none."""
         rows = self.query(expression)
         if len(rows) > 1:
             raise LookupError(f"{expression} gives {len(rows)} series")
         return rows[0][1] if rows else None
 
-    def query_until(self, expression, timeout=60):
+    def query_until(self, expression: str, timeout: float = 60) -> list[Row]:
         """The first result that is not empty."""
         return wait_for(lambda: self.query(expression), timeout, 0.2, expression)

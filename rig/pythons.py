@@ -4,6 +4,8 @@ import hashlib
 import sys
 import tomllib
 import warnings
+from collections.abc import Callable
+from pathlib import Path
 
 from rig import tools
 from rig.repository import ROOT
@@ -13,18 +15,18 @@ ENV = {"PYTHONPATH": str(ROOT / "exporter")}
 """They have our dependencies, and with this they run the checkout."""
 
 
-def conda_python(version):
+def conda_python(version: str) -> Path:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     requirements = [*project["dependencies"], *project["optional-dependencies"]["demo"]]
     constraints = ROOT / "constraints.txt"
     digest = hashlib.sha256(f"{requirements}{constraints.read_text()}".encode()).hexdigest()[:12]
 
-    def install(folder, make_python):
+    def install(folder: Path, make_python: Callable[[Path], None]) -> None:
         make_python(folder / "env")
-        pip = [folder / "env/bin/python", "-m", "pip", "install"]
+        pip: list[str | Path] = [folder / "env/bin/python", "-m", "pip", "install"]
         tools.run([*pip, "--constraint", constraints, *requirements])
 
-    def from_conda(prefix):
+    def from_conda(prefix: Path) -> None:
         tools.conda_create(prefix, f"python={version}", "pip")
 
     if tools.conda() or version != USUAL:
@@ -36,7 +38,7 @@ def conda_python(version):
     return folder / "env/bin/python"
 
 
-def _imitation(prefix):
+def _imitation(prefix: Path) -> None:
     """This Python, less what conda-forge's lacks, so that `make test` does not need conda."""
     tools.run([sys.executable, "-m", "venv", prefix])
     (site,) = prefix.glob("lib/python*/site-packages")

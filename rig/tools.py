@@ -11,15 +11,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpuvitals-tests")
 PHOTOGRAPHS_PACKAGE = "scikit-image==0.26.0"
 _PROMETHEUS_SUITES = {2: "bookworm", 3: "sid"}
 
 
-def cached(name, make):
+def cached(name: str, make: Callable[[Path], object]) -> Path:
     """The cache's folder of this name, which `make(folder)` fills the first time."""
     folder = CACHE / name
     if not folder.is_dir():
@@ -36,10 +38,10 @@ def cached(name, make):
     return folder
 
 
-def debian_package(package, suite=None):
+def debian_package(package: str, suite: str | None = None) -> Path:
     """The folder that holds the unpacked package, from this machine's suite or the given one."""
 
-    def unpack(folder):
+    def unpack(folder: Path) -> None:
         apt = ["apt-get", "-qq", *_apt_options(suite)]
         run([*apt, "download", package], cwd=folder)
         for archive in folder.glob("*.deb"):
@@ -52,7 +54,7 @@ def debian_package(package, suite=None):
 
 
 @cache
-def _apt_options(suite):
+def _apt_options(suite: str | None) -> list[str]:
     """Options for a private, fresh package index. The mirror is the one that apt already uses."""
     folder = CACHE / f"apt-{suite or 'own'}"
     (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
@@ -75,7 +77,7 @@ def _apt_options(suite):
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def debian_mirror():
+def debian_mirror() -> str:
     targets = run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"])
     for mirror in targets.split():
         if mirror.rstrip("/").endswith("/debian"):
@@ -83,35 +85,39 @@ def debian_mirror():
     raise RuntimeError("apt knows no Debian mirror: put Prometheus 2 and 3 on PATH instead")
 
 
-def run(command, **options):
-    done = subprocess.run(command, text=True, capture_output=True, **options)
+def run(command: Sequence[str | Path], **options: Any) -> str:
+    done: subprocess.CompletedProcess[str] = subprocess.run(
+        command, text=True, capture_output=True, **options
+    )
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
     return done.stdout + done.stderr
 
 
-def conda():
+def conda() -> str | None:
     return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
 
 
-def conda_create(prefix, *packages):
+def conda_create(prefix: Path, *packages: str) -> None:
     if not (installer := conda()):
         raise RuntimeError(f"the tests need micromamba or conda on PATH, to fetch {packages[0]}")
     channel = ["--override-channels", "--channel=conda-forge"]
     run([installer, "create", "--yes", *channel, "--prefix", prefix, *packages])
 
 
-def program(name, package=None):
+def program(name: str, package: str | None = None) -> Path:
     """The program on PATH, or else from its Debian package."""
     return Path(shutil.which(name) or debian_package(package or name) / "usr/bin" / name)
 
 
 @cache
-def _version(path):
-    return tuple(map(int, re.search(r"version (\d+)\.(\d+)", run([path, "--version"])).groups()))
+def _version(path: str | Path) -> tuple[int, ...]:
+    found = re.search(r"version (\d+)\.(\d+)", run([path, "--version"]))
+    assert found, f"{path} gives no version"
+    return tuple(map(int, found.groups()))
 
 
-def _of_major_version(name, major):
+def _of_major_version(name: str, major: int) -> Path:
     for folder in os.get_exec_path():
         if (path := shutil.which(name, path=folder)) and _version(path)[0] == major:
             return Path(path)
@@ -120,28 +126,28 @@ def _of_major_version(name, major):
     return debian_package(package, _PROMETHEUS_SUITES[major]) / "usr/bin" / name
 
 
-def prometheus(major=2):
+def prometheus(major: int = 2) -> Path:
     return _of_major_version("prometheus", major)
 
 
-def prometheus_version(major):
+def prometheus_version(major: int) -> tuple[int, ...]:
     return _version(prometheus(major))
 
 
-def promtool(major=2):
+def promtool(major: int = 2) -> Path:
     return _of_major_version("promtool", major)
 
 
-def alertmanager():
+def alertmanager() -> Path:
     found = shutil.which("alertmanager")
     return Path(found) if found else program("prometheus-alertmanager")
 
 
-def amtool():
+def amtool() -> Path:
     return program("amtool", "prometheus-alertmanager")
 
 
-def installed(names, *packages):
+def installed(names: Sequence[str], *packages: str) -> Path:
     """For a program that needs too many libraries to run unpacked. Only root gets it installed."""
     if not any(map(shutil.which, names)) and os.geteuid() == 0 and shutil.which("apt-get"):
         run(["apt-get", "-qq", "update"])
@@ -152,12 +158,12 @@ def installed(names, *packages):
     raise RuntimeError(f"{packages[0]} is needed: install it, or put {names[0]} on PATH")
 
 
-def redis_server():
+def redis_server() -> Path:
     """Debian's is one program that goes by the name it is called under."""
     if found := shutil.which("redis-server"):
         return Path(found)
 
-    def assemble(folder):
+    def assemble(folder: Path) -> None:
         shutil.copy(debian_package("redis-tools") / "usr/bin/redis-check-rdb", folder / "server")
         for package in ("libatomic1", "libjemalloc2", "liblzf1"):
             for library in debian_package(package).glob("usr/lib/*/*.so.*"):
@@ -169,19 +175,19 @@ def redis_server():
     return cached("redis", assemble) / "redis-server"
 
 
-def chromium():
+def chromium() -> Path:
     names = os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"
     return installed(names, "chromium", "fonts-dejavu-core")
 
 
-def wrk():
+def wrk() -> Path:
     return installed(["wrk"], "wrk")
 
 
-def photographs():
+def photographs() -> Path:
     """A folder of real photographs, from the sample data that scikit-image ships."""
 
-    def collect(folder):
+    def collect(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile"]
             run([*pip, "--target", scratch, PHOTOGRAPHS_PACKAGE])

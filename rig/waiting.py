@@ -1,9 +1,18 @@
 """Waits for conditions, never for fixed times."""
 
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
-def wait_for(condition, timeout=60, interval=0.1, what=None):
+def wait_for(
+    condition: Callable[[], _T | None],
+    timeout: float = 60,
+    interval: float = 0.1,
+    what: str | None = None,
+) -> _T:
     """The first true result of `condition()`. An AssertionError or OSError means "not yet"."""
     deadline = time.monotonic() + timeout
     while True:
