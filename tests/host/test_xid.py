@@ -89,7 +89,7 @@ def test_a_report_long_after_another_is_a_new_event(node, start):
 
 
 @given(st.lists(st.sampled_from(["nvml", "xid line"])))
-def test_a_burst_has_as_many_events_as_its_best_witness_saw_in_any_order(reports):
+def test_a_burst_has_as_many_events_as_its_best_reporter_saw_in_any_order(reports):
     bursts = Bursts(10)
     counted = sum(bursts.is_new("gpu", 13, each, when) for when, each in enumerate(reports))
     assert counted == max(reports.count("nvml"), reports.count("xid line"))
