@@ -1,10 +1,12 @@
 """Pipelines of any length, in the shapes that cost the diagnosis the most."""
 
+from collections.abc import Callable, Iterable
+
 from gpuvitals.catalog import pipelines
 from rig.scenes import PIPE, Scene
 
 
-def chain(length, order=iter):
+def chain(length: int, order: Callable[[range], Iterable[int]] = iter) -> Scene:
     """The stage in the middle is saturated."""
     scene = Scene()
     for number in order(range(length)):
@@ -14,7 +16,7 @@ def chain(length, order=iter):
     return scene.play(8)
 
 
-def half_unchained(length):
+def half_unchained(length: int) -> Scene:
     """Each stage of the chain might take turns with all of those that read no queue."""
     scene = chain(length // 2)
     for number in range(length // 2):
@@ -22,14 +24,14 @@ def half_unchained(length):
     return scene.play(8)
 
 
-def stuck(length):
+def stuck(length: int) -> Scene:
     scene = chain(length)
     for number in range(length):
         scene.set(pipelines.STAGE_OLDEST_IN_FLIGHT, (*PIPE, f"s{number}"), 1000)
     return scene.play(1)
 
 
-SHAPES = {
+SHAPES: dict[str, Callable[[int], Scene]] = {
     "A chain": chain,
     "… declared from its end": lambda length: chain(length, reversed),
     "… with half of its stages off the chain": half_unchained,

@@ -1,40 +1,45 @@
 """Invented readings, played to the diagnosis on an invented clock."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Self
 
-from gpuvitals.catalog import driver, gpu, health, host, pipelines
+from gpuvitals.catalog import Metric, driver, gpu, health, host, pipelines
+from gpuvitals.catalog.labels import GpuLabels, PipelineLabels, PoolLabels, ProgramLabels
+from gpuvitals.diagnosis.report import Report, Verdict
 from gpuvitals.settings import Settings
+from gpuvitals.snapshot import HistogramFamily, Labels, Snapshot
 from gpuvitals.sources.diagnosis import DiagnosisSource
 from gpuvitals.sources.source import Draft
 
 GIB = 2**30
-GPU0, GPU1 = ("0", "GPU-a"), ("1", "GPU-b")
-PIPE = ("ann", "photos", "default")
-PROGRAM = ("ann", "app.py")
-POOL = (*PROGRAM, "pytorch", "GPU-a", "")
+GPU0, GPU1 = GpuLabels("0", "GPU-a"), GpuLabels("1", "GPU-b")
+PIPE = PipelineLabels("ann", "photos", "default")
+PROGRAM = ProgramLabels("ann", "app.py")
+POOL = PoolLabels(*PROGRAM, "pytorch", "GPU-a", "")
 EPOCH = 1.7e9
 
 
 class Scene:
     """A healthy node with two hard-working GPUs, until a test changes it."""
 
-    def __init__(self, interval=1.0, **settings):
+    def __init__(self, interval: float = 1.0, **settings: Any) -> None:
         self.interval = interval
         self.source = DiagnosisSource(
             Settings(pipeline_dir=Path(), state_dir=Path(), interval=interval, **settings)
         )
         self.clock = 0.0
-        self.series = defaultdict(dict)
-        self.histograms = {}
-        self.rates = {}
-        self.snapshot = None
+        self.series: dict[Metric, dict[Labels, float]] = defaultdict(dict)
+        self.histograms: dict[Metric, HistogramFamily] = {}
+        self.rates: dict[tuple[Metric, Labels], float] = {}
+        self.snapshot = Snapshot(EPOCH, self.clock)
         self.set(driver.NVML_UP, (), 1).set(host.EXPECTED_GPUS, (), 2)
         self.set(host.CPUS, (), 8).grow(host.CPU_BUSY, (), 1).grow(host.SWAPPED_IN, (), 0)
         for device in (GPU0, GPU1):
             self._add_gpu(device)
 
-    def _add_gpu(self, device):
+    def _add_gpu(self, device: GpuLabels) -> None:
         gauges = {
             gpu.UP: 1,
             gpu.MEMORY_UTILIZATION: 0.5,
@@ -58,27 +63,29 @@ class Scene:
         for kind in ("corrected", "uncorrected"):
             self.set(health.ECC_ERRORS, (*device, kind), 0)
 
-    def set(self, metric, labels, value):
+    def set(self, metric: Metric, labels: Labels, value: float) -> Self:
         assert len(labels) == len(metric.labels), metric
         self.series[metric][labels] = value
         return self
 
-    def grow(self, metric, labels, per_second):
+    def grow(self, metric: Metric, labels: Labels, per_second: float) -> Self:
         self.rates[metric, labels] = per_second
         return self.set(metric, labels, self.series[metric].get(labels, 0))
 
-    def remove(self, metric, labels):
+    def remove(self, metric: Metric, labels: Labels) -> Self:
         self.rates.pop((metric, labels), None)
         del self.series[metric][labels]
         return self
 
-    def busy(self, device, share):
+    def busy(self, device: GpuLabels, share: float) -> Self:
         return self.set(gpu.UTILIZATION, device, share).grow(gpu.BUSY, device, share)
 
-    def throttle(self, reason, share, device=GPU0):
+    def throttle(self, reason: str, share: float, device: GpuLabels = GPU0) -> Self:
         return self.grow(gpu.THROTTLED_SECONDS, (*device, reason), share)
 
-    def program(self, cores=8, cpu=1, gil=0, throttled=0):
+    def program(
+        self, cores: float = 8, cpu: float = 1, gil: float = 0, throttled: float = 0
+    ) -> Self:
         self.set(pipelines.PROGRAM_PROCESSES, PROGRAM, 1).set(
             pipelines.PROGRAM_CORES, PROGRAM, cores
         )
@@ -86,14 +93,23 @@ class Scene:
         return self.grow(pipelines.PROGRAM_CPU_THROTTLED, PROGRAM, throttled)
 
     def stage(
-        self, name, busy, *, workers=1, split=(1, 0, 0), items=20, role="work", gpus=(), pipe=PIPE
-    ):
+        self,
+        name: str,
+        busy: float,
+        *,
+        workers: int = 1,
+        split: Sequence[float] = (1, 0, 0),
+        items: float = 20,
+        role: str = "work",
+        gpus: Sequence[GpuLabels] = (),
+        pipe: Labels = PIPE,
+    ) -> Self:
         """`busy` is in workers; `split` is the shares on a CPU, waiting for one, and asleep."""
         key = (*pipe, name)
         if not self.series[pipelines.PROGRAM_PROCESSES]:
             self.program()
         self.set(pipelines.PIPELINE_PROCESSES, pipe, 1)
-        self.set(pipelines.STAGE_INFO, (*key, PROGRAM[1], role), 1)
+        self.set(pipelines.STAGE_INFO, (*key, PROGRAM.program, role), 1)
         self.set(pipelines.STAGE_WORKERS, key, workers)
         self.grow(pipelines.STAGE_BUSY, key, busy).grow(pipelines.STAGE_ITEMS, key, items)
         counters = (pipelines.STAGE_CPU, pipelines.STAGE_CORE_WAIT, pipelines.STAGE_OFF_CPU)
@@ -103,14 +119,24 @@ class Scene:
             self.set(pipelines.STAGE_GPU_INFO, (*key, uuid, ""), 1)
         return self
 
-    def queue(self, producer, consumer, depth, *, capacity=100, put=0, get=0, pipe=PIPE):
+    def queue(
+        self,
+        producer: str,
+        consumer: str,
+        depth: float,
+        *,
+        capacity: float = 100,
+        put: float = 0,
+        get: float = 0,
+        pipe: Labels = PIPE,
+    ) -> Self:
         key = (*pipe, f"to-{consumer}")
         self.set(pipelines.QUEUE_INFO, (*key, producer, consumer, "private"), 1)
         self.set(pipelines.QUEUE_DEPTH, key, depth).set(pipelines.QUEUE_CAPACITY, key, capacity)
         self.grow(pipelines.QUEUE_PUT_BLOCKED, key, put)
         return self.grow(pipelines.QUEUE_GET_BLOCKED, key, get)
 
-    def play(self, seconds):
+    def play(self, seconds: float) -> Self:
         for _ in range(round(seconds / self.interval)):
             self.clock += self.interval
             for (metric, labels), rate in self.rates.items():
@@ -122,14 +148,14 @@ class Scene:
         return self
 
     @property
-    def report(self):
+    def report(self) -> Report:
         return self.source.diagnosis.report(self.snapshot)
 
     @property
-    def alerts(self):
+    def alerts(self) -> list[tuple[str, str]]:
         return [(finding.alert, finding.severity) for finding in self.report.findings]
 
     @property
-    def verdict(self):
+    def verdict(self) -> Verdict:
         (verdict,) = self.report.pipelines
         return verdict
