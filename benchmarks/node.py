@@ -81,7 +81,7 @@ class Node:
         return time.perf_counter() - self.started
 
     def vary(self, gpus: int = 8) -> None:
-        """Moves the readings that move on a working GPU, so that no cache is flattered."""
+        """Changes the readings as a working GPU would, so that caches do not look too good."""
         ranges = {
             "util_gpu": (60, 100),
             "util_memory": (10, 60),

@@ -25,7 +25,8 @@ from rig import tools
 from rig.exporter import GPUVITALS, Scrape
 from rig.waiting import wait_for
 
-# A process's memory layout sways its speed for as long as it lives, so there are several lives.
+# A process's memory layout affects its speed for as long as it runs, so the processes are started
+# several times.
 LIVES = 10
 ROUNDS = 5
 # Just under the interval: a thawed exporter refreshes at once, and must not do so twice.

@@ -126,7 +126,7 @@ def main(duration: float, seed: int) -> None:
 
 
 def _scrape(node: Node, stop: threading.Event, problems: list[str]) -> int:
-    """A total is held against its last value even if it has been absent in between."""
+    """Each total is compared with its last value, even if it has been absent in between."""
     totals: dict[str, float] = {}
     scrapes = 0
     with closing(node.connect()) as connection:
@@ -178,7 +178,7 @@ def _freeze(pids: list[int], seconds: float) -> None:
 
 
 def _settled_footprint(node: Node) -> Footprint:
-    """A cured GPU keeps a worker of its own for a minute, and then that must go."""
+    """A GPU that has recovered keeps its retry worker for a minute, so wait for that to end."""
     wait_for(lambda: len(node.pids) == 2, 90, 1, "the extra NVML workers to end")
     samples = [wait_for(lambda: _footprint(node)) for _ in ticks(0.5, 5)]
     return Footprint(*map(median, zip(*samples, strict=True)))

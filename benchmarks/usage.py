@@ -13,7 +13,7 @@ def family(process: Process) -> list[int]:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    """Exact, and with the threads that have ended. The clock's id is clock_getcpuclockid's."""
+    """Exact CPU time, including threads that have ended. The clock id is clock_getcpuclockid's."""
     return sum(time.clock_gettime(~pid << 3 | _SCHEDULER_CLOCK) for pid in pids)
 
 

@@ -46,7 +46,7 @@ def targets(panel: Json) -> list[Query]:
 
 
 def queries(board: str) -> list[Query]:
-    """Those of every panel and annotation."""
+    """The queries of every panel and annotation."""
     marks = BOARDS[board]["annotations"]["list"]
     return [
         *(query for panel in panels(board) for query in targets(panel)),

@@ -12,7 +12,7 @@ from rig.repository import ROOT
 
 OLDEST, USUAL, NEWEST = "3.11", "3.12", "3.15"
 ENV = {"PYTHONPATH": str(ROOT / "exporter")}
-"""They have our dependencies, and with this they run the checkout."""
+"""These Pythons have our dependencies, and with these variables they run the checkout's code."""
 
 
 def conda_python(version: str) -> Path:

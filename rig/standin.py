@@ -14,7 +14,7 @@ SOURCE = Path(__file__).with_name("nvml-standin")
 
 
 def uuid(index: int) -> str:
-    """That of a GPU in the profiles."""
+    """The UUID of a GPU in the profiles."""
     return f"GPU-4e56d100-0000-4000-8000-{index:012x}"
 
 

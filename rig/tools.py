@@ -159,7 +159,7 @@ def installed(names: Sequence[str], *packages: str) -> Path:
 
 
 def redis_server() -> Path:
-    """Debian's is one program that goes by the name it is called under."""
+    """Debian ships one binary, which acts as the server unless it is called by a tool's name."""
     if found := shutil.which("redis-server"):
         return Path(found)
 

@@ -16,7 +16,7 @@ class Rule(NamedTuple):
     name: str
     expr: str
     labels: dict[str, str]
-    """Those of the series that it writes."""
+    """The labels of the series that it writes."""
 
 
 class Group(NamedTuple):

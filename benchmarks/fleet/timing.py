@@ -23,7 +23,7 @@ class Timing(NamedTuple):
     seconds: float
     """The median, with the answer's transfer and parsing."""
     cpu_seconds: float
-    """The store's, which other work on the machine hardly changes."""
+    """The store's CPU time, which other work on the machine hardly changes."""
     series: int
     remark: str = ""
 

@@ -67,7 +67,7 @@ class PrometheusCollector(Collector):
             yield family
 
     def _names(self) -> list[str]:
-        """An exception would cost the application its whole scrape."""
+        """Catches errors, because an exception would fail the application's whole scrape."""
         try:
             return self._folder.names()
         except OSError as error:

@@ -22,10 +22,11 @@ _PATIENCE_MILLISECONDS = 200
 
 
 class _LossyStderr:
-    """Loses the lines that cannot be written, so that no caller fails or hangs on its log."""
+    """Drops the lines that cannot be written, so that logging never fails or blocks its caller."""
 
     def __init__(self) -> None:
-        # It is None if we were started with it closed, and its number may be another file's now.
+        # sys.stderr is None if we were started with it closed, and another file may have its
+        # descriptor number now.
         self._descriptor = sys.stderr.fileno() if sys.stderr else os.open(os.devnull, os.O_WRONLY)
         self._poll = select.poll()
         self._poll.register(self._descriptor, select.POLLOUT)
@@ -35,7 +36,7 @@ class _LossyStderr:
     def write(self, text: str) -> None:
         with self._lock:
             data = b"\n" * self._mid_line + text.encode(errors="backslashreplace")
-            # A slow reader is waited for, but only once if it has stopped reading.
+            # Wait for a slow reader. If it has stopped reading, wait only the first time.
             while data and self._poll.poll(0 if self._failing else _PATIENCE_MILLISECONDS):
                 try:
                     # A pipe that is ready takes this much without blocking.

@@ -13,7 +13,7 @@ _QUALITY_TOLERANCE_DB = 1.0
 _IDENTICAL_DB = 60.0
 """Above this, thumbnails differ by rounding alone."""
 _JITTER_SECONDS = 0.005
-"""What one turn of the scheduler adds to any item, however quick."""
+"""The delay that the scheduler can add to any item, however quick the item is."""
 _MISMATCH = {
     "images_sha256": "other images or another --sample",
     "size": "--size {}",

@@ -1,4 +1,4 @@
-"""Runs one trial, and watches it as the exporter would."""
+"""Runs one variant, and watches it as the exporter would."""
 
 import json
 import math
@@ -76,7 +76,8 @@ def _phases(variant: str, child: "subprocess.Popen[str]", errors: Path) -> Itera
     if child.wait() == -signal.SIGKILL:
         raise SetupError(f"the variant {variant} was killed; memory may have run out")
     said = errors.read_text(errors="replace").splitlines()
-    # multiprocessing's tracker has the last word, about semaphores that it tidied away.
+    # multiprocessing's resource tracker prints last, about the semaphores that it removed, which is
+    # not the cause.
     said = [line for line in said if "resource_tracker" not in line]
     cause = said[-1] if said else f"exit status {child.returncode}"
     raise SetupError(f"the variant {variant} failed: {cause}")

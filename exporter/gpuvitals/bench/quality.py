@@ -19,7 +19,7 @@ def psnr(image: Image.Image, exact: Image.Image) -> float:
 
 class Comparison(NamedTuple):
     pixels: float
-    """Of the photograph."""
+    """The number of pixels in the photograph."""
     psnr_db: dict[Recipe, float]
 
 

@@ -50,7 +50,7 @@ class Workload:
     """What two runs must share for their figures to be comparable."""
 
     images_sha256: str | None
-    """None for the painted ones, whose bytes may change with Pillow."""
+    """None for the generated photographs, whose bytes may change with the version of Pillow."""
     size: int
     workers: int
 
@@ -60,7 +60,7 @@ class BenchReport:
     workload: Workload
     images: int
     megapixels: float
-    """The mean."""
+    """The mean size of the photographs."""
     unreadable: dict[str, str]
     """The reason, by path."""
     arrivals_per_second: float
@@ -79,5 +79,5 @@ class BenchReport:
 
 
 def quantile(values: Sequence[float], share: float) -> float:
-    """By nearest rank, so it is always a value that was seen."""
+    """The quantile by nearest rank, so it is always a value that was seen."""
     return sorted(values)[math.ceil(share * len(values)) - 1]

@@ -17,13 +17,13 @@ class Sample(NamedTuple):
     worst_psnr_db: dict[Recipe, float]
 
     def sha256(self) -> str:
-        """Of the contents alone, so that a baseline holds for a moved or renamed folder."""
+        """A digest of the contents only, so that a baseline stays valid if the folder is moved."""
         digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in self.images)
         return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def spread(images: Sequence[Path], count: int) -> list[Path]:
-    """At most `count`, evenly from first to last: neighbours tend to come from one camera."""
+    """At most `count` images, evenly spaced, because neighbours tend to come from one camera."""
     count = min(count, len(images))
     return [images[number * len(images) // count] for number in range(count)]
 
@@ -35,7 +35,7 @@ def examine(
     for path in images:
         try:
             compared[path] = quality.compare(path, exact, recipes)
-        except Exception as error:  # Decoders raise all kinds.
+        except Exception as error:  # Decoders raise exceptions of every type.
             unreadable[str(path)] = explain(error)
         advance()
     if not compared:

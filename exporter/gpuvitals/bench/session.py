@@ -64,7 +64,8 @@ def run(options: BenchOptions, baseline: Baseline | None, progress: Progress) ->
             variant_run = VariantRun(name, paths, options.size, worker_count, options.seconds, rate)
             attempt = partial(measure, variant_run, chosen.worst_psnr_db[recipe])
             result, rate = attempt(partial(progress.advance, task))
-            # A neighbour's burst of work is no regression: it must show twice.
+            # A regression must show twice, so that a burst of other work on the machine is not
+            # mistaken for one.
             if baseline and (suspects := {each.figure for each in baseline.regressions(result)}):
                 progress.update(task, description=f"Measuring {name} again")
                 result, _ = attempt(lambda: None)

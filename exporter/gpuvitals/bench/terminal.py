@@ -94,7 +94,7 @@ def _quality(result: Result) -> Text:
 
 @dataclass
 class _Chart:
-    """Its bars shrink to fit the terminal, since one that was cut would mislead."""
+    """A bar chart that shrinks to fit the terminal, since a bar that was cut off would mislead."""
 
     report: BenchReport
 

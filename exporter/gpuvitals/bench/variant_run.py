@@ -79,7 +79,7 @@ class Load:
         return count / (max(job.finished for job in self._collect(count)) - started)
 
     def paced(self, rate: float, seconds: float) -> list[float]:
-        """Latencies from when each was due: a full queue delays arrivals, and that must count."""
+        """Latencies from when each item was due, so that a delay from a full queue counts too."""
         started, count = time.monotonic(), max(len(self._images), round(rate * seconds))
         for number, image in enumerate(islice(cycle(self._images), count)):
             due = started + number / rate
@@ -102,7 +102,7 @@ def _peak_memory() -> int:
 
 
 def _end_if_a_worker_dies() -> None:
-    """Its photograph would never come back, and we would wait for ever."""
+    """A dead worker's photograph would never come back, so we would otherwise wait for ever."""
     workers = [child.sentinel for child in multiprocessing.active_children()]
 
     def watch() -> None:

@@ -10,7 +10,7 @@ from gpuvitals.demo.thumbnails.opening import open_photograph
 _MOST = 8
 _BYTES_PER_PIXEL = 4
 _PICTURES_PER_WORKER = 3
-"""In `staged`, which holds the most: one being decoded, one in the queue and one being resized."""
+"""`staged` holds the most: one picture being decoded, one in the queue and one being resized."""
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 

@@ -13,7 +13,8 @@ def name(what: str, value: object) -> str:
         raise TypeError(f"{what} must be a string, not {value!r}")
     if not 0 < len(value) <= MAX_LABEL_LENGTH:
         raise ValueError(f"{what} must have 1 to {MAX_LABEL_LENGTH} characters, not {len(value)}")
-    # A plain, valid string: from a StrEnum, or a file name with undecodable bytes.
+    # Return a plain, valid string, since the value may be a StrEnum or a file name with undecodable
+    # bytes.
     return value.encode(errors="backslashreplace").decode()[:MAX_LABEL_LENGTH]
 
 
@@ -40,7 +41,7 @@ def count(what: str, value: object, lowest: int) -> int | None:
 def measurement(value: object, highest: float, lowest: float = 0) -> float | None:
     """The value as a float, or None if it is impossible. It never raises.
 
-    A tensor is no number here: reading one that is on a GPU would synchronise its stream.
+    A tensor is rejected, because reading one that is on a GPU would synchronise its stream.
     """
     try:
         if isinstance(value, (float, numbers.Real)) and lowest <= float(value) <= highest:

@@ -25,7 +25,7 @@ _BEYOND = {
     ZERO_BUCKET: range(ZERO_BUCKET - 12 * PER_DOUBLING, ZERO_BUCKET),
     TOP_BUCKET: range(TOP_BUCKET, TOP_BUCKET + PAGE),
 }
-"""The buckets that each end of the range stands for, so that the hot path needs no bounds."""
+"""Out-of-range buckets that map to the first or last one, so the hot path needs no bounds check."""
 
 _everything: "weakref.WeakSet[Counters | Gauges]" = weakref.WeakSet()
 _admitted: Counter[int] = Counter()
@@ -38,8 +38,8 @@ _T = TypeVar("_T")
 def taking_from(pool: deque[_T]) -> Iterator[_T]:
     """`for one in taking: break` pops one, or raises IndexError.
 
-    A signal handler can raise between a call of `pop` and the assignment, which would lose what was
-    popped for good. Python runs none there in a `for`.
+    A signal handler can raise between a call to `pop` and the assignment, and the popped item would
+    then be lost for good. In a `for` loop, Python runs no handler between those two steps.
     """
     return iter(pool.pop, None)
 
@@ -126,7 +126,10 @@ class Gauges:
 
 
 def admit(subject: Subject) -> bool:
-    """Whether this process may have one more of that kind. Ask once for each."""
+    """Whether this process may have one more subject of that kind.
+
+    Call it once for each subject.
+    """
     kind = subjects.KINDS[subject.kind]
     if _admitted[subject.kind] >= kind.limit:
         what = kind.identity[-1] if subject.kind in (subjects.STAGE, subjects.QUEUE) else "name"

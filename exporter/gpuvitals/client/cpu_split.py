@@ -1,8 +1,9 @@
 """Splits a stage's wall time into on-CPU, waiting for a core, and off-CPU.
 
 A reading takes two system calls at each end of an item, so a fast stage is sampled, and its other
-items are split in the shares that the recent samples had. Real work leaves the CPU's caches cold,
-and then every call costs microseconds: an item's path makes few, and none to `min` or `max`.
+items are split in the same shares as the recent samples. Real work leaves the CPU's caches cold,
+and then every function call costs microseconds. So the code that runs for each item makes few
+calls, and avoids even `min` and `max`.
 """
 
 import math
@@ -21,7 +22,7 @@ from gpuvitals.segment.subjects import CORE_WAIT, CPU, OFF_CPU
 _SAMPLE_GAP = 0.005
 _MEMORY = 0.98
 _READING_SECONDS = 2e-5
-"""Less than this between the wall and the CPU clock is the cost of reading them."""
+"""A smaller difference between wall time and CPU time is only the cost of reading the clocks."""
 _THREADS_PER_TICK = 8
 _T = TypeVar("_T")
 
@@ -36,15 +37,16 @@ class Thread:
         self.wait: float | None = None
         """Seconds that it has lately waited for a core, for each second on one."""
         self.stages: set[object] = set()
-        """Those that have counted it as a worker."""
+        """The stages that have counted this thread as a worker."""
         self._last = (0.0, 0.0)
         self._turn: list[bool] = []
         self._loop: Loop | None = None
 
     def next_turn(self, loop: Loop) -> list[bool]:
-        """Filled before the running task can resume.
+        """A list that becomes non-empty when the event loop next runs, before this task resumes.
 
-        Items share it until then: a notebook's loop gets no turn for as long as a cell runs.
+        Items share one list until then. Otherwise callbacks would pile up in a notebook, whose loop
+        does not run for as long as a cell does.
         """
         if loop.schedule is None:
             return [True]
@@ -72,7 +74,7 @@ class Thread:
 
 
 class _Local(threads.native._local):  # type: ignore[misc]
-    """Greenlets share it, as they share the thread's clocks."""
+    """This is local to the real thread, because greenlets share that thread's clocks."""
 
     thread: Thread | None = None
 
@@ -82,7 +84,7 @@ _threads: deque["weakref.ref[Thread]"] = deque(maxlen=4096)
 
 
 def this_thread() -> Thread:
-    """It lives for as long as the thread does."""
+    """The `Thread` object of the current thread, which lives for as long as the thread does."""
     if _local.thread is None:
         _local.thread = Thread()
         _threads.append(weakref.ref(_local.thread))
@@ -98,7 +100,7 @@ class _Mark:
     sleeps: int
     thread: Thread
     suspended: list[bool] | None
-    """On an event loop: filled once the loop has had a turn, and so other tasks may have run."""
+    """On an event loop, this becomes non-empty once other tasks may have run."""
 
 
 class CpuSplit:
@@ -120,7 +122,8 @@ class CpuSplit:
     def _plan_next(self, now: float) -> None:
         # Items that are long, or far apart, are all sampled.
         rate = (self._gap + 1) / max(now - self._last, (self._gap + 1) * self._typical)
-        # The clock's low digits are the dice, so that a periodic load cannot hide between samples.
+        # The clock's low digits serve as a random number, so that the samples do not fall into step
+        # with a periodic load.
         self.skip = self._gap = int(2 * rate * _SAMPLE_GAP * (now * 1e7 % 1))
         self._last = now
 
@@ -133,7 +136,10 @@ class CpuSplit:
         self._marks[item] = mark
 
     def end(self, item: object) -> float:
-        """Returns the time. The kernel likes to preempt at these calls, so they count as inside."""
+        """Ends a sample and returns the time.
+
+        The kernel often preempts a thread at these system calls, so they count as part of the item.
+        """
         mark = self._marks.pop(item, None)
         if mark is None or mark.thread is not _local.thread:
             return monotonic()
@@ -196,8 +202,8 @@ class CpuSplit:
         if not mark.suspended:
             self._record(wall, cpu, waiting, asleep)
         else:
-            # The CPU time may be any task's. All that is sure is that ours slept while the loop
-            # did, and that says little unless it was most of the time.
+            # Other tasks have run, so the CPU time may be theirs. We only know that our task slept
+            # while the loop did, and that is only meaningful if it was most of the time.
             self._record(wall, 0.0, 0.0, asleep if asleep > wall / 2 else 0.0)
 
     def _record(self, wall: float, cpu: float, waiting: float, asleep: float) -> None:
@@ -212,7 +218,7 @@ class CpuSplit:
         self._add(cpu, waiting, asleep)
 
     def _add(self, cpu: float, waiting: float, asleep: float) -> None:
-        """With them goes the time of the items that were not sampled."""
+        """Adds these times, plus the time of the unsampled items split in the recent shares."""
         recent, unsampled, self.unsampled = self._recent, self.unsampled, 0.0
         scale = unsampled / recent[0] if recent[0] else 0.0
         self._counters.add(
@@ -227,14 +233,17 @@ def _split(wall: float, cpu: float, thread: Thread, *, slept: bool) -> tuple[flo
         return wall, 0.0, 0.0
     cpu = cpu if cpu > 0.0 else 0.0
     waiting = wall - cpu
-    if slept:  # Or else all the rest is known to be a wait for a core.
+    if slept:  # If it never slept, all the remaining time was a wait for a core.
         usual = cpu * (Thread.typical_wait if thread.wait is None else thread.wait)
         waiting = usual if usual < waiting else waiting
     return cpu, waiting, wall - cpu - waiting
 
 
 def _sleeps() -> int:
-    """Unlike a read from /proc, this keeps the GIL, which could take milliseconds to get back."""
+    """How often this thread has slept.
+
+    Reading /proc instead would release the GIL, which could take milliseconds to get back.
+    """
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 

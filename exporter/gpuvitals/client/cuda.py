@@ -87,7 +87,7 @@ def _ask(driver: Any, index: int) -> CudaDevice | None:
         digits = raw.raw.hex()
         return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
 
-    # The two differ under MIG alone, where the first names the GPU and the second the instance.
+    # The two differ only under MIG, where the first names the GPU and the second the instance.
     physical, instance = identifier("cuDeviceGetUuid"), identifier("cuDeviceGetUuid_v2")
     if physical is None:
         return None
@@ -95,7 +95,10 @@ def _ask(driver: Any, index: int) -> CudaDevice | None:
 
 
 def _from_torch(index: int) -> CudaDevice | None:
-    """For a PyTorch that reaches its GPUs some other way. It cannot tell MIG's two UUIDs apart."""
+    """Asks PyTorch, for builds that do not use libcuda.so.1.
+
+    It cannot tell MIG's two UUIDs apart.
+    """
     with contextlib.suppress(Exception):
         torch = sys.modules["torch"]
         if torch.cuda.is_initialized():
@@ -107,7 +110,7 @@ def _from_torch(index: int) -> CudaDevice | None:
 def _from_visible_devices(index: int) -> CudaDevice | None:
     entries = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     devices = [_parse(entry.strip()) for entry in entries[: index + 1]]
-    # CUDA stops at an entry that it cannot match, and only a full UUID is sure to be one it can.
+    # CUDA stops at the first entry that it cannot match, and only a full UUID is sure to match.
     return devices[index] if index < len(devices) and all(devices) else None
 
 

@@ -1,4 +1,4 @@
-"""Finds what shares this thread between tasks or greenlets, without importing any of it."""
+"""Finds the event loop or greenlet hub of this thread, without importing any of their libraries."""
 
 import sys
 from collections.abc import Callable
@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 class Loop(NamedTuple):
     schedule: Callable[..., object] | None = None
-    """Has a function called before the task that is running can resume. None if nothing can."""
+    """Schedules a function to run before the current task resumes.
+
+    None if the loop cannot do that.
+    """
     delay: tuple[int, ...] = ()
-    """What `schedule` takes before that function."""
+    """The arguments that `schedule` takes before that function."""
 
 
 def running() -> Loop | None:

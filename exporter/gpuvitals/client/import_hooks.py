@@ -24,11 +24,11 @@ def when_imported(name: str, callback: Callback) -> None:
 
 
 class _Finder:
-    """Lets the other finders locate an awaited module, and slips in a loader that reports back."""
+    """Lets the other finders locate an awaited module, and wraps its loader to call us back."""
 
     def __init__(self) -> None:
         self.waiting: dict[str, list[Callback]] = {}
-        # Another hook of this kind asks every finder in turn, this one included.
+        # This prevents endless recursion with another hook that also asks every finder in turn.
         self._searching: set[tuple[int, str]] = set()
 
     def find_spec(
@@ -59,7 +59,8 @@ class _NotifyingLoader:
 
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._loader
-        # Taken first, since OpenCV imports a second module under its own name while it loads.
+        # Take the callbacks first, since OpenCV imports a second module under its own name while it
+        # loads.
         callbacks = _FINDER.waiting.pop(self._spec.name, [])
         try:
             self._loader.exec_module(module)

@@ -62,7 +62,7 @@ class Item:
 
     @classmethod
     def _resume(cls, pipeline: Any, token: object) -> Self:
-        """A bad token gives an item that records nothing: it came with a message, not at set-up."""
+        """A bad token gives an item that records nothing, since only set-up may raise."""
         try:
             text = token.decode() if isinstance(token, bytes) else token
             if isinstance(text, str):

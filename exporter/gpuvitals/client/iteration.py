@@ -21,7 +21,7 @@ class Iteration(Generic[_T]):
         return len(self._loader)
 
     def __bool__(self) -> bool:
-        return True  # Or Python would ask for a length that the loader may lack.
+        return True  # Otherwise Python would ask for a length, which the loader may not have.
 
     def __iter__(self) -> Iterator[_T]:
         items, self._items = self._items, None
@@ -36,7 +36,10 @@ class Iteration(Generic[_T]):
 
 
 class _Pass:
-    """One pass over the loader. No generator, since that would end at the loader's first error."""
+    """One pass over the loader.
+
+    It is not a generator, which would end at the loader's first error.
+    """
 
     def __init__(self, loader: Any, wait: Stage, step: Stage, metrics: QueueMetrics) -> None:
         self._body: Timer | None = None
@@ -57,7 +60,7 @@ class _Pass:
 
     def _stepping(self, item: _T) -> _T:
         body, self._body = self._body, self._step.time().__enter__()
-        if body:  # Another thread's or task's, on the same iterator.
+        if body:  # Another thread or task has started this timer on the same iterator.
             body.cancel()
         return item
 

@@ -13,12 +13,12 @@ from gpuvitals.segment.layout import Subject
 from gpuvitals.segment.subjects import OVER_P95, OVER_P99, SUM
 
 LONGEST = 1e9
-"""Thirty years. More is a timestamp, or in the wrong unit."""
+"""About thirty years. A longer duration must be a timestamp, or be in the wrong unit."""
 _PER_DOUBLING = float(PER_DOUBLING)
 _OPENTELEMETRY = "opentelemetry.trace"
 _modules = sys.modules
 _EASING = 0.75
-"""With no objective, what counts as slow is the recent worst, eased by this much each second."""
+"""Without an objective, the threshold for slow is the recent worst, times this each second."""
 
 
 class LatencyRecorder:
@@ -40,7 +40,8 @@ class LatencyRecorder:
 
         If it is slow, `trace_id` or the active OpenTelemetry span's becomes an exemplar.
         """
-        # The hot path: whatever is out of the ordinary raises, and is left to the slow one.
+        # This is the hot path. Anything unusual raises an exception and is left to
+        # `_observe_slowly`.
         try:
             for slab in self._taking:  # noqa: B007
                 break
@@ -116,7 +117,10 @@ class LatencyRecorder:
             self._slow = min(self._p95, self._p99)
 
     def _join(self) -> bool:
-        """Take part from this process, at its first use. False if it is over the limit."""
+        """Starts reporting from this process, at the first use.
+
+        Returns False if it is over the limit.
+        """
         self._joined = True
         self._gauges.show()
         return True

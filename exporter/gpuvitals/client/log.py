@@ -15,7 +15,7 @@ _warned: dict[str, object] = {}
 
 
 def warn_once(key: str, message: str, *arguments: object) -> None:
-    """Forked children remember what their parent has said."""
+    """Logs the message once for each key. A forked child does not repeat its parent's warnings."""
     mine = object()
     if _warned.setdefault(key, mine) is mine:
         pending.append((message, arguments))
@@ -24,7 +24,11 @@ def warn_once(key: str, message: str, *arguments: object) -> None:
 
 @contextlib.contextmanager
 def held_back() -> Iterator[None]:
-    """For code under our lock: a handler has a lock of its own, and may use a wrapped queue."""
+    """Delays logging until the block ends.
+
+    Use it around our lock, because a log handler has a lock of its own and may write to a wrapped
+    queue.
+    """
     before = getattr(_local, "held", False)
     try:
         _local.held = True
@@ -39,7 +43,8 @@ def flush() -> None:
     # An eventlet lock that a second real thread takes can leave its greenlets waiting for ever.
     unsafe = threads.are_greenlets() and threads.in_ours()
     while pending and not (unsafe or getattr(_local, "held", False)):
-        with contextlib.suppress(Exception):  # The application's handlers, or its shutdown.
+        # The application's handlers may raise, or it may be shutting down.
+        with contextlib.suppress(Exception):
             message, arguments = pending.popleft()
             import logging
 

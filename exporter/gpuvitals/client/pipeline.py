@@ -1,4 +1,4 @@
-"""The client's front door."""
+"""`Pipeline`, the client's entry point."""
 
 from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any, TypeVar
@@ -187,7 +187,10 @@ class Pipeline:
         p99: float | None,
         gpus: tuple[int | str, ...],
     ) -> Stage:
-        """A stage that arrives by pickle takes part only from its first use."""
+        """Creates or finds a stage without reporting it.
+
+        An unpickled stage is reported from its first use.
+        """
         subject = Subject(subjects.STAGE, (self.name, self.variant, name))
         refused = isinstance(self._latency, _RefusedLatencyRecorder)
         stage = None if refused else _shared(subject, lambda: Stage(self, name))

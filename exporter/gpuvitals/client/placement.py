@@ -9,9 +9,9 @@ from gpuvitals.segment.backing import name_prefix
 from gpuvitals.segment.writer import Writer
 
 _CROWDED = 1024
-"""With this many files of ours there, the exporter is not clearing them away."""
+"""If this many of our files are in the folder, the exporter is not removing them."""
 _CHECKS_BEFORE_REMAKING = 3
-"""A folder that has gone is the exporter's to make again, since it should be its owner."""
+"""If the folder is gone, give the exporter time to create it, since it should be the owner."""
 
 
 class Placement:
@@ -28,7 +28,8 @@ class Placement:
             read = any(each.running for each in exporter_file.find_all(self._folder, names))
             prefix = name_prefix(self._writer.owner)
             ours = [n for n in names if n.startswith(prefix) and n.endswith(files.SUFFIX)]
-            # Going on in a dead writer's file keeps its counts, and keeps the folder bounded.
+            # Reusing a dead writer's file keeps its counts, and stops the folder from growing
+            # without limit.
             reuse = not read or len(ours) >= _CROWDED
             if not (reuse and self._writer.adopt([os.path.join(self._folder, n) for n in ours])):
                 self._publish(names)

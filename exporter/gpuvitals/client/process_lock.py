@@ -14,7 +14,10 @@ class ProcessLock:
         self._descriptor: int | None = None
 
     def take(self) -> bool:
-        """False while another interpreter has it. Where there are no such locks, it is ours."""
+        """Returns False while another interpreter holds it.
+
+        If locking is unavailable, it succeeds.
+        """
         if not self.held:
             with contextlib.suppress(OSError):
                 descriptor = os.open(_PATH, os.O_RDONLY)
@@ -32,6 +35,7 @@ class ProcessLock:
     def release(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         with contextlib.suppress(OSError):
-            # A daemon closes every descriptor, and may then get the same number for its own file.
+            # A program that daemonises closes every descriptor, and may then get the same number
+            # for a file of its own.
             if descriptor is not None and os.path.samestat(os.fstat(descriptor), os.stat(_PATH)):
                 os.close(descriptor)

@@ -17,7 +17,10 @@ class _PoolSeries:
         self._totals = {subjects.RETRIES: 0.0, subjects.OOMS: 0.0}
 
     def count(self, index: int, total: float) -> None:
-        """A total that falls has been reset, as PyTorch's can be, and all of it is new."""
+        """Adds the total's growth.
+
+        If it fell, it was reset, as PyTorch's can be, so all of it is new.
+        """
         growth, self._totals[index] = total - self._totals[index], total
         self._counters.add((index, growth if growth >= 0 else total))
 

@@ -102,7 +102,8 @@ class QueueMetrics:
 class PolledDepth:
     """Asks for a depth that may be slow, fail or hang, on a thread of its own.
 
-    Only this process asks: the connection behind the question may not survive a fork.
+    A forked child does not ask, because the callable may use a connection that does not survive a
+    fork.
     """
 
     running: "set[PolledDepth]" = set()  # noqa: RUF012

@@ -22,7 +22,7 @@ _OPERATORS = (
 def wrap(
     pipeline: Any, name: str, inner: Any, producer: str, consumer: str, copy: bool = False
 ) -> Any:
-    """A `copy` has arrived by pickle."""
+    """Wraps a queue. `copy` is true when the wrapper is being unpickled."""
     if issubclass(type(inner), _Queue):
         inner = inner._gpuvitals_inner
     kind, scope = _kind_of(inner)
@@ -36,13 +36,16 @@ def wrap(
     )
     if kind is not _Managed:
         wrapped._gpuvitals_start()
-    elif not copy:  # A pool makes a copy for every task.
+    elif not copy:  # A process pool unpickles a copy for every task, so copies do not poll.
         PolledDepth(metrics, inner.qsize)
     return wrapped
 
 
 class _Queue:
-    """Its own names are long, so that they hide none of the queue's."""
+    """The base of the wrappers.
+
+    Its attributes have a prefix, so that they hide none of the queue's.
+    """
 
     _gpuvitals_inner: Any
     _gpuvitals_metrics: QueueMetrics
@@ -123,14 +126,17 @@ class _Blocking(_NoWaitCalls):
 
 
 class _Interprocess(_Blocking):
-    """multiprocessing has another name for the item."""
+    """multiprocessing's `put` calls its argument `obj`, and a caller may pass it by keyword."""
 
     def put(self, obj: Any, block: bool = True, timeout: float | None = None) -> Any:
         return _Blocking.put(self, obj, block, timeout)
 
 
 class _Opaque(_Queue):
-    """A queue whose `put` or `get` is its own. Each is called once, and all of it is the wait."""
+    """A queue with its own `put` or `get`.
+
+    Each is called once, and the whole call counts as a wait.
+    """
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
         with self._gpuvitals_metrics.waiting_to_put():
@@ -150,7 +156,7 @@ class _Subclassed(_Opaque, _NoWaitCalls):
 
 
 class _Managed(_Blocking):
-    """A manager's queue, where each question is a round trip: its depth is only polled."""
+    """A manager's queue. Each call is a round trip, so its depth is only polled."""
 
     def _gpuvitals_moved(self) -> None:
         pass
@@ -182,13 +188,14 @@ def _depth_reader(inner: Any) -> Callable[[], float | None] | None:
     own, qsize = type(inner), getattr(inner, "qsize", None)
     has_standard_qsize = getattr(getattr(own, "qsize", None), "__module__", None) == "queue"
     if has_standard_qsize and hasattr(own, "_qsize"):
-        # Without its lock, which a fork could catch in the hands of our background thread.
+        # Skip the queue's lock. If the process forked while our background thread held it, the
+        # child could never take it.
         return inner._qsize  # type: ignore[no-any-return]
     if qsize is None or own.__module__ in ("_queue", "asyncio.queues", "multiprocessing.queues"):
         return qsize
 
     def guarded() -> float | None:
-        """A subclass's may raise, and that would lose the item that `get` has just taken."""
+        """A subclass's `qsize` may raise, which would lose the item that `get` has just taken."""
         try:
             return arguments.measurement(qsize(), DEEPEST)
         except Exception:
@@ -206,7 +213,10 @@ def _attempt(refusal: type[Exception], call: Callable[..., Any], *args: Any) -> 
 
 @functools.cache
 def _with_operators(kind: Any, operators: tuple[str, ...]) -> type[_Queue]:
-    """Python looks these up on the class, past `__getattr__`. A queue's subclass may have some."""
+    """A subclass that forwards the operators of a queue's own class.
+
+    Python looks operators up on the class, so `__getattr__` cannot forward them.
+    """
 
     def forward(name: str) -> Callable[..., Any]:
         return lambda self, *args: getattr(self._gpuvitals_inner, name)(*args)
@@ -226,7 +236,8 @@ def _kind_of(inner: object) -> tuple[Any, str]:
     ):
         return _Managed, subjects.SHARED
     green = (*classes("gevent.queue", "SimpleQueue"), *classes("eventlet.queue", "LightQueue"))
-    # They put their own classes in the module `queue`, and a program may still have the real ones.
+    # gevent and eventlet put their own classes in the module `queue`, but a program may still have
+    # instances of the original ones.
     replaced = [
         each
         for each in type(inner).__mro__

@@ -9,7 +9,7 @@ from typing import NamedTuple, overload
 from gpuvitals.folders import segment_dir
 from gpuvitals.segment import exporter_file, files
 
-# A look at the file lasts until the next readings are due, within these bounds.
+# What was read from the file is cached until the next readings are due, within these bounds.
 _SHORTEST_CACHE_SECONDS, _LONGEST_CACHE_SECONDS = 0.02, 1.0
 _decode = json.JSONDecoder().raw_decode
 

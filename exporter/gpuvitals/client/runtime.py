@@ -1,4 +1,4 @@
-"""What a process that reports has once: its segment, its background threads and its warnings.
+"""The state that a reporting process has one of: its segment, background threads and warnings.
 
 Nothing starts before the first use. A forked child starts afresh, at its own first use.
 """
@@ -55,22 +55,28 @@ class Process:
 
     @property
     def has_relatives(self) -> bool:
-        """Whether it is the parent or a child in a family of workers."""
+        """Whether this process has started workers, or is itself a worker."""
         processes = sys.modules.get("multiprocessing.process")
         children = getattr(processes, "_children", None)  # active_children() would reap them.
         return self.forked or bool(children or getattr(processes, "_parent_process", None))
 
     def locked(self) -> AbstractContextManager[object]:
-        """The bare lock, which no signal handler's exception can leave taken. Do not log under it.
+        """The lock itself, so that a signal handler's exception cannot leave it held.
 
-        It is a real one under gevent and eventlet too, so nothing under it may switch greenlets.
+        Do not log while you hold it.
+
+        It is a real lock under gevent and eventlet too, so code that holds it must not switch
+        greenlets.
         """
         if sys.is_finalizing():  # Other threads have stopped for good, maybe with the lock.
             self._lock = threads.native.RLock()
         return self._lock
 
     def claim(self, take: Callable[[Writer], _T]) -> _T | None:
-        """Take records from the segment. None from a signal handler that interrupts a claim."""
+        """Takes records from the segment.
+
+        Returns None in a signal handler that interrupted a claim.
+        """
         with held_back(), self.locked():
             if self._claiming:
                 return None
@@ -120,7 +126,8 @@ class Process:
         leaving = bool(self._placement or _polled) and threads.in_subinterpreter()
         if leaving:
             self._has_thread = True  # so that a late claim starts no other
-            # First, or a last tick could take the process's lock, which nothing would release.
+            # Stop the threads first. Otherwise a last tick could take the process's lock, and
+            # nothing would release it.
             threads.stop_all()
         if self._placement:
             for callback in (*_exit_callbacks, self._stay_in_folder, log.flush):
@@ -141,7 +148,8 @@ class Process:
     def _after_fork_in_child(self) -> None:
         self.forked = True
         if self.writer.backing:
-            self.writer.backing.close()  # Or the parent would seem to live as long as we do.
+            # Otherwise our copy of the lock would make the parent seem alive for as long as we are.
+            self.writer.backing.close()
         self._reset()
         log.pending.clear()
         for callback in _fork_callbacks:
@@ -187,7 +195,8 @@ def contain(callback: Callback) -> None:
     try:
         callback()
     except BaseException as error:
-        # A thread of ours must outlive even a `sys.exit`. On the program's, that is the program's.
+        # Our own threads must survive even a `sys.exit`. On one of the program's threads, the
+        # exception belongs to the program.
         if not (isinstance(error, Exception) or threads.in_ours()):
             raise
         name = getattr(callback, "__qualname__", type(callback).__name__)

@@ -1,10 +1,10 @@
 """Running clocks in the segment: what has begun and not ended, so that a stall shows.
 
-No clock may run on once nobody can end it. A signal handler can raise at the first line of
-`__exit__`, before any `try`, and a traceback or a variable may keep the span alive for ever after.
-So a span in a `with` block watches the `__exit__` that the block holds, which goes when the block
-is left by any way. And a span is the only owner of its `Clock`, so the background thread can tell
-when one was let go.
+A clock must stop once nobody can end it. A signal handler can raise at the first line of
+`__exit__`, before any `try`, and a traceback or a variable may then keep the span alive for ever.
+So a span in a `with` block keeps a weak reference to the `__exit__` that the block holds, which is
+freed however the block is left. A span is also the only owner of its `Clock`, so the background
+thread can tell when a span was dropped without being ended.
 """
 
 from collections import deque
@@ -22,7 +22,10 @@ MAX_SPANS = 1 << 14
 
 
 class Clock:
-    """The right to one cell. Either its pool has it, or the span whose start is in the cell."""
+    """Ownership of one cell.
+
+    It is either in its pool, or held by the span whose start is in the cell.
+    """
 
     __slots__ = ("__weakref__", "cell", "pool")
 
@@ -46,7 +49,10 @@ class Spans:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """A span that began before this, in the parent of a fork, ends without a trace."""
+        """Forgets all clocks.
+
+        A span that began in the parent of a fork then records nothing here.
+        """
         self.free: deque[Clock] = deque()
         self._cells = 0
 
@@ -77,7 +83,7 @@ _used: set[Spans] = set()
 
 
 class _WatchedExit(property):
-    """`ExitStack` calls `__exit__` on the class."""
+    """A property that is also callable, because `ExitStack` calls `__exit__` on the class."""
 
     def __call__(self, span: "Span", *exception: Any) -> None:
         span._end(*exception)
@@ -92,7 +98,11 @@ class Span:
     _clock: Clock | None
     """None unless it is running."""
     _block: object
-    """Only the span has this, so a collection that takes both leaves the end to `__exit__`."""
+    """A weak reference to the block's `__exit__`.
+
+    Only the span holds it, so if the garbage collector frees both together, its callback does not
+    run and `__exit__` ends the span.
+    """
 
     def __enter__(self) -> Self:
         raise NotImplementedError
@@ -105,7 +115,8 @@ class Span:
         now = monotonic()
         spans, clock = self._spans, self._clock
         if clock is not None and clock.pool is spans.free:
-            # No signal handler runs between the store and the `append`, since no call does.
+            # There is no call between the store and the `append`, so no signal handler can run
+            # there.
             PROCESS.writer.cells[clock.cell] = 0.0
             self._clock = None
             if clock.cell != SCRATCH:
@@ -113,7 +124,8 @@ class Span:
             spans.counters.add((spans.total, now - self._start))
 
     def _exit_for_block(self) -> Any:
-        # Python would let go of a bound method just before it runs, and of this just after.
+        # Use a partial, which Python frees just after it has run. A bound method would be freed
+        # just before.
         end = partial(type(self)._end, self)
         if self._clock is None:
             self._block = ref(end, self._end_interrupted)
@@ -153,7 +165,10 @@ class Wait(Span):
 
 
 def _end_abandoned() -> None:
-    """When these were let go is not known, so their time counts as busy and as no item."""
+    """Ends dropped spans.
+
+    We do not know when they ended, so they count as busy time but no item.
+    """
     while _lost:
         spans, cell = _clocks.pop(_lost.popleft())
         start, PROCESS.writer.cells[cell] = PROCESS.writer.cells[cell], 0.0

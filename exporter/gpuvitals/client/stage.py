@@ -114,7 +114,10 @@ class Stage(LatencyRecorder):
         self._gpus.show()
 
     def _another_clock(self) -> Clock:
-        """Every process comes here for its first item, before the clock starts."""
+        """Gets a new clock.
+
+        Each process calls this for its first item, so it also joins the stage.
+        """
         if not self._joined:
             self._join()
         return self._spans.another()
@@ -136,7 +139,8 @@ class Stage(LatencyRecorder):
 
     def _count_workers(self) -> None:
         self._gauges.set(subjects.WORKERS, self._workers or len(self._threads) or None)
-        # A parent that only starts the workers, or a child that only imported the declaration.
+        # A process is on standby if it has never used the stage and is a parent that only starts
+        # workers, or a child that only imported the declaration.
         self._gauges.set(subjects.STANDBY, not self._used and PROCESS.has_relatives)
 
     def _tick(self) -> None:
@@ -153,7 +157,7 @@ class Stage(LatencyRecorder):
 
 
 class RefusedStage(Stage):
-    """One over the limit: it takes the same calls, and counts them as dropped."""
+    """A stage that is over the limit. It accepts the same calls, and counts them as dropped."""
 
     __slots__ = ()
 
@@ -227,7 +231,10 @@ class Timer(Span):
             self._stage._split.cancel(self._sample)
 
     def _metered(self, awaitable: Any) -> Any:
-        """A coroutine's own steps can be told from other tasks', which a `with` block's cannot."""
+        """Measures the CPU time of the coroutine's own steps.
+
+        A `with` block cannot do this, because it cannot tell them from the steps of other tasks.
+        """
         if not self._sample:
             return awaitable
         self._stage._split.cancel(self._sample)

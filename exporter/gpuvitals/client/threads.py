@@ -72,7 +72,8 @@ def sleep(seconds: float) -> None:
 def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False) -> bool:
     """Start a real thread. False if that cannot be done now.
 
-    `program_code` gets whatever the program's threads are, since it may share their sockets.
+    With `program_code`, it starts a greenlet if the program's threads are greenlets, since that
+    code may share their sockets.
     """
     if sys.is_finalizing():  # Python 3.11 would wait for ever for it to start.
         return False
@@ -83,7 +84,8 @@ def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False
 
     def main() -> None:
         if real:
-            # The program may block these and wait for them. Its own threads' masks are left alone.
+            # Block these signals in our thread, because the program may block them too and wait for
+            # them. The masks of its own threads are not changed.
             signal.pthread_sigmask(signal.SIG_BLOCK, _PROGRAM_SIGNALS)
             _ours.add(native.get_native_id())
             masked.release()
@@ -101,7 +103,8 @@ def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False
             if in_subinterpreter():
                 _to_stop.append((stop, thread))
     except RuntimeError:
-        # At the limit on processes, during the exit, or in an isolated interpreter.
+        # A thread cannot start at the limit on processes, during the exit, or in an isolated
+        # interpreter.
         return False
     if real:
         masked.acquire(timeout=_LONGEST_WAIT)

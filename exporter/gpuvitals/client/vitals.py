@@ -26,7 +26,8 @@ class Vitals:
         self.gauges = Gauges(subject)
         self._counters = Counters(subject)
         self._lock = ProcessLock()
-        # What came before a sub-interpreter, or before our turn, may have been counted by another.
+        # Usage from before this sub-interpreter started, or before we got the lock, may have been
+        # counted by another interpreter.
         first = self._lock.take() and not threads.in_subinterpreter()
         self._totals = dict.fromkeys(_usage(), 0.0) if first else _usage()
         self._ticks = 0
@@ -55,7 +56,7 @@ class Vitals:
         with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
             pages = int(file.read(128).split()[1])
             self.gauges.set(subjects.RESIDENT, pages * resource.getpagesize())
-        # A process that hardly runs cannot be short of the GIL, and is spared the wake-ups.
+        # A nearly idle process cannot be short of the GIL, so we avoid waking it with probes.
         busy = cpu > _NEARLY_IDLE * runtime.TICK
         self._gil_taken.extend([busy and _gil_is_taken() for _ in range(_PROBES_PER_TICK)])
         self.gauges.set(subjects.GIL_TAKEN, sum(self._gil_taken) / len(self._gil_taken))
@@ -70,7 +71,8 @@ class Vitals:
 
     def _read_limits(self) -> None:
         self._ticks += 1
-        # Early ticks too, since a worker often pins itself just after it has started.
+        # Also read on the first few ticks, since a worker often pins itself just after it has
+        # started.
         if self._ticks <= 3 or self._ticks % _TICKS_BETWEEN_LIMITS == 0:
             mask = sum(1 << core for core in _cores_allowed())
             for position in subjects.AFFINITY:
@@ -110,8 +112,12 @@ def _usage() -> dict[int, float]:
 
 
 def _cores_allowed() -> set[int]:
-    """Affinity belongs to each thread, and ours was inherited before the others were pinned."""
-    # Not `threading.enumerate`, whose lock is for greenlets alone under eventlet.
+    """The cores that the program's threads may use.
+
+    Affinity is set for each thread, and our own thread inherited its mask before the others were
+    pinned.
+    """
+    # Avoid `threading.enumerate`, because under eventlet only greenlets may take its lock.
     known = threading._active.copy().values()  # type: ignore[attr-defined]
     cores: set[int] = set()
     for native_id in {os.getpid(), *(getattr(thread, "native_id", None) for thread in known)}:
@@ -122,7 +128,7 @@ def _cores_allowed() -> set[int]:
 
 
 def _gil_is_taken() -> bool:
-    """A sleep is one voluntary switch. A second one is the wait to get the GIL back."""
+    """Sleeps once. That is one voluntary switch, so a second one means a wait for the GIL."""
     before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
     threads.sleep(_PROBE_GAP)
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before > 1

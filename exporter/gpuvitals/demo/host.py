@@ -1,7 +1,8 @@
 """The simulated node's /proc, /sys, /dev and kernel log, as files in the demo's folder.
 
-The CPU figures are the machine's own: the pipeline's work is real, so advice about idle cores must
-be too. But a laptop that swaps must not make a healthy demo page anyone.
+The CPU figures are the machine's own, because the pipeline's work is real and advice about idle
+cores must be true. Swapping is simulated, so that a laptop that swaps does not make a healthy demo
+page anyone.
 """
 
 import os

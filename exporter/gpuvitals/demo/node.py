@@ -1,7 +1,7 @@
 """The simulated node at one moment: eight H100s, and the jobs that use them.
 
-The NVML worker and the demo's jobs are separate processes. Each works this picture out from the
-same script and the same clock, so their stories agree with no message between them.
+The NVML worker and the demo's jobs are separate processes. Each computes this state from the same
+script and the same clock, so they agree without exchanging messages.
 """
 
 import math
@@ -94,7 +94,7 @@ class DemoGpu:
     pcie_replays: int = 0
     nvlinks_up: int = NVLINKS
     nvlink_errors: int = 0
-    """On the last link."""
+    """The errors are all on the last link."""
 
     @property
     def mig(self) -> bool:
@@ -172,7 +172,7 @@ class Service:
     pool: DemoPool
     arrivals_per_second: float
     infer_seconds: float = 0.065
-    """At the full clock."""
+    """The time of one inference at the full clock speed."""
     resize_seconds: float | None = None
     """How long the default variant's resize stays on the CPU, if it has gone slow."""
     paging_seconds: float | None = None
@@ -188,7 +188,7 @@ class Training:
     step_seconds: float = 0.24
     hung: bool = False
     variables: dict[str, str] = field(default_factory=dict)
-    """Of its environment."""
+    """The job's environment variables."""
 
 
 @dataclass
@@ -228,7 +228,7 @@ class Node:
 
 
 def healthy_node(now: float) -> Node:
-    """Hard at work, with much that looks alarming and is not: full memory, a power cap."""
+    """A busy, healthy node. Its full memory and its power cap look alarming, but are normal."""
     gpus = [DemoGpu(index, now) for index in range(GPU_COUNT)]
     llm = gpus[LLM_GPU]
     llm.tenants = [

@@ -33,7 +33,8 @@ def run(
         script = Script(scenarios, fault_after, workspace.path)
 
         def start(program: Program, *arguments: Path, **variables: str) -> None:
-            # By its path, so that it bears the same name as its simulated processes on the GPUs.
+            # Start it by its path, so that it has the same program name as its simulated processes
+            # on the GPUs.
             path = _JOBS / program.name
             job = workspace.start_python(path, script.dumps(), *arguments, variables=variables)
             threading.Thread(target=_relay, args=(program, job), daemon=True).start()

@@ -22,7 +22,7 @@ def require_pillow() -> None:
 
 
 class Workspace:
-    """A janitor process removes the folder once we and our children have all let go of a pipe."""
+    """A cleaner process removes the folder once we and our children have all closed a pipe."""
 
     def __init__(self, purpose: str) -> None:
         try:
@@ -97,5 +97,8 @@ def end_with_parent() -> None:
 
 
 def end_now() -> None:
-    """Not SIGKILL, for multiprocessing's tracker must live to remove its semaphores."""
+    """Ends our process group.
+
+    It avoids SIGKILL, so multiprocessing's tracker can remove its semaphores.
+    """
     os.killpg(0, signal.SIGTERM)

@@ -79,7 +79,8 @@ class Exposition:
             if metric.collector not in view.hidden:
                 last = known.get(metric) or self._start(metric, view.format)
                 if histograms != last.series:
-                    # Let go first, so that each new part can take the memory of an old one.
+                    # Drop the old chunk first, so that each new part can reuse the memory of an old
+                    # one.
                     last.chunk, last.series = Chunk([]), None
                     last.chunk, last.series = Chunk(last.encoder.histograms(histograms)), histograms
                 yield last.chunk

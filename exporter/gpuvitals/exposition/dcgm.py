@@ -138,7 +138,10 @@ def _convert(field: DcgmField, snapshot: Snapshot, entities: list[Entity]) -> Fa
 
 
 def _reserved(snapshot: Snapshot, entities: list[Entity]) -> Family:
-    """An instance has no such reading, but its total is made of used, free and reserved."""
+    """Reserved memory.
+
+    A MIG instance has no such reading, so it is the total less used and free.
+    """
     values = {}
     for device, instance, labels in entities:
         if instance:

@@ -108,7 +108,7 @@ class ProtobufEncoder:
         return [_delimited(b"".join(parts))]
 
     def _histogram(self, histogram: Histogram) -> dict[str, object]:
-        """Both forms at once: Prometheus keeps the native one, the classic one, or both."""
+        """Encodes both forms, since Prometheus may keep the native one, the classic or both."""
         counts = histogram.cumulative(self._edges)
         bounds = [*map(upper_edge, self._edges), float("inf")]
         buckets: list[dict[str, object]] = [

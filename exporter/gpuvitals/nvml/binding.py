@@ -1,7 +1,7 @@
 """`Library` on the driver's libnvidia-ml.
 
-Calls go through pynvml's wrappers, but for the structures in `layouts` and for texts: drivers have
-returned garbled names, which pynvml refuses to decode.
+Calls go through pynvml's wrappers, except for the structures in `layouts` and for texts. Drivers
+have returned garbled names, which pynvml refuses to decode.
 """
 
 import ctypes
@@ -45,7 +45,7 @@ class DriverLibrary:
         return self.run(name, getattr(pynvml, name), *arguments)
 
     def call(self, symbol: str, *arguments: object) -> None:
-        """The C function itself."""
+        """Calls the C function directly, without pynvml's wrapper."""
         self.run(symbol, _call_directly, symbol, *arguments)
 
     def text(self, symbol: str, *arguments: object) -> bytes:
@@ -112,10 +112,10 @@ class DriverDevice:
         )
 
     def _list(self, symbol: str, entry: struct.Struct, arrange: Any) -> list[Any]:
-        """One call, with the room that earlier lists needed, and another only if it has grown."""
+        """Reads a list into a buffer sized for earlier lists, and retries if it has grown."""
         while True:
             count = ctypes.c_uint(self._list_room)
-            # Twice the room: early R535 drivers wrote longer entries.
+            # Allocate twice the size, because early R535 drivers wrote longer entries.
             array = ctypes.create_string_buffer(2 * entry.size * self._list_room)
             try:
                 self._library.call(symbol, self.handle, *arrange(ctypes.byref(count), array))
@@ -140,7 +140,7 @@ class DriverDevice:
 
 
 class _GpmSampler:
-    """Two samples that take turns, so that each measurement starts where the last one ended."""
+    """Alternates between two samples, so that each measurement starts where the last one ended."""
 
     def __init__(self, library: DriverLibrary, address: int | None, gpu_instance: int) -> None:
         handle = ctypes.c_void_p(address)
@@ -176,7 +176,8 @@ class _GpmSampler:
         return [NvmlError(each.nvmlReturn) if each.nvmlReturn else each.value for each in metrics]
 
 
-# Samples are NVML's memory. Kept by handle, they do not leak when a GPU is opened again.
+# NVML allocates the samples. Caching them by handle keeps them from leaking when a GPU is opened
+# again.
 _gpm_sampler = cache(_GpmSampler)
 
 

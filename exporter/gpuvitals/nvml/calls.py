@@ -1,8 +1,9 @@
-"""Every NVML call passes through here, to be timed and kept clear of calls that it would harm.
+"""Every NVML call passes through here. It is timed, and held back if it would harm other calls.
 
-The driver has two hazards. Some of its functions are not safe from two threads. And a call to a GPU
-holds a driver-wide lock for reading, which a process list wants for writing: a list that waits
-behind a stalled GPU keeps every other reader out, those of CUDA programs too.
+The driver has two hazards. First, some of its functions are not safe to call from two threads.
+Second, a call to a GPU holds a driver-wide lock for reading, and listing processes takes that lock
+for writing. So a listing that waits behind a stalled GPU blocks every other reader, including CUDA
+programs.
 """
 
 import math
@@ -32,10 +33,13 @@ class _Call:
     started: float
     stalled: bool = False
     kernel_votes: int = 0
-    """Rises with each look that finds its thread in the kernel, and falls with each other."""
+    """Goes up each time that we find its thread in the kernel, and down each time we do not."""
 
     def note_look(self, *, in_kernel: bool) -> bool:
-        """Whether it is in the kernel. One odd look must not let a worker start, or stop one."""
+        """Whether the call is in the kernel, by a vote of the recent checks.
+
+        A single odd check must not decide whether a worker may start.
+        """
         votes = self.kernel_votes + (1 if in_kernel else -1)
         self.kernel_votes = max(-_MOST_VOTES, min(votes, _MOST_VOTES))
         return self.kernel_votes >= 0
@@ -49,7 +53,7 @@ class _Caller:
         self.busy = False
         self.asked = self.returned = 0.0
         self.moved = 0.0
-        """When it was asked, had a call return, or saw the queue in which it waits move on."""
+        """When it last made progress: it was asked, a call returned, or its queue moved on."""
         self.call: _Call | None = None
         self.last_call_seconds = self.longest_call_seconds = 0.0
         self.steps: deque[float] = deque(maxlen=_MOST_STEPS)
@@ -67,7 +71,7 @@ class Calls:
 
     def begin(self, index: int, asked: float) -> None:
         if (caller := self._callers.get(index)) is None:
-            # Replaced and not changed, because other threads iterate over it.
+            # Replace the dictionary instead of changing it, because other threads iterate over it.
             caller = _Caller()
             self._callers = self._callers | {index: caller}
         caller.asked = caller.moved = asked
@@ -98,7 +102,7 @@ class Calls:
     def make(self, name: str, function: Callable[..., Any], *arguments: object) -> Any:
         """Raises POSTPONED, without making the call, if a stalled call stands in its way."""
         caller = getattr(self._local, "caller", None)
-        if caller is None:  # the wait for events, which is meant to block
+        if caller is None:  # This thread waits for events, so it is meant to block.
             return function(*arguments)
         if name in NOT_THREAD_SAFE:
             self._take_turn(caller)
@@ -124,7 +128,7 @@ class Calls:
             stalled,
             self._hung_seconds(),
             {
-                # The longest is left out, so that one hang does not pass for a slow driver.
+                # The longest call is left out, so that one hang does not look like a slow driver.
                 index: (sum(steps) - max(steps)) / (len(steps) - 1)
                 for index, caller in callers.items()
                 if len(steps := caller.steps.copy()) >= _FEWEST_STEPS
@@ -163,7 +167,9 @@ class Calls:
                     caller.moved = max(caller.moved, call.started)
 
     def _wait_for_calls_under_way(self) -> None:
-        """Any of them may be the start of a stall, and so may those that begin meanwhile.
+        """Waits for running calls to return, since any of them may be about to stall.
+
+        The same goes for calls that begin during the wait.
 
         A slow driver is never idle, so after a while only the older calls need to have returned.
         """
@@ -180,7 +186,7 @@ class Calls:
 
     def _any_began_by(self, moment: float) -> bool:
         """Whether any worker is still in a call that it began by then."""
-        # Ours come last, because our other threads can run while the kernel is asked.
+        # Check our own calls last, because our other threads can start one while we ask the kernel.
         elsewhere = self._register is not None and self._register.another_began_by(moment)
         return elsewhere or any(call.started <= moment for _, call in self._under_way())
 
@@ -188,7 +194,7 @@ class Calls:
         return [(index, call) for index, each in self._callers.items() if (call := each.call)]
 
     def _stalled(self, now: float) -> list[tuple[int, _Call]]:
-        """The oldest first."""
+        """The stalled calls, with the oldest first."""
         stalled = [each for each in self._under_way() if self._is_stalled(each[1], now)]
         return sorted(stalled, key=lambda each: each[1].started)
 
@@ -201,9 +207,10 @@ class Calls:
         return self._hung_seconds() / 2
 
     def _hung_seconds(self) -> float:
-        """On a slow driver, a call may have to wait for one call of every GPU.
+        """The time after which a call counts as hung.
 
-        The second slowest GPU sets the pace, so that a single sick one does not.
+        On a slow driver, a call may have to wait for one call of every GPU. The estimate uses the
+        second slowest GPU, so that a single failing GPU does not raise the limit.
         """
         seconds = sorted(each.last_call_seconds for i, each in self._callers.items() if i != SYSTEM)
         pace = min(seconds[-2:], default=0)

@@ -22,7 +22,7 @@ class _EventSet:
 
 
 class Events:
-    """After an UNKNOWN, nvml.h calls a set undefined and asks that it be freed.
+    """After an UNKNOWN error, nvml.h says that the set is undefined and must be freed.
 
     Each GPU's thread then joins the next set at its next refresh.
     """
@@ -34,14 +34,14 @@ class Events:
         self._spoilt: list[_EventSet] = []
 
     def watch(self, handle: Any, index: int, joined: object) -> object:
-        """Returns the set that has the GPU. There is nothing to do while that is `joined`."""
+        """Registers the GPU and returns its set. It does nothing if `joined` is the current set."""
         if joined is not None and joined is self._current:
             return joined
         self._try_alone(handle)
         with self._lock:
             events = self._current = self._current or _EventSet(self._call("nvmlEventSetCreate"))
             events.registering += 1
-        # Before the call, since an event may follow it at once.
+        # Record the index before registering, since an event may follow at once.
         events.indexes[address_of(handle)] = index
         try:
             self._register(handle, events.pointer)
@@ -67,7 +67,10 @@ class Events:
         return index, event.eventData
 
     def _try_alone(self, handle: Any) -> None:
-        """A GPU that always fails to register must not spoil the set of the others each time."""
+        """Registers the GPU with a throwaway set first.
+
+        Otherwise a GPU that always fails to register would spoil the shared set every time.
+        """
         pointer = self._call("nvmlEventSetCreate")
         try:
             self._register(handle, pointer)
@@ -85,7 +88,7 @@ class Events:
                 self._spoilt.append(events)
 
     def _free_spoilt(self) -> None:
-        """Only the waiting thread knows that it is not inside a wait on them."""
+        """Call this from the waiting thread, since only it knows that no wait uses these sets."""
         with self._lock:
             unused = [events for events in self._spoilt if not events.registering]
             self._spoilt = [events for events in self._spoilt if events.registering]

@@ -1,4 +1,4 @@
-"""Who a GPU is."""
+"""Reads a GPU's UUID, name and other identifying labels."""
 
 from collections.abc import Callable
 
@@ -31,7 +31,7 @@ def read_uuid(device: Device) -> str:
 
 
 def uuid(device: Device, index: int) -> str:
-    """A GPU that will not give its UUID is known by its place, which is the next steadiest."""
+    """The GPU's UUID. If it has none, its bus id or index is the next most stable name."""
     try:
         return read_uuid(device)
     except NvmlError as error:
@@ -41,7 +41,7 @@ def uuid(device: Device, index: int) -> str:
 
 
 def labels(device: Device) -> dict[str, str]:
-    """For gpu_info. What cannot be read is empty."""
+    """The labels of gpu_info. A label that cannot be read is empty."""
     architecture = number(device, "Architecture")
     return {label: text(device, call) for label, call in _TEXTS.items()} | {
         "minor": number(device, "MinorNumber"),

@@ -1,4 +1,4 @@
-"""The three C structures that we read by hand. A test holds each against nvml.h.
+"""The three C structures that we read by hand. A test checks each one against nvml.h.
 
 pynvml takes several times as long over a batch of fields. For a list of processes it calls the
 driver twice, and each such call takes the driver's lock for writing.

@@ -1,8 +1,8 @@
 """The boundary to NVML: raw answers in NVML's own units, with no fallback and no validation.
 
-`binding.py` implements it on the driver's library, and the demo in pure Python. A method stands
-for one NVML function, may block for ever, and raises `NvmlError` as that function would fail.
-Calls are named as in nvml.h, less the prefix `nvmlDeviceGet`.
+`binding.py` implements it on the driver's library, and the demo in pure Python. A method stands for
+one NVML function, may block for ever, and raises `NvmlError` as that function would fail. Calls are
+named as in nvml.h, without the prefix `nvmlDeviceGet`.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class Code(IntEnum):
     """The return codes that we tell apart. A driver may give others."""
 
     POSTPONED = -1
-    """Our own: the call was not made, because a stalled call stands in its way."""
+    """This code is ours, not NVML's. The call was not made because a stalled call blocks it."""
     UNINITIALIZED = 1
     INVALID_ARGUMENT = 2
     NOT_SUPPORTED = 3
@@ -62,7 +62,7 @@ UNSUPPORTED = frozenset(
 GPU_DOWN = frozenset(
     {Code.INSUFFICIENT_POWER, Code.IRQ_ISSUE, Code.GPU_IS_LOST, Code.RESET_REQUIRED}
 )
-"""From any call, these speak of the whole GPU."""
+"""Whichever call returns one of these, it means that the whole GPU is down."""
 
 
 class NvmlError(Exception):
@@ -71,13 +71,13 @@ class NvmlError(Exception):
         self.code = code
 
     def without_frames(self) -> "NvmlError":
-        """For an error that is kept. Its frames would make a cycle with all that they hold."""
+        """Drops the traceback, whose frames would form a reference cycle if we keep the error."""
         self.__context__ = None
         return self.with_traceback(None)
 
 
 def decode(text: bytes) -> str:
-    """Drivers have returned garbled names."""
+    """Decodes leniently, because drivers have returned garbled names."""
     return text.decode(errors="replace")
 
 
@@ -111,7 +111,7 @@ class Device(Protocol):
         """`FieldValues`."""
 
     def processes(self, call: str) -> Sequence[RunningProcess]:
-        """`ComputeRunningProcesses_v3` and its kin."""
+        """`ComputeRunningProcesses_v3` and the other lists of processes."""
 
     def process_utilization(self, since_microseconds: int) -> Sequence[tuple[int, int]]:
         """`ProcessUtilization`: a PID and its SM percentage for each sample."""
@@ -123,7 +123,7 @@ class Device(Protocol):
         """`MigDeviceHandleByIndex`. An empty slot raises NOT_FOUND."""
 
     def watch_xids(self) -> None:
-        """Have `Library.wait_for_xid` report this GPU. Free while it already does."""
+        """Makes `Library.wait_for_xid` report this GPU. It costs no call if that is already so."""
 
 
 class Library(Protocol):

@@ -5,9 +5,9 @@ import struct
 from typing import Any, NamedTuple
 
 SYSTEM = -1
-"""Stands where a GPU's index would, for the driver as a whole."""
+"""Used in place of a GPU's index to mean the driver as a whole."""
 NO_UUID = "unknown-"
-"""With a bus id after it, stands for the UUID of a GPU that refuses to give one."""
+"""This prefix and a bus id replace the UUID of a GPU that does not give one."""
 HUNG_SECONDS = 2.8
 """Just short of three default intervals, so that the third refresh sees it whatever the jitter."""
 
@@ -26,7 +26,7 @@ class Setup(NamedTuple):
     collectors: frozenset[str]
     simulation: tuple[str, str] | None
     shares_stderr: bool = True
-    """A worker that is stuck in the driver outlives us, and would hold our caller's pipe open."""
+    """If true, a worker that is stuck in the driver keeps our caller's pipe open after we exit."""
     records: bool = False
     """Whether to send a `Timed` and an `Answered` for each call."""
 
@@ -34,7 +34,7 @@ class Setup(NamedTuple):
 class Ask(NamedTuple):
     indexes: list[int]
     whole: list[int]
-    """Those to read and report in full, because another worker has read them since."""
+    """The indexes to read and report in full, because another worker has read them in between."""
 
 
 class DriverInfo(NamedTuple):
@@ -114,7 +114,7 @@ Message = (
 
 
 class StalledCall(NamedTuple):
-    """A call that has been out for half the time after which it counts as hung."""
+    """A call that has been running for half the time after which it counts as hung."""
 
     gpu: int
     call: str
@@ -128,7 +128,7 @@ class Progress(NamedTuple):
     """How the worker's calls are going."""
 
     moved: dict[int, float]
-    """For each index that is being read, when that last got a step further."""
+    """For each index that is being read, when it last made progress."""
     stalled: list[StalledCall]
     """The oldest first."""
     hung_seconds: float

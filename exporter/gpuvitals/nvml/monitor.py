@@ -53,11 +53,11 @@ class Monitor:
             if session is None or not session.refresh(whole):
                 session = _Session(self)
             if time.monotonic() - started > _STALE_SECONDS:
-                started = time.monotonic()  # what was read at the start is old by now
+                started = time.monotonic()  # The first readings are stale by now, so read again.
                 if not session.refresh(whole=False):
                     session = _Session(self)
         except NvmlError as error:
-            error.without_frames()  # the plan may have kept it
+            error.without_frames()  # The plan may still refer to this error.
             return Down(self.index, error.code)
         self._session = session
         return session.report(started)
@@ -99,7 +99,8 @@ class _Session:
         self._read(lambda: plan.read_due(schedule))
         if not self._calls.has_hung(self._index):
             schedule.leave_out_refresh()
-        # A counter must never jump to another GPU's count.
+        # Check the UUID if a counter has changed suspiciously, so that it never jumps to another
+        # GPU's count.
         doubtful = self._energy_jumped(energy) or not _ECC_COUNTS.isdisjoint(
             self._gpu_values.changes
         )

@@ -37,7 +37,7 @@ class Origin:
 
 
 class Field(Origin):
-    """The plan fetches the fields that are due in one batch, and those `apart` in a second."""
+    """A field. Due fields are fetched in one batch, and those marked `apart` in a second one."""
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from gpuvitals.nvml.reading_types import Reading, Tier
 
 
 class Schedule:
-    """Counts intervals, those that a hang has swallowed too, and says which tiers are due."""
+    """Counts intervals, including those missed during a hang, and says which tiers are due."""
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
@@ -30,7 +30,11 @@ class Schedule:
         self._time = now
 
     def leave_out_refresh(self) -> None:
-        """If the time that a slow driver takes counted, ever more would be due at each refresh."""
+        """Does not count the time that this refresh took.
+
+        Otherwise more readings would fall due at each refresh of a slow driver, which would slow it
+        further.
+        """
         self._time = time.monotonic()
 
     def due(self, tier: Tier, offset: int = 0) -> bool:
@@ -57,7 +61,7 @@ class ReadingPlan:
 
     @property
     def failing(self) -> frozenset[str]:
-        """The collectors that lack a reading for any other cause than support."""
+        """The collectors that lack a reading for any reason other than that it is unsupported."""
         return frozenset(
             reading.collector
             for reading, code in self._troubled.items()
@@ -66,7 +70,7 @@ class ReadingPlan:
 
     @property
     def silent(self) -> bool:
-        """One failing call costs one reading. When several fail and none works, it is the GPU."""
+        """Whether several calls failed and none worked, which means that the GPU has failed."""
         asks_plenty = not self._groups or (Tier.FAST, 0) in self._groups
         return asks_plenty and not self.answered and len(self.errors) > 1
 
@@ -84,7 +88,8 @@ class ReadingPlan:
             if schedule.due(tier, offset):
                 due += readings
         if self._troubled and schedule.due(Tier.SLOW):
-            # What has failed since, or for no clear cause, gets another chance.
+            # Retry the first choice of readings that used to work, or that failed for no clear
+            # reason.
             for reading in self._troubled:
                 self._switch(reading, reading.origins[0] if reading.origins else None)
             due = list(dict.fromkeys([*due, *self._troubled]))

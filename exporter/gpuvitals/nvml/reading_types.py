@@ -12,7 +12,7 @@ Series = tuple[Metric, tuple[str, ...]]
 
 
 class Tier(IntEnum):
-    """Refreshes between two reads; or seconds, where those are fewer."""
+    """How often to read: every so many refreshes, or every so many seconds if that is sooner."""
 
     ONCE = 0
     FAST = 1
@@ -29,12 +29,15 @@ class Reading:
         self.collector = metric.collector or ""
         self.first_choice = origins[0]
         self.origins = list(origins)
-        """Those not known to be unsupported."""
+        """The origins that are not known to be unsupported."""
         self.origin: Origin | None = origins[0]
         """The one in use."""
         self.proven: set[Origin] = set()
         self.settled: Any = None
-        """The last raw value, while taking it again would change nothing."""
+        """The last raw value, so that an equal one can be skipped.
+
+        None if it must be taken again.
+        """
 
     @property
     def batch(self) -> Hashable:
@@ -42,7 +45,8 @@ class Reading:
         first = self.first_choice
         if not isinstance(first, Field):
             return first.request
-        return "second batch" if first.apart else first.name  # that batch costs a call
+        # The second batch costs a call of its own, so its fields are read together.
+        return "second batch" if first.apart else first.name
 
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         """Write what the raw value means. False if any of it was impossible."""
@@ -53,7 +57,10 @@ class Reading:
 
 
 class Single(Reading):
-    """One series. Raw values in `unknown` are left out, and those in `impossible` counted too."""
+    """One series.
+
+    Raw values in `unknown` are left out. Those in `impossible` are left out and counted as dropped.
+    """
 
     def __init__(
         self,
@@ -71,7 +78,7 @@ class Single(Reading):
         if raw in self._unknown:
             self.withdraw(gpu_values)
             return True
-        # Nothing has counted to 2**63: that is a sentinel with something added to it.
+        # No real counter reaches 2**63, so such a value is a sentinel with something added to it.
         if raw in self._impossible or raw >= 2**63:
             gpu_values.drop(self.metric, self._labels)
             return False

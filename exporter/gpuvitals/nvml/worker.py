@@ -72,9 +72,10 @@ class Worker:
         self._socket_poll.register(socket_fd, select.POLLIN)
 
     def refresh(self, ask: Ask) -> None:
-        """GPUs take turns while they are quick, which spares the GIL and the driver's locks.
+        """Reads the GPUs in turn, which avoids contention for the GIL and the driver's locks.
 
-        The quick ones' answers leave in one parcel. A slow one sends its own.
+        A GPU that is slow is left to finish in parallel. The quick GPUs' answers are sent in one
+        batch, and a slow GPU sends its own.
         """
         self._gathering, asked = True, time.monotonic()
         for index in ask.indexes:
@@ -87,7 +88,10 @@ class Worker:
         self._flush()
 
     def report_progress_until_asked(self) -> None:
-        """By this the exporter tells a slow GPU from a hung one. Also returns when all are idle."""
+        """Sends progress until the next request arrives or all threads are idle.
+
+        The exporter uses it to tell a slow GPU from a hung one.
+        """
         while self._calls.busy:
             rest = self._flushed + _PROGRESS_SECONDS - time.monotonic()
             if rest > 0 and self._socket_poll.poll(1000 * rest):
@@ -178,7 +182,7 @@ class Worker:
         with self._outbox_lock:
             self._outbox.append(message)
         if type(message) is GpuIdentity:
-            self._flush()  # the next call may never return
+            self._flush()  # Send it now, because the next call may never return.
 
     def _flush(self, *, even_if_empty: bool = False) -> None:
         with self._outbox_lock:
@@ -211,9 +215,10 @@ def _dotted(cuda_version: int) -> str:
 
 
 def main(socket_fd: int, crash_fd: int, register_fd: int) -> NoReturn:
-    # The end of the socket does as much, unless this process is stopped or cannot take the GIL.
+    # Die with the exporter. Closing the socket normally ends us too, but not if this process is
+    # stopped or cannot take the GIL.
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    # A GPU that crashes every attempt must not fill the disk.
+    # Disable core dumps, so that a GPU that crashes every attempt does not fill the disk.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(crash_fd, all_threads=False)
     worker = None

@@ -30,11 +30,11 @@ _FORWARDED = {
 _AWAITED = {*_FORWARDED, signal.SIGCHLD}
 _PR_SET_PDEATHSIG = 1
 _BROADCAST_SECONDS = 0.05
-"""How long a sender may take to get round to every process of the job."""
+"""How long a sender may take to signal every process of the job."""
 
 
 class Child:
-    """The command, held back until `run`. Make it before any thread starts, since it forks."""
+    """The command's process, which waits until `run`. It forks, so create it before any thread."""
 
     def __init__(self, command: Sequence[str], environ: Mapping[str, str]) -> None:
         gate, self._gate = os.pipe()
@@ -42,7 +42,7 @@ class Child:
         if self._pid == 0:
             try:
                 os.close(self._gate)
-                # The one signal that cannot be passed on.
+                # We cannot forward a SIGKILL, so have the kernel kill the command when we die.
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
                 if os.read(gate, 1):
                     become(command, environ)
@@ -54,7 +54,8 @@ class Child:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the exit code is lost.
         # If the command closes one of these, whoever is at the other end must see it closed.
         with open(os.devnull, "r+b") as null:
-            # One that was closed from the start is None, and its number may be the gate's now.
+            # A stream that was closed from the start is None, and the pipe may have its descriptor
+            # number now.
             for stream in filter(None, (sys.stdin, sys.stdout)):
                 os.dup2(null.fileno(), stream.fileno())
 
@@ -78,13 +79,15 @@ class Child:
             if number not in broadcast:
                 os.kill(self._pid, number)
         if broadcast & _STOPS:
-            os.kill(os.getpid(), signal.SIGSTOP)  # The terminal stopped the job: let it show.
+            # The terminal has stopped the job, so stop too, for the shell to see it.
+            os.kill(os.getpid(), signal.SIGSTOP)
 
 
 def exit_like(result: int) -> NoReturn:
     """End this process in the way that `Child.run` says the command ended."""
     if result < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the command's.
+        # Our core dump would overwrite the command's.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError):
             signal.signal(-result, signal.SIG_DFL)
         os.kill(os.getpid(), -result)
@@ -98,7 +101,7 @@ def _pending() -> Iterator[int]:
 
 
 class _SignalProbe:
-    """An idle process beside the command, which shows what signals the command got as well.
+    """An idle process beside the command. A signal that reaches it has reached the command too.
 
     Ctrl-C, `timeout`, systemd and Slurm signal every process of a job. Passing those on would
     deliver them twice, and many programs take a second one as an order to stop at once.
@@ -113,7 +116,7 @@ class _SignalProbe:
         )
 
     def take_signals(self) -> set[int]:
-        """Those that it was sent since the last call. They are blocked, so they stay pending."""
+        """The signals that it got since the last call. It blocks them, so they stay pending."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         pending = int(status.partition("ShdPnd:")[2].split()[0], 16)
         if pending:

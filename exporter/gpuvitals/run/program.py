@@ -1,4 +1,4 @@
-"""Runs the command in place of this process, so that everything about it stays its own."""
+"""Runs the command in place of this process, so it keeps our PID, signals and exit status."""
 
 import contextlib
 import errno

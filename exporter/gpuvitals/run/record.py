@@ -1,4 +1,4 @@
-"""What `gpuvitals run --summary` keeps of a run, and how it reads."""
+"""Collects the figures for `gpuvitals run --summary`, and formats them."""
 
 import os
 
@@ -20,7 +20,10 @@ _PEAKS = (
 
 
 class RunRecord:
-    """With `shared`, the snapshots hold other jobs too. The first is from before the command."""
+    """With `shared`, the snapshots include other jobs.
+
+    The first must be from before the command.
+    """
 
     def __init__(self, *, shared: bool) -> None:
         self._owner = user_name(os.geteuid()) if shared else None

@@ -22,7 +22,7 @@ _INTERVAL = 0.25
 _COLLECTORS = frozenset(
     {"utilization", "clocks", "throttle", "engines", "mig", "host", "pipelines"}
 )
-"""What a verdict goes by."""
+"""The collectors that a verdict needs."""
 
 
 def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:

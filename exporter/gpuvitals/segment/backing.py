@@ -23,10 +23,11 @@ class Backing:
         status = os.fstat(descriptor)
         self._inode = (status.st_dev, status.st_ino)
         self._size = status.st_size
-        # Opened again, since a mapping would carry the lock into every forked child.
+        # Map a second descriptor. A mapping of the locked one would keep the lock alive in every
+        # forked child.
         mapped = files.open_existing(path, os.O_RDWR)
         try:
-            os.ftruncate(mapped, layout.MAX_BYTES)  # Python maps nothing past the end.
+            os.ftruncate(mapped, layout.MAX_BYTES)  # Python refuses to map past the end of a file.
             try:
                 self.memory = mmap.mmap(mapped, layout.MAX_BYTES)
             finally:
@@ -36,7 +37,7 @@ class Backing:
 
     @classmethod
     def create(cls, folder: str, owner: str, content: bytes) -> Self:
-        """The file gets its name only once it is whole."""
+        """Creates the file as a draft, and renames it only once it is complete."""
         stem = os.path.join(folder, name_prefix(owner) + os.urandom(8).hex())
         draft = stem + files.DRAFT_SUFFIX
         descriptor = files.create_locked(draft)
@@ -76,7 +77,7 @@ class Backing:
                 os.close(descriptor)
 
     def reserve(self, size: int) -> None:
-        """Claim the space now: a store to a page that the folder has no room for is a SIGBUS."""
+        """Allocates the space now, because writing to a page that has no room raises SIGBUS."""
         if size > self._size:
             if not self.is_in_place():
                 raise FileNotFoundError(0, "its file was removed")
@@ -104,7 +105,11 @@ class Backing:
         self.close()
 
     def _holds_descriptor(self) -> bool:
-        """A daemon closes every descriptor, and may then get the same number for its own file."""
+        """Whether the descriptor is still ours.
+
+        A program that daemonises closes every descriptor, and may then get the same number for a
+        file of its own.
+        """
         try:
             status = os.fstat(self._descriptor)
         except OSError as error:
@@ -118,14 +123,18 @@ def name_prefix(owner: str) -> str:
 
 
 def _never_free(memory: mmap.mmap) -> None:
-    """Freeing a mapping closes its own descriptor, whose number may now be the application's."""
+    """Leaks the mapping on purpose.
+
+    Freeing it would close its descriptor, whose number may now belong to the application.
+    """
     with contextlib.suppress(ImportError):
         import ctypes
 
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))  # A list would let go at the exit.
+        # A reference in a list would not do, because Python clears it at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))
 
 
 def _is_adoptable(status: os.stat_result) -> bool:
-    # With no link left, the exporter has folded it in since we opened it.
+    # If the file has no link left, the exporter has folded it in since we opened it.
     ours = stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid()
     return ours and status.st_nlink == 1 and status.st_size <= _MAX_ADOPTED_BYTES

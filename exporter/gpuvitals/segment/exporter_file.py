@@ -52,7 +52,7 @@ def frame(payload: bytes) -> bytes:
 
 
 def read_payload(descriptor: int) -> bytes | None:
-    """None if there is none yet, or it was caught half written, or its version is not ours."""
+    """The payload, or None if there is none yet, it is half written, or it has another version."""
     data = os.pread(descriptor, 8192, 0)
     if len(data) < _HEADER.size:
         return None

@@ -19,7 +19,7 @@ _WRITE_LOCK = file_locks.request(fcntl.F_WRLCK)
 
 
 def open_existing(path: str, access: int = os.O_RDONLY) -> int:
-    """Open what may be anything: follow no link, and wait for no FIFO or lease."""
+    """Opens an untrusted path, without following a link or blocking on a FIFO or a lease."""
     return os.open(path, access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
 
 
@@ -65,6 +65,9 @@ def keeps_users_apart(folder: os.stat_result) -> bool:
 
 
 def raise_if_not_ours(error: OSError) -> None:
-    """A signal handler's `TimeoutError` is an `OSError` too. It has no number."""
+    """Re-raises an error that came from the program's signal handler and not from our call.
+
+    A handler's `TimeoutError` is an `OSError` too, but it has no errno.
+    """
     if error.errno is None:
         raise error

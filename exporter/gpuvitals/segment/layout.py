@@ -21,11 +21,15 @@ _HEADER = struct.Struct("<8sII16sdddd8xdd")
 USED, HEARTBEAT, PUBLISHED, MOVES = range(4, 8)
 """The header's cells, by their position in the segment."""
 SCRATCH = 8
-"""A cell that nobody reads, for what has no room of its own."""
+"""A cell that nobody reads. Values that have no cell of their own are written here."""
 UNWRITTEN = 9
 """The bytes of records that wait in the writer's memory, since its file could not grow."""
 UNWRITTEN_AS_OF = 10
-"""A copy of the heartbeat. An earlier release that takes the file over keeps up neither cell."""
+"""The heartbeat at which UNWRITTEN was last valid.
+
+An earlier release that takes the file over updates neither cell, so this shows when UNWRITTEN is
+stale.
+"""
 _OWNER = slice(256, HEADER_BYTES)
 MAX_OWNER_BYTES = HEADER_BYTES - 256
 
@@ -35,7 +39,7 @@ PAGE = 16
 """The cells in a record of counts or of spans."""
 
 ABSENT, PRESENT, DEPARTED = 0.0, 1.0, 2.0
-"""The first cell of a record of levels. DEPARTED ones belong to an earlier writer of the file."""
+"""The first cell of a record of gauges. DEPARTED ones belong to an earlier writer of the file."""
 
 EXEMPLAR_BODY = struct.Struct("<dd64s")
 MAX_TRACE_ID_BYTES = 64
@@ -67,7 +71,7 @@ class Header(NamedTuple):
     """Whether the writer has records that are not in the file."""
 
     def end_of_spans(self, now: float) -> float:
-        """Until when a dead writer's unfinished spans count. Its last beat dates its death."""
+        """When a dead writer's unfinished spans stop counting, judged by its last heartbeat."""
         return min(now, self.heartbeat + _DEATH_GRACE)
 
 

@@ -6,7 +6,7 @@ from gpuvitals.segment.layout import CELL, MAX_BYTES
 
 
 class Overflow:
-    """Stands in for the writer's cells. Its methods make no calls, so no thread gets in between."""
+    """Replaces the writer's cells. Its methods make no calls, so no thread switch can split one."""
 
     def __init__(self, file: mmap.mmap, start: int) -> None:
         self.start = start

@@ -97,7 +97,7 @@ class Reader:
             _finish(entry, data, end)
 
     def _add(self, data: bytes, record: Record) -> None:
-        """What this version does not know is left out: a later one may have added it."""
+        """Adds a record. Unknown records are ignored, since a later version may have added them."""
         if self.records >= layout.MAX_RECORDS:
             raise Unreadable("too_large")
         if record.type == layout.SUBJECT:
@@ -142,7 +142,7 @@ def _body(record: Record, size: int) -> slice:
 
 def _checked(page: bytes) -> tuple[float, ...]:
     values = _PAGE.unpack(page)
-    if not (sum(values) < _LARGEST and min(values) >= 0):  # NaN fails the first
+    if not (sum(values) < _LARGEST and min(values) >= 0):  # NaN fails the first comparison.
         raise Unreadable("garbage")
     return values
 
@@ -151,7 +151,7 @@ def _take_page(growth: Counts, page: _Watched, values: tuple[float, ...]) -> Non
     before = _PAGE.unpack(page.seen)
     for position in compress(count(), map(ne, values, before)):
         index, value, old = page.argument + position, values[position], before[position]
-        if value < old:  # Hold the higher one, so that nothing falls or counts twice.
+        if value < old:  # Keep the higher value, so that no total falls or counts twice.
             values = (*values[:position], old, *values[position + 1 :])
         elif index >= subjects.FIRST_TOTAL:
             growth[index] = growth.get(index, 0) + int(value * ONE) - int(old * ONE)
@@ -163,7 +163,8 @@ def _take_page(growth: Counts, page: _Watched, values: tuple[float, ...]) -> Non
 def _finish(entry: Entry, data: bytes, end: float) -> None:
     growth = entry.growth
     if subjects.SUM in growth and entry.subject.kind == subjects.STAGE:
-        # Stored apart, which saves the application an addition for each item.
+        # The busy time includes the sum of the durations. Adding it here saves the application one
+        # addition for each item.
         growth[subjects.BUSY] = growth.get(subjects.BUSY, 0) + growth[subjects.SUM]
     if entry._spans:
         _take_spans(entry, data, end)

@@ -1,4 +1,7 @@
-"""What a segment can be about, and what each cell means. The numbers are stored: only add."""
+"""The kinds of subject and the meaning of each cell.
+
+The numbers are stored, so never change one.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +12,7 @@ class Kind(NamedTuple):
     identity: tuple[str, ...]
     """The labels that tell one series from another."""
     details: tuple[str, ...] = ()
-    """Further labels, which only the subject of a record of levels has."""
+    """Further labels, which only the subject of a record of gauges has."""
     limit: int = 1000
     """How many of them one process, and one owner, may have."""
 
@@ -26,7 +29,7 @@ KINDS = {
 }
 
 FIRST_TOTAL = 1 << 15
-"""Counts below this index, which no float's bucket reaches, are buckets. The rest are totals."""
+"""Indexes below this one are buckets, and the rest are totals. No float's bucket is this high."""
 
 # Pipelines and stages
 SUM, OVER_P95, OVER_P99, ERRORS, BUSY, CPU, CORE_WAIT, OFF_CPU = range(FIRST_TOTAL, FIRST_TOTAL + 8)

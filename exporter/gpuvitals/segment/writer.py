@@ -105,7 +105,7 @@ class Writer:
             self.cells, self.overflow = cells, None
 
     def withdraw(self) -> None:
-        """Go on in memory, until `publish` succeeds again."""
+        """Removes the file and keeps counting in memory, until `publish` succeeds again."""
         backing, self.backing = self.backing, None
         if backing:
             memory, content = _private_memory(), self.content()
@@ -114,7 +114,10 @@ class Writer:
             backing.remove()
 
     def adopt(self, paths: list[str]) -> bool:
-        """Go on counting in a dead writer's file, if there is one. Only before the first claim."""
+        """Continues in a dead writer's file, if there is one.
+
+        Call it only before the first claim.
+        """
         for backing, content in Backing.orphans(paths):
             with suppress(Unreadable):
                 self._take_over(backing, content)
@@ -142,7 +145,8 @@ class Writer:
                 first, end = record.start // CELL, record.end // CELL
                 self._reusable[subject, record.type, record.argument, end - first].append(first)
                 if record.type == layout.GAUGES:
-                    # A queue that was let go counts toward its process's limit, not toward ours.
+                    # A queue that the dead writer had released counted towards its limit, and must
+                    # not count towards ours.
                     if self.cells[first] == layout.PRESENT or subject.kind == subjects.QUEUE:
                         self.cells[first] = layout.DEPARTED
                 elif record.type == layout.SPANS:
@@ -155,7 +159,10 @@ class Writer:
         self.beat()
 
     def _close_span(self, subject: Subject, total: int, cell: int, end: float) -> None:
-        """The exporter has counted this time already, and totals must not fall."""
+        """Adds a dead writer's unfinished span to its total.
+
+        The exporter has already counted this time, and totals must not fall.
+        """
         seconds, self.cells[cell] = end - self.cells[cell], 0.0
         first = total - total % PAGE
         if 0 < seconds < math.inf and (page := self.counts(subject, first)):
@@ -190,7 +197,7 @@ class Writer:
                 files.raise_if_not_ours(error)
                 self.cells = self.overflow = Overflow(self._memory, start)
         self._write(start, layout.RECORD.pack(size, record_type, subject, argument) + body)
-        # Last: this is what makes the record exist.
+        # Update the size last, because that makes the record visible to readers.
         self.cells[layout.UNWRITTEN if self.overflow else layout.USED] += size
         self._records += 1
         return start
@@ -213,7 +220,10 @@ class Writer:
         return bytes(stamped)
 
     def _move_to(self, memory: mmap.mmap, end: int) -> None:
-        """`memory` has a copy already. The records are copied again, for what has changed since."""
+        """Switches to `memory`, which already has a copy.
+
+        The records are copied again, in case they have changed since.
+        """
         source, target, cells = (
             memoryview(self._memory),
             memoryview(memory),
@@ -224,7 +234,7 @@ class Writer:
         # These lines make no call, so no other thread can count between the copy and the change.
         target[layout.HEADER_BYTES : split] = source[layout.HEADER_BYTES : split]
         target[split:end] = rest[split:end]
-        # The old mapping is never closed: it goes when the last thread that is using it lets go.
+        # The old mapping is not closed here. It is freed when the last thread stops using it.
         self._memory, self.cells, self.overflow = memory, cells, None
 
 

@@ -32,6 +32,6 @@ class ExporterSource:
 
 
 def resident_bytes(pid: int | str) -> int:
-    """Our own processes are always under /proc, wherever the host's is mounted."""
+    """Reads the real /proc, because our own processes are there wherever the host's is mounted."""
     with open(f"/proc/{pid}/statm", "rb", buffering=0) as file:
         return int(file.read(128).split()[1]) * resource.getpagesize()

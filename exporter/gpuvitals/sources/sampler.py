@@ -63,7 +63,10 @@ class Sampler:
         return snapshot
 
     def _contain(self, part: Callable[[_T], None], argument: _T) -> bool:
-        """One part's failure costs only its own series, and one log entry until it recovers."""
+        """Runs a source or a listener.
+
+        A failure affects only that part, and is logged once until the part recovers.
+        """
         try:
             part(argument)
         except Exception:
@@ -79,7 +82,8 @@ class Sampler:
         while True:
             self.refresh()
             now = time.monotonic()
-            # A late refresh is not made up for: that would be a burst of driver calls.
+            # Do not catch up after a late refresh, because that would cause a burst of driver
+            # calls.
             due = max(due + self._interval, now)
             if self._stopping.wait(due - now):
                 return

@@ -42,7 +42,7 @@ class Draft:
         self.set(exporter.COLLECTOR_DURATION, (collector,), seconds)
 
     def finish(self, after: "tuple[Draft, Snapshot] | None" = None) -> Snapshot:
-        """A family that was handed over again stays the same object, which spares comparing it."""
+        """A family that was handed over again stays the same object, so it is cheap to compare."""
         series: Mapping[Metric, Family] = self.series
         if after:
             given, kept = after[0].series.get, after[1].series

@@ -10,7 +10,7 @@ from rich.text import Text
 
 
 class Figures:
-    """A table where it fits, and else a line for each row: rich would cut names and digits."""
+    """Prints a table if it fits, or else a line for each row, since rich would cut cells."""
 
     def __init__(self, subject: str, *headings: str) -> None:
         self._headings = headings

@@ -70,7 +70,7 @@ def _state(evidence: Evidence, anonymize: _Anonymizer) -> Iterator[str]:
 
 
 def _xml(report: nvidia_smi.SmiReport, anonymize: _Anonymizer) -> Iterator[str]:
-    """Only what is known to be harmless stays, since a later driver may add any identifier."""
+    """Keeps only the values known to be harmless, since a later driver may add new identifiers."""
     root = ElementTree.Element(report.root.tag)
     for heading in _PUBLIC_HEADINGS:
         if text := report.root.findtext(heading):

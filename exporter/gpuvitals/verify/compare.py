@@ -1,4 +1,4 @@
-"""Sets our snapshots against nvidia-smi's reports. Each side may have several, the newest last."""
+"""Compares our snapshots with nvidia-smi's reports. Each side may have several, the newest last."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ _IDENTIFIERS = ("/pid", "/gpu_instance_id", "mig_devices")
 
 
 def compare(snapshots: Sequence[Snapshot], reports: Sequence[SmiReport]) -> Iterator[ComparedGpu]:
-    """GPUs are matched by who they are, since the two programs need not list them alike."""
+    """GPUs are matched by UUID or bus id, since the two programs may list them differently."""
     now, unmatched = snapshots[-1], list(reports[-1].gpus)
     for key, up in now.family(gpu.UP).items():
         device = gpu.UP.pick(GpuLabels, key)
@@ -94,7 +94,8 @@ def _our_value(snapshot: Snapshot, device: GpuLabels, pair: Pair) -> float | Non
         held = {(each.uuid, str(each.pid)): each.memory_bytes for each in snapshot.processes}
         (pid,) = pair.labels
         return held.get((device.uuid, pid))
-    if pair.metric is health.RECOVERY_ACTION:  # its label names its value
+    # Its label changes with its value, so look it up by the GPU alone.
+    if pair.metric is health.RECOVERY_ACTION:
         for labels, code in snapshot.family(pair.metric).items():
             if pair.metric.pick(GpuLabels, labels) == device:
                 return code
@@ -103,7 +104,7 @@ def _our_value(snapshot: Snapshot, device: GpuLabels, pair: Pair) -> float | Non
 
 
 def _their_value(values: _Values, pair: Pair) -> float | str | None:
-    """Text, where nvidia-smi says something that we cannot turn into a number."""
+    """nvidia-smi's value as a number, or as text if we cannot turn it into one."""
     for total in pair.paths:
         texts = [values.get(path, "") for path in total.split("+")]
         if all(texts):

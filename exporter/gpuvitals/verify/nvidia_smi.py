@@ -72,7 +72,8 @@ def run(seconds: float) -> SmiReport:
     except subprocess.TimeoutExpired:
         raise CannotCheck(f"nvidia-smi did not end within {seconds:.0f} s.") from None
     finally:
-        process.kill()  # and no wait, since one that is stuck in the driver does not die
+        # Do not wait for it, because a process that is stuck in the driver does not die.
+        process.kill()
     document, failure = _DOCUMENT.search(output), ""
     if process.returncode:
         said = complaints.strip() or _DOCUMENT.split(output)[-1].strip() or "no message"
@@ -117,13 +118,13 @@ def leaves(parent: Element, prefix: str = "") -> Iterator[tuple[str, Element]]:
 
 
 def value_of(element: Element) -> str:
-    """Empty where nvidia-smi has none."""
+    """The element's text, or an empty string if nvidia-smi has no value for it."""
     text = (element.text or "").strip()
     return "" if _NO_VALUE.fullmatch(text) else text
 
 
 def is_measure_or_state(text: str) -> bool:
-    """A number with no unit is neither, and may be a serial number."""
+    """Whether it is a known word or has a unit. A bare number may be a serial number."""
     return text in _WORDS or (" " in text and number(text) is not None)
 
 

@@ -1,4 +1,4 @@
-"""Which of our series stands where in nvidia-smi's XML, and how far the two may be apart."""
+"""Where each of our series is in nvidia-smi's XML, and how far the two values may differ."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,16 +10,16 @@ from gpuvitals.catalog import Metric, gpu, health, workloads
 class Tolerance(NamedTuple):
     amount: float = 0
     share: float = 0
-    """Of the larger value, on top of `amount`."""
+    """A share of the larger value, which is allowed on top of `amount`."""
     moves: bool = True
-    """Whether a difference is worth a second look."""
+    """Whether the value changes over time, so that a difference is worth reading again."""
 
 
 class Pair(NamedTuple):
     metric: Metric
     labels: tuple[str, ...]
     paths: tuple[str, ...]
-    """The first that the XML has. Paths with a + between them are summed."""
+    """The first path that the XML has is used. Paths with a + between them are summed."""
     tolerance: Tolerance
 
 
@@ -31,7 +31,7 @@ _ROUNDED_WATTS = Tolerance(0.01, moves=False)
 _BYTES = Tolerance(64 * _MIB)
 _CELSIUS = Tolerance(5)
 _RATIO = Tolerance(0.15)
-# Each side has a sample of another moment, and nvidia-smi's lasts only 20 ms.
+# The two programs sample at different moments, and nvidia-smi's sample lasts only 20 ms.
 _NOT_JUDGED = Tolerance(math.inf)
 
 LABELS = {

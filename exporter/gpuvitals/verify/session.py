@@ -1,4 +1,4 @@
-"""Reads the node through both programs, and again while a reading that moves differs."""
+"""Reads the GPUs through both programs, and repeats that while a changing reading differs."""
 
 import os
 import time
@@ -106,7 +106,7 @@ def _conclude(gpus: tuple[ComparedGpu, ...]) -> tuple[Status, str]:
         return "differ", f"{differing}. {rest}"
     if unreadable := _named(gpus, "unreadable"):
         return "unknown", f"nvidia-smi's value cannot be read for {unreadable}. {rest}"
-    # Names alone do not show that a single measurement is right.
+    # Matching names alone would not show that any measurement is right.
     if all(reading.tolerance is None for reading in agreed):
         raise CannotCheck("nvidia-smi's output has no reading that we know and have.")
     return "agree", f"{count(len(agreed), 'reading')} of {count(len(gpus), 'GPU')} matched.{lack}"

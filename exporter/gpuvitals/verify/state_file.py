@@ -66,7 +66,8 @@ _GETTERS = {
     "Temperature": "temperature",
     "TemperatureThreshold": "threshold_{0}",
     "TemperatureV": "temperature",
-    # The stand-in sums its locations. This is one that we never read, so it can hold the rest.
+    # The stand-in sums the error locations to get the total. We never read `shm`, so it can hold
+    # the remainder.
     "TotalEccErrors": "ecc_{0}_{1}_shm",
     "TotalEnergyConsumption": "energy_mj",
     "UtilizationRates": "util_gpu util_memory",
@@ -120,7 +121,7 @@ class GpuState:
         self._anonymize = anonymize
         self._values: dict[str, Any] = {}
         self._failures: dict[tuple[str, str], int] = {}
-        """By the line that would fail the call as a whole, and the key that it asked for."""
+        """Error codes, by the line that would fail the whole call and the key it asked for."""
         self._answered: set[str] = set()
         self._processes: dict[int, RunningProcess] = {}
         self._process_kinds: dict[int, set[str]] = {}

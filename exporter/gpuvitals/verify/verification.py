@@ -1,4 +1,4 @@
-"""What a comparison found. `dataclasses.asdict` of an `Verification` is `gpuvitals verify --json`."""
+"""What a comparison found. `gpuvitals verify --json` prints a `Verification` as a dictionary."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -23,7 +23,7 @@ _BUFFER_BYTES = 16 * 2**10
 
 
 class Connections:
-    """When too many are open, one is dropped: by preference the oldest never to get an answer."""
+    """When too many are open, one is dropped, preferably the oldest that was never answered."""
 
     def __init__(self, config: "LiveConfig | None") -> None:
         self._config = config
@@ -65,9 +65,11 @@ class Connections:
             _drop(handle)
 
     def _admit(self, connection: socket.socket) -> None:
-        self._take(connection.fileno())  # the closed connection that had this number before
+        # Forget any closed connection that had this descriptor before.
+        self._take(connection.fileno())
         if self.count() >= MAX_CONNECTIONS:
-            # Newcomers keep half of the room, or a scraper would be dropped before it could ask.
+            # New connections may use half of the limit. Otherwise a scraper could be dropped before
+            # it has sent its request.
             group = self._unserved if len(self._served) <= len(self._unserved) else self._served
             _drop(group.pop(next(iter(group))))
         self._unserved[connection.fileno()] = connection
@@ -91,7 +93,10 @@ class Connections:
             connection.close()
 
     async def _tls_context(self, connection: socket.socket) -> ssl.SSLContext | None:
-        """Plain HTTP gets in beside TLS for the probes' sake; the guard allows it nothing else."""
+        """Plain HTTP is accepted beside TLS so that probes work.
+
+        The guard refuses it for other routes.
+        """
         tls = self._config and self._config.current().tls
         if not tls:
             return None
@@ -116,6 +121,6 @@ def _still_open(connections: dict[int, socket.socket]) -> dict[int, socket.socke
 
 
 def _drop(connection: socket.socket) -> None:
-    """Whoever owns the socket then sees it end, and closes it."""
+    """Shuts the socket down. Its owner then sees the connection end, and closes it."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)

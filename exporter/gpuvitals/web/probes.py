@@ -1,4 +1,4 @@
-"""Liveness and readiness. A broken GPU fails neither, or its evidence would be lost."""
+"""Liveness and readiness. A broken GPU fails neither, because its metrics are needed most then."""
 
 import asyncio
 
@@ -15,7 +15,8 @@ _FIRST_SNAPSHOT_SECONDS = 5
 
 def routes(sampler: Sampler) -> list[web.RouteDef]:
     async def healthy(_: web.Request) -> web.Response:
-        _refuse_if_stuck(sampler)  # It may never recover, and a restart is the one cure there is.
+        # A stuck sampler may never recover, and only a restart can fix it.
+        _refuse_if_stuck(sampler)
         return web.Response(text="gpuvitals is healthy.\n")
 
     async def ready(_: web.Request) -> web.Response:

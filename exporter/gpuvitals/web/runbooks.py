@@ -1,4 +1,4 @@
-"""Serves the runbooks, so that an alert's link works on a network with no way out."""
+"""Serves the runbooks, so that an alert's link works on a network without internet access."""
 
 from aiohttp import web
 

@@ -54,7 +54,7 @@ class _Transfer:
 
 
 class Sender:
-    """A large answer that finds no room waits, and slow readers are dropped to make it some."""
+    """A large answer waits until there is memory for it. Slow readers are dropped to free some."""
 
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
@@ -106,7 +106,7 @@ class Sender:
         body = response.body if isinstance(response, web.Response) else None
         if not isinstance(body, bytes) or len(body) <= _SMALL_WRITE:
             return None
-        # In parts, so that answers that differ only near the end share the rest.
+        # Split it into parts, so that answers that differ only near the end can share the rest.
         return list(_pieces([body], _SMALL_WRITE)) if len(body) > self._write_size() else None
 
     def _write_size(self) -> int:
@@ -165,7 +165,8 @@ class Sender:
             return
         loop = asyncio.get_running_loop()
         self._next_check = loop.call_later(_CHECK_SECONDS, self._drop_slow_readers)
-        # The one that has read most is spared: if a slow scraper is among them, it is that one.
+        # Never drop the client that has read the most, because if one of them is a slow scraper, it
+        # is that one.
         for transfer in sorted(self._transfers, key=lambda each: each.sent)[:-1]:
             if time.monotonic() - transfer.on_pace_until > _ALLOWED_LAG_SECONDS:
                 with suppress(RuntimeError):  # its deadline has just passed

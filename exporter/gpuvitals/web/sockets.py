@@ -1,4 +1,7 @@
-"""Binds the listening sockets, first of all, so that a taken port stops the start at once."""
+"""Binds the listening sockets.
+
+This happens first, so that a port in use stops the start at once.
+"""
 
 import os
 import socket

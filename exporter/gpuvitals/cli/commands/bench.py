@@ -22,7 +22,7 @@ _VARIANT_LIST = "\b\nVariants:\n" + "\n".join(
 
 
 def _a_number(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # It passes every range.
+    if value is not None and math.isnan(value):  # click's range check lets NaN through.
         raise click.BadParameter("nan is not a number")
     return value
 
@@ -130,7 +130,7 @@ def command(
 
 
 def _check_chart_path(chart: Path) -> None:
-    """Before the minutes of measuring, not after."""
+    """Checks the path early, so that a mistake does not waste minutes of measuring."""
     if chart.suffix.lower() != ".svg":
         raise SetupError(f"the chart is an SVG picture, so its name must end in .svg: {chart}")
     if not os.path.isdir(chart.parent) or not os.access(chart.parent, os.W_OK):

@@ -1,4 +1,4 @@
-"""Carries one reader's figures to the segment."""
+"""Polls one allocator reader, and writes its figures to the segment."""
 
 import atexit
 import contextlib
@@ -41,7 +41,8 @@ class PoolWatcher:
             self._read()
 
     def _finish(self) -> None:
-        # Never released: a thread that is inside C++ when the interpreter ends aborts the process.
+        # The lock is never released, so that no poll starts afterwards. A thread that is inside C++
+        # when the interpreter ends aborts the process.
         if self._reading.acquire(timeout=_LAST_READING_SECONDS):
             with contextlib.suppress(Exception):
                 self._read()
@@ -52,7 +53,8 @@ class PoolWatcher:
         reports = self._reports
         readings = list(self.reader.read())
         with self._publishing:
-            if reports == self._reports:  # or else these are older than what is published
+            # Otherwise `report` has published newer figures in the meantime.
+            if reports == self._reports:
                 for reading in readings:
                     self._publish(reading)
 

@@ -65,7 +65,8 @@ class TorchReader:
                 yield index, stats
 
     def _read(self, index: int, stats: Mapping[str, Any]) -> PoolReading:
-        # The question would create a context, which costs memory, on a device that has none.
+        # Only ask about a device that is in use. On any other, the call would create a CUDA
+        # context, which costs memory.
         ask_driver = _bytes(stats, "reserved") > 0 and self._is_native()
         driver_free = self._driver_free(index, stats) if ask_driver else None
         return self._from_stats(index, stats, driver_free)

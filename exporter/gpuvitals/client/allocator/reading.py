@@ -46,7 +46,7 @@ class Headroom(NamedTuple):
     free: int | None
     largest_block: int | None
     fragmentation: float | None
-    """The share of the free memory that cannot be had in one piece."""
+    """The share of the free memory that cannot be allocated in one piece."""
 
 
 def headroom(reading: PoolReading) -> Headroom:

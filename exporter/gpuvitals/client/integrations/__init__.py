@@ -63,7 +63,8 @@ def _start(options: Options) -> None:
     session.current = session.Session(options)
     for integration, hooks in _HOOKS.items():
         if integration not in options.disable and integration not in _hooked:
-            if integration != "cuda":  # It patches nothing, and takes the new options.
+            # The cuda integration patches nothing, so it runs again to pick up the new options.
+            if integration != "cuda":
                 _hooked.add(integration)
             for module, function in hooks.items():
                 when_imported(module, functools.partial(_adapt, integration, function))
@@ -73,7 +74,8 @@ def _adapt(integration: str, function: str, module: ModuleType) -> None:
     if integration in session.left_alone:
         return
     try:
-        # Now, so that no later call of the program's has to import, or fails to.
+        # Import the client now, so that no later call in the program has to import it or fails
+        # while doing so.
         importlib.import_module("gpuvitals.client.pipeline")
         patches = Patches()
         getattr(importlib.import_module(f"{__name__}.{integration}"), function)(module, patches)

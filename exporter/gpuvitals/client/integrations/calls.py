@@ -1,4 +1,4 @@
-"""Times calls into image libraries, so that one that passes through several counts once."""
+"""Times calls into image libraries. A call that passes through several of them counts once."""
 
 import functools
 import threading
@@ -53,7 +53,8 @@ def timed(
             error = type(raised)
             raise
         finally:
-            # The thread lets go of the timer, so that it is noticed if its end is interrupted.
+            # Drop the thread's reference to the timer, so that it is noticed as abandoned if its
+            # end is interrupted.
             timer, thread.stage, thread.timer = thread.timer, None, None
             if timer:
                 timer.__exit__(error, None, None)
@@ -62,14 +63,15 @@ def timed(
 
 
 def _outside_current_call(decode: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Decode, and then start the outer call's clock again: it has only checked its arguments.
+    """Times a lazy decode on its own, and then restarts the outer call's timer.
 
-    Saving an animation decodes frame after frame, and its clock runs on through the later ones.
+    Until the first decode, the outer call has only checked its arguments. The timer is restarted
+    only once, because saving an animation decodes frame after frame.
     """
     thread = _thread
     stage, timer, restart = thread.stage, thread.timer, not thread.restarted
     if restart and timer:
-        timer.cancel()  # for good if the decode fails, so that the error counts once
+        timer.cancel()  # If the decode fails, the timer is not restarted, so the error counts once.
     try:
         thread.stage = None
         result = decode(*args, **kwargs)

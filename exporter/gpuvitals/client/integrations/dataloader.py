@@ -88,7 +88,7 @@ class _Epoch:
         return sys.getrefcount(self._iterator()) <= _LOADER_AND_ARGUMENT
 
     def end(self) -> None:
-        """When the loop was left is not known, so a step that is still open does not count."""
+        """We do not know when the loop was left, so a step that is still open does not count."""
         if self._step:
             self._step.cancel()
         for queue in self._queues:
@@ -114,7 +114,7 @@ def _batches_ready(reference: Callable[[], Any]) -> int | None:
 
 class _LoaderState(threading.local):
     epoch: _Epoch | None = None
-    """The one that gave this thread its last batch."""
+    """The epoch that gave this thread its last batch."""
     waiting = False
     fetching = False
 
@@ -172,7 +172,7 @@ def _resetting(original: Function) -> Function:
 def _fetching(worker_info: Callable[[], object], original: Function) -> Function:
     @functools.wraps(original)
     def fetch(*args: Any, **kwargs: Any) -> Any:
-        # With no workers the loop fetches for itself, and that is its wait.
+        # Without workers the loop fetches each batch itself, and that is already timed as its wait.
         if _thread.fetching or not worker_info() or not session.current.records("dataloader"):
             return original(*args, **kwargs)
         try:

@@ -23,7 +23,7 @@ def patch(module: ModuleType, patches: Patches) -> None:
 
 
 class _Builtin:
-    """Behaves as the C function did: kept on a class it is no method, and it pickles by name."""
+    """Like a C function, it does not bind as a method, and it pickles by name."""
 
     def __init__(self, name: str, original: Function) -> None:
         functools.update_wrapper(self, original)

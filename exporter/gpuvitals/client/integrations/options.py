@@ -21,8 +21,12 @@ class Options(NamedTuple):
     snapshot_interval: float | None
 
     def checked(self) -> Self:
-        """With plain values. Raises TypeError or ValueError for anything that could not work."""
-        from gpuvitals.client import arguments  # Not at the top: a child has no need of it.
+        """A copy with plain values.
+
+        Raises TypeError or ValueError for anything that cannot work.
+        """
+        # Imported here because child processes do not need it.
+        from gpuvitals.client import arguments
 
         def objectives(kind: str, limits: object) -> dict[str, float]:
             if not isinstance(limits, Mapping):

@@ -1,4 +1,4 @@
-"""Replaces a library's functions: all that an integration needs, or none."""
+"""Replaces a library's functions. Either all of an integration's patches apply, or none does."""
 
 from collections.abc import Callable
 from typing import Any

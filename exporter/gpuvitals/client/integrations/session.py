@@ -1,4 +1,4 @@
-"""The pipeline that the integrations record to. It comes into being with the first item."""
+"""The pipeline that the integrations record to. It is created when the first item arrives."""
 
 import functools
 from typing import TYPE_CHECKING

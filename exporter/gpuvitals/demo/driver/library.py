@@ -44,11 +44,11 @@ class SimulatedLibrary:
         if self._node.driver_mismatch:
             raise NvmlError(Code.LIB_RM_VERSION_MISMATCH)
         self._devices = [SimulatedGpu(self, index) for index in range(GPU_COUNT)]
-        # A new worker hears only of new Xids.
+        # A restarted worker reports only the Xids that are raised after its start.
         self._reported: list[RaisedXid] = [] if first_start else list(self._node.xids)
 
     def node(self) -> Node:
-        """One picture serves all the calls of a refresh, so that its readings agree."""
+        """The node's state. It is cached briefly, so that the readings of one refresh agree."""
         with self._lock:
             if time.monotonic() - self._node.gpus[0].now > _FRAME_SECONDS:
                 self._node = self._script.node()

@@ -66,7 +66,7 @@ class ServiceVariant:
 
     def _resize(self, picture: Picture) -> Picture:
         slow = None if self._canary else self._script.node().service.resize_seconds
-        # Real work, repeated against the clock, is as slow on every machine.
+        # Repeat real work until a deadline, so that the stage is equally slow on every machine.
         deadline = time.monotonic() + self._about(slow or 0)
         while True:
             resized = self._recipe.resize(picture)

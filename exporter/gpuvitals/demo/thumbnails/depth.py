@@ -88,7 +88,10 @@ def _alpha(values: Image.Image, transparent: int) -> Image.Image:
 
 
 def _stated_white(tags: Mapping[int, Any], brightest: float) -> int | None:
-    """A TIFF's maximum, if it is the top of a bit depth. Others are only the brightest pixel."""
+    """The TIFF's stated maximum, if it is the top of a bit depth.
+
+    Any other stated maximum is only the value of the brightest pixel.
+    """
     signed = tags.get(ExifTags.Base.SampleFormat) == (2,)
     # Writers fill in the container's own maximum whatever the data is, so that says nothing.
     depths = range(8, tags.get(ExifTags.Base.BitsPerSample, (0,))[0] - signed)

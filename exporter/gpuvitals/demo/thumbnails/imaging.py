@@ -139,5 +139,5 @@ def _from_cmyk(image: Image.Image, color_profile: bytes | None) -> Image.Image:
             if converted := ImageCms.profileToProfile(image, inks, screen, outputMode="RGB"):
                 return converted
         except ImageCms.PyCMSError:
-            pass  # A broken profile costs accuracy, not the photograph.
+            pass  # With a broken profile, fall back to a less accurate conversion.
     return image.convert("RGB")

@@ -1,4 +1,4 @@
-"""Spares a reduced decode the fine detail of a progressive JPEG.
+"""Strips the fine detail from a progressive JPEG, so that a reduced decode is faster.
 
 At an eighth of the size, each block becomes its mean. The decoder still unpacks every scan, though
 most hold only detail that it then throws away. Leaving those out halves its time.
@@ -12,7 +12,10 @@ _START_OF_IMAGE, _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xda", b"\xf
 
 
 def coarse_scans(jpeg: bytes) -> bytes:
-    """The file without its fine scans; or, if it is cut short, as it is, for Pillow to refuse."""
+    """The file without its fine scans.
+
+    A truncated file is returned as it is, for Pillow to refuse.
+    """
     kept, marker = [_START_OF_IMAGE], _MARKER.search(jpeg, len(_START_OF_IMAGE))
     while marker and marker[0] != _END_OF_IMAGE:
         header_end = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
@@ -25,6 +28,9 @@ def coarse_scans(jpeg: bytes) -> bytes:
 
 
 def _is_coarse(first_coefficient: int, _last: int, bit_positions: int) -> bool:
-    """The means, and the first detail: with none at all, libjpeg-turbo would blur the means."""
+    """Keeps the block means and the first detail.
+
+    Without any detail, libjpeg-turbo blurs the means.
+    """
     refines = bit_positions >> 4
     return first_coefficient == 0 or (first_coefficient == 1 and not refines)

@@ -64,7 +64,7 @@ class Job:
 
 
 class TimedStep:
-    """A step at work in this process."""
+    """Runs one step in this process, and times it as a stage."""
 
     def __init__(self, step: Step, pipe: gpuvitals.Pipeline | None) -> None:
         self._step = step
@@ -75,7 +75,10 @@ class TimedStep:
             ).time
 
     def process(self, job: Job) -> bool:
-        """False if the job failed. Decoders raise all kinds, and no file may stop the rest."""
+        """Returns False if the job failed.
+
+        Decoders raise many exception types, and one bad file must not stop the others.
+        """
         try:
             with self._timer():
                 started = time.perf_counter()

@@ -24,7 +24,8 @@ _TOPICS: dict[str, Callable[[Capabilities], Iterable[Reading]]] = {
 
 
 def readings(capabilities: Capabilities, collectors: frozenset[str]) -> Iterator[Reading]:
-    mig.mode(capabilities)  # whichever collectors are on, it decides what is supported
+    # MIG mode decides what is supported, so watch it whichever collectors are on.
+    mig.mode(capabilities)
     yield Single(gpu.PERSISTENCE_MODE, Call("PersistenceMode"), tier=Tier.SLOW)
     if "workloads" in collectors:
         collectors |= {"mig"}  # the kubelet names an instance by its own UUID

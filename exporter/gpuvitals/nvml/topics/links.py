@@ -35,7 +35,7 @@ _FABRIC_UNSUPPORTED, _FABRIC_COMPLETED = 0, 3
 
 def pcie(capabilities: Capabilities) -> Iterator[Reading]:
     if is_unified(capabilities):
-        return  # what such a GPU says of its link means nothing
+        return  # The link figures of a GPU with unified memory are meaningless.
     yield Single(health.PCIE_GENERATION, Call("CurrPcieLinkGeneration"), tier=Tier.MEDIUM)
     yield Single(health.PCIE_WIDTH, Call("CurrPcieLinkWidth"), tier=Tier.MEDIUM)
     yield Single(health.PCIE_GENERATION_MAX, Call("MaxPcieLinkGeneration"), tier=Tier.ONCE)

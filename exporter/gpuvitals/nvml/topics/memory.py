@@ -24,7 +24,10 @@ def memory(capabilities: Capabilities) -> Iterator[Reading]:
 
 
 def is_unified(capabilities: Capabilities) -> bool:
-    """Such a GPU has no memory of its own, but some drivers answer with the system's."""
+    """Whether the GPU has unified memory.
+
+    It then has none of its own, but some drivers report the system's memory for it.
+    """
     system = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     answer = capabilities.ask(*memory_calls())
     return bool(
@@ -33,12 +36,12 @@ def is_unified(capabilities: Capabilities) -> bool:
 
 
 def memory_calls(device: Device | None = None) -> tuple[Call, Call]:
-    """The second counts reserved memory as used."""
+    """The preferred call and its fallback. The fallback counts reserved memory as used."""
     return Call("MemoryInfo_v2", at=None, device=device), Call("MemoryInfo", at=None, device=device)
 
 
 def parts(answer: Sequence[int], total: Metric, free: Metric, used: Metric) -> dict[Metric, float]:
-    """No part is larger than the whole."""
+    """Total, free and used memory. A part that exceeds the total is marked as impossible."""
     shares = {free: answer[-2], used: answer[-1]}
     return {total: answer[0] or math.nan} | {
         metric: value if answer[0] and value <= answer[0] else math.nan

@@ -30,7 +30,7 @@ def devices(capabilities: Capabilities) -> dict[int, Device]:
     found = {}
     for slot in range(slots):
         if capabilities.ask(_occupant(slot), watch=True):
-            with suppress(NvmlError):  # gone in the meantime, which the watch will see
+            with suppress(NvmlError):  # If the instance has just gone, the watch will notice.
                 found[slot] = capabilities.device.mig_device(slot)
     return found
 
@@ -68,7 +68,7 @@ def _memory(instance: str, answer: Sequence[int]) -> dict[Series, float]:
 
 def _occupant(slot: int) -> Function:
     def read(parent: Device) -> tuple[str, ...]:
-        """Slots, handles and ids are all used again, so it takes the UUID to tell."""
+        """NVML reuses slots, handles and ids, so only the UUID shows that an instance is new."""
         try:
             device = parent.mig_device(slot)
         except NvmlError as error:

@@ -1,4 +1,4 @@
-"""The processes on a GPU. They are no series: the exporter names them and sums them up."""
+"""The processes on a GPU. They are sent as a list, which the exporter turns into series."""
 
 import time
 from collections import defaultdict
@@ -104,7 +104,7 @@ def _shares(samples: Sequence[tuple[int, int]], gpu_values: GpuValues) -> dict[i
 
 
 def _joined(table: dict[str, Any]) -> tuple[Process, ...]:
-    """A process that is in two lists holds its memory once. One with no sample was idle."""
+    """Merges the lists. A process in two lists counts once, and one with no sample was idle."""
     holdings: dict[tuple[int, str], int | None] = {}
     for name in _LISTS:
         for key, memory in table.get(name, {}).items():

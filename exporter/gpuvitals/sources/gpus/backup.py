@@ -1,7 +1,7 @@
-"""A second worker for the healthy GPUs, while a hung one keeps some calls from the main worker.
+"""A backup worker, which reads the healthy GPUs while a hung GPU blocks calls in the main worker.
 
-A call that is not thread-safe must never overlap another in its process. So a GPU that hangs inside
-one costs the others of that process every reading that has no other source.
+Calls that are not thread-safe must never overlap within a process. So when a GPU hangs inside one,
+the other GPUs in that process lose every reading that has no other source.
 """
 
 from gpuvitals.nvml.library import NOT_THREAD_SAFE
@@ -13,7 +13,7 @@ from gpuvitals.sources.gpus.process import WorkerProcess
 class BackupWorker:
     def __init__(self, pool: WorkerPool) -> None:
         self.slot: WorkerSlot | None = None
-        """None while no spare worker is needed."""
+        """None while no backup worker is needed."""
         self.left_out: set[int] = set()
         """The GPUs that stay with the main worker, because they stall or fail."""
         self._pool = pool

@@ -30,7 +30,10 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 class ControlServer:
-    """An exporter that cannot have the socket says so, and serves all the same."""
+    """Listens for the two commands.
+
+    If it cannot open the socket, it logs a warning and the exporter runs without it.
+    """
 
     def __init__(self, state_dir: Path, supervisor_thread: SupervisorThread) -> None:
         self._path, self._supervisor_thread = state_dir / _NAME, supervisor_thread
@@ -60,7 +63,8 @@ class ControlServer:
                     raise OSError("another exporter has the same --state.dir")
             self._path.unlink(missing_ok=True)
             self._listener.bind(address)
-        self._path.chmod(0o600)  # before `listen`, so nobody gets in first
+        # This comes before `listen`, so that no other user can connect in between.
+        self._path.chmod(0o600)
         self._listener.listen()
 
     def _serve(self) -> None:
@@ -70,7 +74,7 @@ class ControlServer:
             except OSError as error:
                 if error.errno == errno.EINVAL:  # shut down
                     return
-                time.sleep(_RETRY_SECONDS)  # out of descriptors, for now
+                time.sleep(_RETRY_SECONDS)  # We may have run out of descriptors for the moment.
                 continue
             with connection, suppress(OSError):
                 connection.settimeout(_REQUEST_SECONDS)
@@ -91,7 +95,7 @@ class ControlServer:
 
 
 def likely_state_dir() -> Path:
-    """That of the user's own exporter if one runs, else that of a deployed one."""
+    """The state folder of the user's own exporter if one is running, or else of a deployed one."""
     own, deployed = folders.state_dir(), folders.DEPLOYED_STATE_DIR
     return deployed if os.path.isdir(deployed) and not os.path.exists(own / _NAME) else own
 
@@ -119,7 +123,11 @@ def request(state_dir: Path, **message: object) -> dict[str, Any]:
 
 @contextmanager
 def _address(state_dir: Path) -> Iterator[str]:
-    """A socket's path may have 107 bytes. Through a descriptor, the folder's may have any."""
+    """Reaches the socket through a descriptor of its folder.
+
+    A socket's path is limited to 107 bytes, and this way the folder's own path can be of any
+    length.
+    """
     folder = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
     try:
         yield f"/proc/self/fd/{folder}/{_NAME}"

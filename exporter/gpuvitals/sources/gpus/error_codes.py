@@ -15,5 +15,9 @@ def gpu_reason(code: int) -> str:
 
 
 def driver_reason(code: int) -> str:
-    """A container that `systemctl daemon-reload` has cut off from its devices gets only UNKNOWN."""
+    """The reason for a failure of NVML as a whole.
+
+    UNKNOWN gets a reason of its own, because it is the only code that a container sees after
+    `systemctl daemon-reload` has cut it off from its devices.
+    """
     return NO_ACCESS if code == Code.UNKNOWN else gpu_reason(code)

@@ -1,4 +1,4 @@
-"""The GPUs' series, merged into families. One in which nothing changed stays the same object."""
+"""Merges the GPUs' series into families. A family that has not changed stays the same object."""
 
 from weakref import WeakKeyDictionary
 
@@ -34,7 +34,7 @@ class Families:
             self._log_changes(states)
             self._list_gpus(states, driver_version)
             changed.update(*(record.series for record in states))
-        # In the order of the names, so that a scrape's order does not depend on addresses.
+        # Sort by name, so that the order of a scrape does not depend on memory addresses.
         for metric in sorted(changed, key=lambda metric: metric.name):
             family: dict[Labels, float] = {}
             for record in self.up:

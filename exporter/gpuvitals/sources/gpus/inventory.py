@@ -1,4 +1,4 @@
-"""Which GPU sits at which index, and which of them are down."""
+"""Which GPU has which index, and which GPUs are down."""
 
 import time
 
@@ -14,7 +14,7 @@ _MAX_GRACE_PERIODS = 3
 class Inventory:
     def __init__(self) -> None:
         self.by_index: dict[int, GpuRecord] = {}
-        """By the index that they have now."""
+        """The GPUs by their current index."""
         self.by_uuid: dict[str, GpuRecord] = {}
         """Every GPU ever seen, by UUID."""
         self.changed: set[Metric] = set()
@@ -43,20 +43,22 @@ class Inventory:
         record = self.by_uuid[uuid]
         if record is not previous:
             if previous.uuid.startswith(NO_UUID):
-                del self.by_uuid[previous.uuid]  # it has not gone: it has a name now
+                # The GPU is not missing: it has now given its real UUID.
+                del self.by_uuid[previous.uuid]
             previous.error = reasons.MISSING
             if self.by_index.get(record.index) is record:
                 self.by_index[record.index] = GpuRecord(record.index, "", self.changed)
             self.by_index[index], record.index = record, index
             record.awaited_since = record.awaited_since or previous.awaited_since
         if identity.labels:
-            # A label that cannot be read this time is still true.
+            # Keep the earlier value of a label that could not be read this time.
             read = {label: text for label, text in identity.labels.items() if text}
             record.info = record.info | read
 
     def apply(self, report: GpuReport) -> None:
         record = self.by_index[report.gpu]
-        # With no UUID, its GPU has turned up at another index, which this thread has yet to see.
+        # A record without a UUID means that the GPU has moved to another index, and the thread that
+        # sent this report has not noticed yet.
         if record.uuid:
             now = time.monotonic()
             if record.error or self._overdue(record, now):
@@ -68,8 +70,9 @@ class Inventory:
     def note_progress(self, moved: dict[int, float], now: float, *, main: bool) -> None:
         """A GPU that has hung stays down until it has been read.
 
-        On a slow driver that takes long, so it stops counting as hung once its calls have kept
-        returning. A trial's calls do not show that: they may yet come to the one that hangs.
+        On a slow driver a full reading takes long, so the GPU stops counting as hung once its calls
+        have kept returning for a while. Only the main worker's calls count for this, because a
+        retry worker may not have reached the call that hangs yet.
         """
         for index, when in moved.items():
             record = self.by_index.get(index)
@@ -91,7 +94,7 @@ class Inventory:
             record.awaited_since = record.awaited_since or now
 
     def allow_for_restart(self, now: float) -> None:
-        """On a busy host a new worker may take seconds to start, which is no GPU's hang."""
+        """Gives the GPUs extra time, because on a busy host a worker may take seconds to start."""
         for record in self.by_index.values():
             if not self._overdue(record, now) and record.grace_periods < _MAX_GRACE_PERIODS:
                 record.grace_periods += 1
@@ -103,18 +106,21 @@ class Inventory:
                 record.error, record.hung_at = reason, time.monotonic()
 
     def start_over(self) -> None:
-        """NVML is back. Its GPUs stay down until they answer, but no longer for its fault."""
+        """NVML works again.
+
+        Its GPUs stay down until they answer, but with the reason `initializing`.
+        """
         self.fail_all(reasons.INITIALIZING)
         for record in self.by_index.values():
             record.awaited_since = time.monotonic() + _FIRST_READING_EXTRA_SECONDS
 
     def is_withheld(self, index: int) -> bool:
-        """NVML counts the GPUs that a cgroup keeps from us. They are not ours to watch."""
+        """Whether a cgroup denies us this GPU. NVML still counts it, but we do not monitor it."""
         record = self.by_index[index]
         return not record.uuid and record.error == reasons.NO_PERMISSION
 
     def is_blocked(self, now: float) -> bool:
-        """Whether several GPUs hang and no other answers, which is one fault of the driver."""
+        """Whether several GPUs hang and none answers. That counts as one fault of the driver."""
         hung, started_by = 0, now - self.hung_seconds / 2
         for record in self.by_index.values():
             sound = record.error in (None, reasons.INITIALIZING)
@@ -145,7 +151,7 @@ class Inventory:
         }
 
     def _state(self, record: GpuRecord, now: float) -> str | None:
-        """None while its first answer may still come."""
+        """Why the GPU is down, "" if it is up, or None while we still wait for its first answer."""
         if record.error in (None, reasons.INITIALIZING) and self._overdue(record, now):
             return reasons.HUNG
         if record.error:

@@ -1,4 +1,4 @@
-"""Our own use of NVML, counted over all workers, with one log line for each new kind of trouble."""
+"""Counts our own use of NVML over all workers, and logs each new kind of problem once."""
 
 from collections import Counter
 

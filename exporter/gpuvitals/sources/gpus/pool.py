@@ -1,4 +1,4 @@
-"""Starts and ends workers: with backoff, and never beside more than a few that will not die."""
+"""Starts and ends workers. Restarts back off, and wait while too many killed workers remain."""
 
 import math
 import os
@@ -17,10 +17,10 @@ _DEATH_SECONDS = 2
 
 @dataclass(eq=False, slots=True)
 class WorkerSlot:
-    """A job that one worker after another holds."""
+    """A place for one worker. When the worker ends, its replacement takes the same slot."""
 
     gpu: int | None = None
-    """The one GPU of a trial. None for the main worker and the spare."""
+    """The GPU that a retry worker reads. It is None for the main worker and the backup worker."""
     worker: WorkerProcess | None = None
     failures: int = 0
     next_start: float = 0.0
@@ -39,7 +39,8 @@ class WorkerPool:
 
     def start_if_due(self, slot: WorkerSlot, now: float) -> None:
         """Raises OSError if the system refuses a process."""
-        # A process in an uninterruptible driver call outlives SIGKILL. The next would join it.
+        # A process that is in an uninterruptible driver call survives SIGKILL, and a new worker
+        # would get stuck in the same way.
         most_dying = _MOST_DYING if slot.gpu is None else 0
         if slot.worker or now < slot.next_start or len(self._dying) > most_dying:
             return
@@ -68,9 +69,9 @@ class WorkerPool:
         return [worker.popen.pid for worker, _ in self._dying]
 
     def jammed(self, now: float) -> bool:
-        """Whether workers that will not die keep the main post empty."""
+        """Whether so many killed workers are stuck that a new main worker cannot start."""
         return sum(now - since > _DEATH_SECONDS for _, since in self._dying) > _MOST_DYING
 
     def seconds_to_next_reap(self, now: float) -> float:
-        """Soon after a kill, and ever more rarely."""
+        """Check soon after a kill, and less often the longer the worker takes to die."""
         return min((max(0.01, (now - since) / 2) for _, since in self._dying), default=math.inf)

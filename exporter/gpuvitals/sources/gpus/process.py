@@ -28,13 +28,13 @@ _CRASHED_GPU = re.compile(r" in gpu_(\d+)$", re.MULTILINE)
 
 
 class WorkerProcess:
-    """It dies with the thread that starts it. No method waits for it."""
+    """The kernel kills the worker when the thread that started it ends. No method here blocks."""
 
     def __init__(self, setup: Setup, register_fd: int) -> None:
         self.started = time.monotonic()
         self.driver_info: DriverInfo | None = None
         self.asked: dict[int, float] = {}
-        """The indexes that owe an answer, and when each was asked or last got a step further."""
+        """The indexes that have not answered, with when each was asked or last made progress."""
         self.failing: dict[int, float] = {}
         """The indexes whose last answer was a failure, and since when they have failed."""
         self.first_report: float | None = None
@@ -52,7 +52,7 @@ class WorkerProcess:
         self.ask([SYSTEM])
 
     def ask(self, indexes: list[int], whole: Sequence[int] = ()) -> list[int]:
-        """Returns those that were asked: no question queues behind an unanswered one."""
+        """Returns the indexes that were asked. One that has not answered yet is not asked again."""
         indexes = [index for index in indexes if index not in self.asked]
         if indexes:
             self.asked.update(dict.fromkeys(indexes, time.monotonic()))
@@ -71,7 +71,7 @@ class WorkerProcess:
             times.update({index: since + seconds for index, since in times.items()})
 
     def stalled_calls(self, now: float) -> list[StalledCall]:
-        """Less any that only seem so to the worker, because it was frozen together with us."""
+        """The worker's stalled calls, except those that are late because we were both frozen."""
         started_by = now - HUNG_SECONDS / 2
         return [
             call for call in self.progress.stalled if self.asked.get(call.gpu, now) < started_by
@@ -92,11 +92,11 @@ class WorkerProcess:
         return self.trouble_seconds(index, now) > patience
 
     def trouble_seconds(self, index: int, now: float) -> float:
-        """How long the index has been failing, or has owed an answer and got no further."""
+        """How long the index has been failing, or has made no progress towards an answer."""
         return now - self.failing.get(index, self.asked.get(index, now))
 
     def receive(self) -> list[MessageBatch] | None:
-        """None once the process has ended."""
+        """The batches that have arrived, or None once the process has ended."""
         try:
             data = self.socket.recv(65536)
         except BlockingIOError:
@@ -133,5 +133,5 @@ def _spawn(setup: Setup, *descriptors: int) -> subprocess.Popen[bytes]:
         stderr=None if setup.shares_stderr else subprocess.DEVNULL,
         pass_fds=descriptors,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(path), "MALLOC_ARENA_MAX": "1"},
-        process_group=0,  # Ctrl-C is for the exporter, which then ends the worker
+        process_group=0,  # Only the exporter should get Ctrl-C. It then ends the worker.
     )

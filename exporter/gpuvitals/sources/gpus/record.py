@@ -1,4 +1,4 @@
-"""All that is known of one GPU. It outlives workers, faults and changes of index."""
+"""Everything that we know about one GPU. It is kept across workers, faults and changes of index."""
 
 from collections import defaultdict
 
@@ -18,20 +18,20 @@ _COUNTED_IN_32_BITS = (health.PCIE_REPLAYS, health.PCIE_ERRORS)
 
 class GpuRecord:
     def __init__(self, index: int, uuid: str, changed: set[Metric]) -> None:
-        """An empty UUID stands for a GPU that NVML counts but that has not said who it is."""
+        """The UUID is empty for a GPU that NVML counts but that has not been identified yet."""
         self.index, self.uuid = index, uuid
         self.info: dict[str, str] = {}
         self.error: str | None = None
         self.awaited_since: float | None = None
-        """When it was asked for readings that it still owes, or last got a step further."""
+        """When it was asked for the readings that are still outstanding, or last made progress."""
         self.hung_at = 0.0
         """When it was last seen to hang."""
         self.grace_periods = 0
-        """Restarts of the worker that have lengthened the wait for its next answer."""
+        """How many restarts of the worker have extended the deadline for its next answer."""
         self.answered_at: float | None = None
         """When the refresh that gave its readings began, in seconds since the epoch."""
         self.key = GpuLabels(str(index), uuid)
-        """The labels of its series: they follow `index` with the next whole report."""
+        """The labels of its series. After `index` changes, the next whole report updates them."""
         self.series: dict[Metric, dict[Labels, float]] = defaultdict(dict)
         self.processes: tuple[GpuProcess, ...] = ()
         self.seconds: dict[str, float] = {}
@@ -46,7 +46,7 @@ class GpuRecord:
         self._wrapping: dict[tuple[Metric, Labels], Total] = defaultdict(lambda: Total(wraps=True))
 
     def interrupt(self) -> None:
-        """Nothing is integrated over a time in which the GPU was down."""
+        """Forgets the last report's time, so that nothing is integrated while the GPU was down."""
         self._reported = None
 
     def apply(self, report: GpuReport, now: float) -> None:
@@ -73,7 +73,10 @@ class GpuRecord:
             self._set(peak, self.key, None if value is None else self._peaks[peak].add(now, value))
 
     def _never_back(self, values: dict[Key, float | None]) -> dict[Key, float | None]:
-        """A worker that takes over may have read a counter before the last one's final report."""
+        """Keeps counters from falling when another worker takes over.
+
+        The new worker may have read a counter before the old worker sent its final report.
+        """
         return values | {
             (name, labels): seen
             for (name, labels), seen in self._raw.items()

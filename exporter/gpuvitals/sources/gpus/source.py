@@ -18,14 +18,17 @@ from gpuvitals.sources.source import Draft
 
 log = structlog.get_logger()
 
-# A driver that has been quick for this long is logged again when it turns slow.
+# A slow driver is logged again only if it has been quick for this long in between.
 _SLOW_LOG_SECONDS = 3600
 
 
 class GpuSource:
-    """`read_only` leaves the control socket to the exporter that may be running beside us.
+    """Reads the GPUs through the supervised NVML worker.
 
-    `records` keeps every call's time and answer for `recorded`, so it is for a short life only.
+    With `read_only` it opens no control socket, since an exporter may be running beside us.
+
+    With `records` it keeps every call's time and answer for `recorded`. That list grows without
+    limit, so use it only for a short run.
     """
 
     collector = None
@@ -42,7 +45,7 @@ class GpuSource:
         self._families = Families(simulated=bool(simulation))
         self._collectors = sorted(NVML_COLLECTORS & settings.collectors)
         self._patience = min(settings.interval / 4, HUNG_SECONDS + 0.1)
-        # The longer the first snapshot will be served, the more it is worth waiting for.
+        # With a long interval the first snapshot is served for longer, so wait longer for it.
         self._first_patience = min(max(2, settings.interval / 2), 20)
         self._first = True
         self._logged: object = None
@@ -116,7 +119,7 @@ class GpuSource:
                 draft.set(driver.NVML_GPUS_AWAITED, (), awaited)
             self._write_speed(draft)
         else:
-            return  # still starting: neither up nor down
+            return  # NVML is still starting, so it is neither up nor down.
         if error != reasons.RELEASED:
             self._write_collectors(draft, working=not error)
         if (error or driver_info) != self._logged:

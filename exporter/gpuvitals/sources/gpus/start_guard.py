@@ -1,6 +1,7 @@
 """Keeps further workers from starting while a stalled call holds the driver's lock.
 
-NVML's start wants that lock for writing, as a process list does, and would block every GPU.
+Initialising NVML takes that lock for writing, as listing processes does, so a new worker would
+block every GPU.
 """
 
 from gpuvitals.sources.gpus.pool import WorkerPool, WorkerSlot
@@ -15,7 +16,8 @@ class StartGuard:
     def check(self, main: WorkerSlot, slots: list[WorkerSlot], now: float) -> bool:
         """Whether a worker may start beside the main one. Ends those whose start blocks it."""
         if main.worker and main.worker.stalled_calls(now):
-            # A holder of the lock that sleeps does not look like one, and shows only by this.
+            # A call that sleeps while it holds the lock does not look as if it were in the kernel.
+            # The only sign is that starting another worker blocks the main one.
             for slot in slots:
                 if slot is not main and slot.worker and _blocks(slot.worker, main.worker, now):
                     self._pool.end(slot)

@@ -1,9 +1,9 @@
-"""Keeps every GPU that can answer answering.
+"""Decides which workers run, so that every GPU that can answer is read.
 
-The main worker reads all GPUs. A GPU that it cannot read gets a trial: a worker of its own, whose
-crash or hang costs the others nothing. A new start may be refused the devices, so the main worker
-is replaced only when none of its handles works, or when a trial has just started well. `backup.py`
-describes the one other kind of worker.
+The main worker reads all GPUs. A GPU that it cannot read gets a retry worker of its own, whose
+crash or hang does not affect the other GPUs. A new process may be denied access to the devices, so
+the main worker is replaced only when none of its handles works, or when a retry worker has just
+started successfully. `backup.py` describes the third kind of worker.
 """
 
 import math
@@ -38,7 +38,7 @@ _INIT_SECONDS = (15, 30, 60)
 
 
 class Supervisor:
-    """The policy, with no thread and no lock of its own: see `SupervisorThread`."""
+    """The fault policy. `SupervisorThread` runs it, and provides the thread and the lock."""
 
     def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
         self.inventory, self.usage, self.pool = (
@@ -87,12 +87,12 @@ class Supervisor:
 
     @property
     def idle(self) -> bool:
-        """Whether nothing waits on the clock."""
+        """Whether there is no deadline to watch, so that the thread can sleep for longer."""
         main = self._main.worker
         return bool(main and not main.asked and not self._retry_slots and not self.pool.reap())
 
     def ask(self, now: float) -> list[tuple[WorkerProcess, int]]:
-        """Start a refresh. Returns the questions that it has put."""
+        """Starts a refresh. Returns each worker and index that was asked."""
         self.inventory.expect(now)
         return [
             (worker, index)
@@ -128,7 +128,7 @@ class Supervisor:
         self._set_error(reason)
 
     def allow_for_pause(self, seconds: float) -> None:
-        """Time in which the exporter itself did not run is no GPU's hang."""
+        """Extends the deadlines, so that time in which the exporter was frozen is not a hang."""
         self.inventory.allow_for_pause(seconds)
         for worker in self.workers:
             worker.allow_for_pause(seconds)
@@ -193,7 +193,8 @@ class Supervisor:
         worker.note_answer(index)
         worker.first_report = worker.first_report or time.monotonic()
         self.usage.note_report(report)
-        # Changes mean nothing on top of another worker's readings. The next report will be whole.
+        # A report of changes cannot be applied on top of another worker's readings, so it is
+        # skipped. That worker's next report will be whole.
         if index in self.inventory.by_index and (
             report.whole or self._readers.get(index) is worker
         ):
@@ -204,11 +205,16 @@ class Supervisor:
             if index in self._retry_slots:
                 self.pool.end(self._retry_slots.pop(index))
         elif first and slot.gpu is not None and index not in self._set_aside:
-            # Its thread is stuck or its handle stale, and a new start has just worked.
+            # A new worker has just read this GPU, so the main worker's thread for it is stuck or
+            # its handle is stale.
             self._replace(REINITIALIZED, "a new start can read a GPU that it cannot")
 
     def _is_source_of(self, slot: WorkerSlot, index: int) -> bool:
-        """A trial speaks for its GPU once it has read it, and the main worker until then."""
+        """Whether this slot's Xids and errors for the GPU are the ones to use.
+
+        We use the retry worker's once it has read the GPU successfully, and the main worker's until
+        then.
+        """
         retry_slot = self._retry_slots.get(index)
         serving = retry_slot and retry_slot.worker and retry_slot.worker.first_report is not None
         return index in self.inventory.by_index and slot is (retry_slot if serving else self._main)
@@ -221,17 +227,18 @@ class Supervisor:
         if slot is not self._main:
             known = self.driver_info or driver_info
             if driver_info.gpus > known.gpus:
-                # NVML may keep to what it found at its start, and a new start has just worked.
+                # NVML may only list the GPUs that it found when it was initialised. A new worker
+                # has just started successfully, so the main one can safely be replaced.
                 self._replace(REINITIALIZED, "a new start finds more GPUs")
             if driver_info.gpus != known.gpus:
-                self._end(slot)  # its indexes are not ours
+                self._end(slot)  # Its indexes do not match the main worker's.
                 return
         elif previous and previous.driver_version != driver_info.driver_version:
             self._replace(REINITIALIZED, "the driver has changed")
             return
         else:
             if self.driver_info and self.driver_info.gpus != driver_info.gpus:
-                self._set_aside.clear()  # indexes have moved
+                self._set_aside.clear()  # The indexes now refer to other GPUs.
             self.driver_info, self._driver_info_error, self._slow_inits = driver_info, 0, 0
             self.inventory.resize(driver_info.gpus)
             worker.failing = {
@@ -289,7 +296,7 @@ class Supervisor:
         self._end(slot, failed=False)
 
     def check(self, now: float) -> None:
-        """Act on what time alone changes. Due again at `next_check`."""
+        """Handles deadlines and starts the workers that are due. Call it again at `next_check`."""
         self.pool.reap()
         if self._main.worker:
             self._check_main(self._main.worker, now)
@@ -344,11 +351,13 @@ class Supervisor:
                 ):
                     wanted.add(index)
             if self.inventory.any_missing or not self.inventory.by_index:
-                wanted.add(main.driver_info.gpus)  # the index that one more GPU would have
+                # Look for an extra GPU, at the index that it would have.
+                wanted.add(main.driver_info.gpus)
         for index, slot in list(self._retry_slots.items()):
             worker = slot.worker
             if worker and worker.first_report is not None and index in self.inventory.by_index:
-                wanted.add(index)  # until the main worker's next report of it
+                # Keep this retry worker until the main worker reports the GPU again.
+                wanted.add(index)
                 if now - worker.first_report > _PROBATION_SECONDS:
                     self._set_aside.discard(index)
             if index not in wanted:

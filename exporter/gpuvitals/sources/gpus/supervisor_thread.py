@@ -33,7 +33,7 @@ class SupervisorThread:
         self._released_until = -math.inf
         self._resuming = self._closing = False
         self._due = math.inf
-        """When the thread means to wake at the latest."""
+        """The latest time at which the thread should wake up."""
         self._wakeup_fd = os.eventfd(0)
         self._selector.register(self._wakeup_fd, selectors.EVENT_READ)
         self._awaited: list[Callable[[], bool]] = []
@@ -41,7 +41,11 @@ class SupervisorThread:
         self._thread.start()
 
     def now(self) -> float:
-        """The time by which to judge the GPUs. If our thread is overdue, we have been frozen."""
+        """The current time, for judging the GPUs' deadlines.
+
+        If our thread is overdue, this process has been frozen, so the deadlines are first extended
+        by that long.
+        """
         now = time.monotonic()
         if now - self._due > _PAUSE_SECONDS:
             self.supervisor.allow_for_pause(now - self._due)
@@ -58,7 +62,7 @@ class SupervisorThread:
 
     @property
     def released(self) -> bool:
-        """True until the GPUs are back too, so that no alert sees them down in between."""
+        """Stays true after a resume until the GPUs answer, so that no alert sees them as down."""
         if time.monotonic() > self._released_until + _RESUMING_SECONDS:
             self._resuming = False
         elif self._resuming:
@@ -67,7 +71,10 @@ class SupervisorThread:
         return self._resuming
 
     def refresh(self, patience: float) -> None:
-        """Ask for readings, and wait for them a little. Those that come later serve next time."""
+        """Asks for readings and waits briefly.
+
+        Answers that come later go into the next snapshot.
+        """
         questions = self.supervisor.ask(self.now())
 
         def answered() -> bool:
@@ -85,7 +92,7 @@ class SupervisorThread:
             self._awaited.remove(condition)
 
     def release(self, seconds: float) -> list[int]:
-        """End every worker. Returns the PIDs of those that the driver will not let die."""
+        """Ends every worker. Returns the PIDs of those that are stuck in the driver."""
         self._released_until, self._resuming = time.monotonic() + seconds, True
         log.warning("NVML is released", seconds=seconds)
         return self._end_workers(_DEATH_SECONDS)
@@ -124,7 +131,7 @@ class SupervisorThread:
                 try:
                     timeout = self._step([key for key, _ in ready])
                 except Exception:
-                    # This thread's end would freeze the GPUs' state for good.
+                    # If this thread ended, the GPUs' state would never be updated again.
                     log.exception("the NVML supervisor failed")
                     self.supervisor.stop(reasons.WORKER_FAILED)
                     self.supervisor.next_check = time.monotonic() + _DEATH_SECONDS

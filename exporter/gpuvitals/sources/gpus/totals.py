@@ -1,4 +1,7 @@
-"""What is kept between refreshes. It lives in the exporter, so that no worker's death resets it."""
+"""Peaks and totals.
+
+They are kept in the exporter, so that a worker's restart does not reset them.
+"""
 
 from collections import deque
 
@@ -24,7 +27,7 @@ class Peak:
 
 
 class Total:
-    """A counter that follows the driver's while there is one, and is added to while there is not.
+    """A counter that follows the driver's counter when there is one, and otherwise sums our own.
 
     It falls only when the driver's does, and then to the driver's value, which reads as a reset.
     """
@@ -38,7 +41,7 @@ class Total:
     def follow(self, driver: float) -> float:
         last, self._driver = self._driver, driver
         if last is None:
-            # Joining the driver's own count would be a jump.
+            # Continue from our own value, because switching to the driver's would be a jump.
             self._offset = 0 if self.value is None else self.value - driver
         elif driver < last:
             wrapped = self._wraps and last < _WRAP and _WRAP - last + driver < _NEAR_WRAP

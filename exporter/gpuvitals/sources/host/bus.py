@@ -23,7 +23,10 @@ class PciBus:
         self._devfs = devfs
         self._is_gpu: dict[str, bool] = {}
         self._drivers: dict[str, str] = {}
-        """Of every GPU seen since the start: one that has left the bus is still expected."""
+        """The driver of every GPU seen since the start.
+
+        A GPU that has left the bus is still expected.
+        """
 
     def read(self, draft: Draft) -> None:
         addresses = list_folder(self._devices)
@@ -36,7 +39,8 @@ class PciBus:
         present = {address: self._driver(address) for address, gpu in self._is_gpu.items() if gpu}
         self._drivers |= present
         expected = sum(not _GUEST_DRIVER.search(driver) for driver in self._drivers.values())
-        # With no node at all it is the driver or the deployment that is broken: expect them all.
+        # If there is no device node at all, the driver or the deployment is broken, so all GPUs are
+        # expected.
         if 0 < (given := self._device_nodes()) < list(present.values()).count("nvidia"):
             expected = given
         draft.set(host.PCI_GPUS, (), len(present))
@@ -57,7 +61,11 @@ class PciBus:
             return ""
 
     def _device_nodes(self) -> int:
-        """A container lacks the other GPUs' nodes; a Slurm job has them, but fails `access`."""
+        """How many GPU device nodes we may read.
+
+        A container has no nodes for the other GPUs. A Slurm job has them, but `access` fails for
+        them.
+        """
         return sum(
             os.access(f"{self._devfs}/{name}", os.R_OK)
             for name in filter(_GPU_NODE.fullmatch, list_folder(str(self._devfs)) or ())

@@ -25,7 +25,7 @@ class HostSource:
 
     def read(self, draft: Draft) -> None:
         read_load(self._settings.procfs, draft)
-        # Rules compare these figures with NVML's, so when those change, ours must not lag.
+        # The rules compare these figures with NVML's, so read them again as soon as NVML's change.
         nvml = [draft.family(m) for m in (driver.NVML_INFO, driver.NVML_ERROR, driver.NVML_GPUS)]
         if draft.monotonic >= self._due or nvml != self._nvml:
             self._due, self._nvml = draft.monotonic + self._period, nvml

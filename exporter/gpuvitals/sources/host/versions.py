@@ -32,7 +32,7 @@ def read_driver(settings: Settings, nvml: Draft, draft: Draft) -> None:
 
 
 def _installed_library() -> str:
-    """The version that a new process would load: after an upgrade, not the one that we hold."""
+    """The version that a new process would load. After an upgrade it differs from ours."""
     for folder in (*os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_LIBRARY_FOLDERS):
         if folder and os.path.exists(path := f"{folder}/{_LIBRARY}"):
             return _version_in(os.path.basename(os.path.realpath(path)))
@@ -40,7 +40,7 @@ def _installed_library() -> str:
 
 
 def _loaded_library(nvml: Draft) -> str:
-    """NVML's version is the driver's behind CUDA's major number, as in 13.590.48.01."""
+    """NVML's version is CUDA's major number and then the driver's version, as in 13.590.48.01."""
     for labels in nvml.family(driver.NVML_INFO):
         return _version_in(driver.NVML_INFO.label("library_version", labels))
     return ""

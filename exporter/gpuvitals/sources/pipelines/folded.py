@@ -1,4 +1,7 @@
-"""Remembers the segments that were folded in, so that one that comes back does not count twice."""
+"""Remembers which segments were folded in, so that one that comes back does not count twice.
+
+To fold a segment in is to add its counts to the saved totals and stop following it.
+"""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +9,7 @@ from dataclasses import dataclass, field
 @dataclass(slots=True)
 class FoldedSegments:
     horizon: float
-    """Any segment that was published by then may have been folded in, and forgotten."""
+    """A segment published by this time may have been folded in and since dropped from `recent`."""
     recent: dict[str, float] = field(default_factory=dict)
     """When each was published, in the order in which they were folded in."""
 

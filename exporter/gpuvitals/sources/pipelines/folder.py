@@ -20,7 +20,7 @@ REASONS = (
 )
 _FIRST_READ = 16 << 10
 _DRAFT = re.compile(r"\d+-[0-9a-f]{8}-[0-9a-f]{16}" + re.escape(files.DRAFT_SUFFIX))
-"""Exact, so that a folder that was chosen by mistake loses nothing."""
+"""The pattern is exact, so that we delete nothing from a folder that was chosen by mistake."""
 _DRAFT_SECONDS = 60
 
 
@@ -62,7 +62,7 @@ class Folder:
         )
 
     def readings(self, names: list[str]) -> Iterator[SegmentContent]:
-        """Files that were read before come first, so that newcomers cannot crowd them out."""
+        """Files that were read before come first, so that new ones cannot push them out."""
         if self._skipping:
             self._skipping = {n: self._skipping[n] for n in names if n in self._skipping}
         before, self._read_before = self._read_before, set()
@@ -120,7 +120,8 @@ class Folder:
             counts[uid] += 1
             if counts[uid] > files.MAX_PER_USER or sizes[uid] > MAX_BYTES_PER_USER:
                 raise Unreadable("over_limit")
-            # Liveness first: what is read after a writer's death is its last word.
+            # Check for the writer before reading, so that a dead writer's data is known to be
+            # final.
             if self.hold_dead:
                 alive = not files.try_lock(descriptor, write=False)
             else:
@@ -140,7 +141,7 @@ class Folder:
                 os.close(descriptor)
 
     def _clear_draft(self, name: str) -> None:
-        """A writer that is killed while it makes its file leaves one."""
+        """Removes the draft that a writer leaves if it is killed while it creates its file."""
         path = os.path.join(self.path, name)
         with contextlib.suppress(OSError):
             if self.hold_dead and time.time() - os.lstat(path).st_mtime > _DRAFT_SECONDS:

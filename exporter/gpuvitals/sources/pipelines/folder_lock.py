@@ -1,4 +1,4 @@
-"""The exporter's hold on the segment folder: only the one that has it may fold writers in."""
+"""The exporter's lock on the segment folder. Only its holder may fold in dead writers' segments."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from gpuvitals.settings import SetupError
 
 
 class FolderLock:
-    """Its file has a new name at every start, so nobody can take the name beforehand."""
+    """The lock file gets a random name at every start, so that nobody can create it beforehand."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -18,7 +18,7 @@ class FolderLock:
         self._descriptor = -1
 
     def take(self) -> None:
-        """Take the folder, anew if we had it. Raises SetupError."""
+        """Locks the folder with a new file, even if we already hold it. Raises SetupError."""
         name = f"{exporter_file.PREFIX}{os.urandom(12).hex()}{exporter_file.SUFFIX}"
         path = os.path.join(self.folder, name)
         try:
@@ -29,7 +29,8 @@ class FolderLock:
             message = f"cannot write to the segment folder {self.folder}: {error.strerror}"
             raise SetupError(message) from error
         try:
-            # Locked first and checked second, so that of two that start together neither wins.
+            # We lock first and look for others second, so two exporters that start together cannot
+            # both succeed.
             found = exporter_file.find_all(self.folder, os.listdir(self.folder))
             others = [each for each in found if each.trusted and each.name != name]
             if any(each.running and each.name != self.name for each in others):
@@ -46,13 +47,14 @@ class FolderLock:
         self.predecessors = [each.name for each in others]
 
     def remove_predecessors(self) -> None:
-        """Only once the saved totals name our file, so that a kill in between loses nothing."""
+        """Call this only after the saved totals name our file, so that a kill loses no totals."""
         while self.predecessors:
             with contextlib.suppress(OSError):
                 os.unlink(os.path.join(self.folder, self.predecessors.pop()))
 
     def publish(self, payload: bytes) -> None:
-        with contextlib.suppress(OSError):  # A full folder: readers see the old readings age.
+        # If the folder is full, clients keep the old readings and can see their age.
+        with contextlib.suppress(OSError):
             os.pwrite(self._descriptor, exporter_file.frame(payload), 0)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Follows the folder's segments into the ledger, from their first reading to their removal."""
+"""Adds the folder's segments to the totals, from their first reading until they are removed."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ from gpuvitals.sources.users import user_name
 
 MAX_RECORDS_PER_USER = 1 << 20
 _MAX_HELD = 32
-"""Dead writers that are folded in with one save. Each holds a file and about 35 KiB until then."""
+"""The most dead writers to fold in per save. Each holds a file and about 35 KiB until then."""
 _REMEMBERED = 256
 _TIME_TO_PUBLISH = 2.0
 
@@ -52,7 +52,8 @@ class Follower:
                         raise Unreadable("over_limit")
                     taken = self._take(key, reading, now, records)
                     seen.add(key)
-                    # The first refresh removes nothing: the totals are not whole until its end.
+                    # The first refresh removes nothing, because the totals are not complete until
+                    # it ends.
                     if taken and reading.held is not None and self._may_remove(key):
                         self._dead[key] = reading
                 except Unreadable as error:
@@ -80,21 +81,22 @@ class Follower:
         return saved
 
     def await_return(self, key: str, saved: SavedSegment, now: float) -> None:
-        """Keep the place of a saved segment that has no file: its writer may make another."""
+        """Keeps following a saved segment whose file is gone, since its writer may make another."""
         uid = key.partition("/")[0]
         segment = FollowedSegment(
             int(uid) if uid.isdecimal() else 0, saved.owner, now, missing_since=now
         )
         for name, counts in saved.last_counts or ():
-            # The first refresh may have given its series' place to a live one.
+            # The first refresh may have evicted its series to make room for a live one.
             if series := self._totals.series.get(name):
                 segment.follow(Entry(Subject(name.kind, name.labels), counts), series)
         self.segments[key] = segment
 
     def _take(self, key: str, reading: SegmentContent, now: float, records: Counter[int]) -> bool:
-        """False if a part of it has no place yet."""
+        """Adds a reading to the totals. Returns False if some of its series still wait for room."""
         known = self.segments.get(key)
-        # One that was never read stands for the saved counts of a segment that had no file.
+        # A known segment that was never read is a placeholder, which holds the saved counts of a
+        # segment that had no file.
         read_before = known and (known.reader.records or not known.series)
         segment = known
         if not (segment and read_before):
@@ -124,11 +126,16 @@ class Follower:
         return taken
 
     def _may_have_been_served(self, key: str, reading: SegmentContent) -> bool:
-        """If so it counts only from now: a part of an old total would read as a spike."""
+        """Whether an exporter may already have counted this segment.
+
+        If so, only its growth from now on counts, because adding part of an old total again would
+        look like a spike.
+        """
         if not self._folder.hold_dead:
             return False
         published = reading.header.published
-        # A writer that has lost its lock, as by closing every descriptor, was taken for dead.
+        # A live writer is taken for dead if it loses its lock, for example by closing every
+        # descriptor.
         folded = reading.header.moved and self.folded.may_include(key, published)
         if self.expected is not None:
             return folded and key not in self.expected
@@ -149,7 +156,8 @@ class Follower:
             for key, reading in self._dead.items():
                 if self._folder.remove(reading.name):
                     self._fold(key)
-                else:  # Another user's, in a folder that is not ours. It stays a part of the sum.
+                # It is another user's file in a folder that we do not own, so we keep following it.
+                else:
                     self._unremovable.add(key)
             self._let_go()
 
@@ -166,7 +174,7 @@ class Follower:
                 os.close(held)
 
     def _note_missing(self, seen: set[str], now: float) -> None:
-        """A writer whose file was deleted makes another, so its place is kept for a while."""
+        """Keeps missing segments for a while, since a writer replaces a file that was deleted."""
         kept: Counter[int] = Counter()
         records: Counter[int] = Counter()
         for key in [key for key in self.segments if key not in seen]:
@@ -174,7 +182,8 @@ class Follower:
             if segment.missing_since is None:
                 segment.missing_since = now
                 self._totals.unsaved = True
-            # Within the user's limits, or deleting files would be a way around them.
+            # Missing segments count towards the user's limits. Otherwise a user could get around
+            # the limits by deleting files.
             kept[segment.uid] += 1
             records[segment.uid] += segment.reader.records
             if (

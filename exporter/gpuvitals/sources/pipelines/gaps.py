@@ -1,4 +1,4 @@
-"""The pipelines whose series are not whole in one refresh: over a limit, or out of room."""
+"""Finds the pipelines whose series are incomplete, because of a limit or a full folder."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Gaps:
         self._dropping: set[str] = set()
 
     def note_unable(self, segment: FollowedSegment) -> None:
-        """Its process runs, and cannot write all that it counts."""
+        """Notes a segment whose process is running but cannot write all of its counts."""
         for (kind, labels), entry in segment.reader.entries.items():
             present = any(record.state == layout.PRESENT for record in entry.gauges)
             if kind == subjects.PIPELINE and present and segment.series.get(entry):
@@ -34,7 +34,7 @@ class Gaps:
             self._refused[limit].add(key)
 
     def note_process_limits(self, segment: FollowedSegment) -> None:
-        """A client says only that it has left something out, so see which of its limits is full."""
+        """A client only reports that it has dropped something, so find which limit it reached."""
         if _OVER_LIMIT not in segment.reader.entries:
             return
         self._dropping.add(segment.owner)
@@ -63,7 +63,8 @@ class Gaps:
             if limit in self._refused or len(keys) >= subjects.KINDS[limit[1]].limit
         ]
         for keys in (*self._full_processes, *full):
-            # The one with the most is to blame, whichever was refused. Of equals, the newest.
+            # Blame the pipeline that has the most series, whichever one was refused. If several
+            # have as many, blame the newest.
             counts = Counter(key.pipeline_labels() for key in reversed(keys))
             ((pipeline, count),) = counts.most_common(1)
             draft.set(pipelines.PIPELINE_OVER_LIMIT, (*pipeline, _KINDS[keys[0].kind]), count)

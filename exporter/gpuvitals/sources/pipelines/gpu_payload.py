@@ -7,7 +7,8 @@ from gpuvitals.catalog import driver, gpu
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.sources.source import Draft
 
-# In the order of the fields of `gpuvitals.Gpu`. Older clients read by position: only append.
+# These are in the order of the fields of `gpuvitals.Gpu`. Older clients read them by position, so
+# only append.
 _PLAIN = (
     *(gpu.LAST_REFRESH, gpu.UTILIZATION, gpu.MEMORY_USED, gpu.MEMORY_FREE, gpu.MEMORY_TOTAL),
     *(gpu.TEMPERATURE, gpu.THERMAL_MARGIN, gpu.POWER, gpu.POWER_LIMIT),

@@ -1,4 +1,4 @@
-"""The limits on the series of each owner and user, and which series gives way when one is full."""
+"""Limits the series of each owner and user, and chooses which series to evict at a limit."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from gpuvitals.segment import subjects
 from gpuvitals.sources.pipelines.totals import Key, Series
 
 OWNERS_PER_USER = 4
-"""A user who may claim owners has room for this many full ones."""
+"""A user who may choose owner names can have this many times the series of one owner."""
 
 Limit = tuple[str | int, int]
 """An owner's name or a user's id, and a kind of series."""
@@ -19,7 +19,7 @@ class SeriesLimits:
         self._taken: Counter[Limit] = Counter()
 
     def reached(self, key: Key, uid: int) -> Limit | None:
-        """The limit that leaves no place for one more."""
+        """The limit that one more series would exceed, or None if there is room."""
         most = subjects.KINDS[key.kind].limit
         if self._taken[key.owner, key.kind] >= most:
             return key.owner, key.kind
@@ -37,7 +37,7 @@ def limits_of(series: Series) -> tuple[Limit, Limit]:
 
 
 def dead_by_limit(everything: Iterable[Series]) -> dict[Limit, list[Series]]:
-    """The series that no running process has. Each list ends with the one that is longest dead."""
+    """The series that no running process uses. In each list, the one that ended first is last."""
     dead = [series for series in everything if not _is_in_use(series)]
     found = defaultdict(list)
     for series in sorted(dead, key=lambda series: -(series.last_active or -math.inf)):
@@ -47,6 +47,9 @@ def dead_by_limit(everything: Iterable[Series]) -> dict[Limit, list[Series]]:
 
 
 def _is_in_use(series: Series) -> bool:
-    """A process that has only counts for it has no way to say that it has ended."""
+    """A process with counts but no gauges for the series cannot mark it as ended.
+
+    So it is taken to use the series for as long as it lives.
+    """
     followers = series.followers.items()
     return bool(series.live) or any(each.alive and not entry.gauges for entry, each in followers)

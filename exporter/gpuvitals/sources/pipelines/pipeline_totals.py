@@ -1,4 +1,4 @@
-"""Every series, from its first segment until it expires or has to give way."""
+"""Keeps every series, from its first segment until it expires or is evicted for a newer one."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ class PipelineTotals:
         self._limits = SeriesLimits()
         self._waiting: list[tuple[FollowedSegment, Entry]] = []
         self._owners: set[str] = set()
-        """Those that have a series."""
+        """The owners that have at least one series."""
         self._warned: set[int] = set()
         self._last_owner: dict[int, str] = {}
 
@@ -57,7 +57,7 @@ class PipelineTotals:
         for segment, entry in sorted(self._waiting, key=lambda each: not _present(*each)):
             key, live = Key(segment.owner, *entry.subject), bool(_present(segment, entry))
             while limit := key not in self.series and self._limits.reached(key, segment.uid):
-                # What has ended already takes the place only of what ended before it.
+                # A series that has already ended may only evict one that ended before it.
                 if not dead.get(limit) or not (live or dead[limit][-1].last_active != now):
                     self._refuse(segment, entry, limit, now)
                     break
@@ -69,11 +69,11 @@ class PipelineTotals:
         self._waiting = []
 
     def remember(self, series: Series, gauges: list[GaugeRecord]) -> None:
-        """Keep what explains the totals after their processes have gone."""
+        """Keeps the details and objectives, which are still served after the processes end."""
         positions = _DECLARED.get(series.key.kind)
         if positions and gauges:
             details = sorted({record.details for record in gauges})[:_MAX_DETAILS]
-            # Of objectives that differ, the strictest; of flags, any that is set.
+            # If the processes disagree, take the strictest objective, and any flag that is set.
             known = ([e.values[at] for e in gauges if e.values[at] > 0] for at in positions)
             declared = [min(values, default=None) for values in known]
             if (details, declared) != (series.details, series.declared):
@@ -81,7 +81,7 @@ class PipelineTotals:
                 self.unsaved = True
 
     def fold(self, segment: FollowedSegment) -> None:
-        """Stop following it. Its counts stay."""
+        """Stops following the segment, and keeps its counts in the totals."""
         for entry in segment.series:
             segment.let_go(entry)
 
@@ -92,7 +92,7 @@ class PipelineTotals:
         self.unsaved = True
 
     def restart_negative(self) -> None:
-        """Saved offsets can outweigh a segment that was altered while no exporter ran."""
+        """Restarts negative totals, which occur if a segment was altered while no exporter ran."""
         for series in self.series.values():
             if min(series.totals.values(), default=0) < 0:
                 series.restart()
@@ -106,7 +106,8 @@ class PipelineTotals:
                 drops.append(series)
             else:
                 self._expire(series)
-        # Drops are rare, and a counter that went away in between would hide each from `increase`.
+        # Counters of drops stay for as long as their owner has any series. Drops are rare, and
+        # `increase` would miss each one if the counter expired in between.
         for series in drops:
             if series.key.owner not in owners:
                 self._expire(series)
@@ -121,7 +122,8 @@ class PipelineTotals:
         return series
 
     def count_drop(self, segment: FollowedSegment, reason: str, now: float) -> None:
-        # Counted under an owner that exists, or new owners could add series without end.
+        # Count the drop under an owner that already has series. Otherwise a stream of new owners
+        # could add series without limit.
         known = segment.owner in self._owners
         owner = segment.owner if known else self._last_owner.get(segment.uid, segment.owner)
         key = Key(owner, subjects.DROPS, (reason,))
@@ -155,7 +157,9 @@ class PipelineTotals:
         key = Key(segment.owner, *entry.subject)
         if _present(segment, entry):
             self.gaps.note_refusal(limit, key)
-        else:  # It will not ask again, and must not come in later as a spike.
+        # Its process has ended. Mark its counts as counted, so that they cannot appear later as a
+        # spike.
+        else:
             segment.counted[entry.subject] = dict(entry.counts)
         if entry not in segment.refused:
             segment.refused.add(entry)
@@ -170,7 +174,8 @@ class PipelineTotals:
     def _expire(self, series: Series) -> None:
         if not series.followers:
             self._remove(series)
-        elif series.last_active is not None:  # It is kept, so that a restart does not revive it.
+        # Keep the expired series, so that a restart of the exporter does not revive it.
+        elif series.last_active is not None:
             series.restart()
             series.last_active, self.unsaved = None, True
 
@@ -182,7 +187,7 @@ class PipelineTotals:
 
 
 def _present(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, GaugeRecord]]:
-    """What a running process says of the subject now."""
+    """The entry's current gauges, if its process is running."""
     gauges = entry.gauges if segment.alive else ()
     return [(entry, record) for record in gauges if record.state == layout.PRESENT]
 

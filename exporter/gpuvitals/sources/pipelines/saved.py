@@ -18,13 +18,13 @@ VERSION = 1
 class SavedSegment:
     owner: str
     last_counts: list[tuple[Key, Counts]] | None = None
-    """Only for one that is about to be removed or has gone: it may be missing at the next start."""
+    """These are saved only for a segment whose file is gone or is about to be removed."""
 
 
 @dataclass(slots=True, kw_only=True)
 class Saved:
     exporter_file: str
-    """The exporter's file in the segment folder. Without it, that folder is not the same one."""
+    """The name of our file in the segment folder. If that file is gone, the folder was replaced."""
     boot: str
     trust_owner: bool
     series: list[Series] = field(default_factory=list)
@@ -47,7 +47,7 @@ def encode(saved: Saved) -> bytes:
                 jobs[job] = max(series.last_active, jobs.get(job, -math.inf))
     content = {
         "version": VERSION,
-        "beacon": saved.exporter_file,
+        "beacon": saved.exporter_file,  # The key keeps the name that earlier releases read.
         "boot": saved.boot,
         "trust_owner": saved.trust_owner,
         "series": [

@@ -1,4 +1,4 @@
-"""Writes the ledger out as series: the totals, and what the running processes say together."""
+"""Writes the pipeline series: the totals, and the combined gauges of the running processes."""
 
 from collections.abc import Callable, Iterable
 
@@ -122,7 +122,8 @@ class SeriesWriter:
         details = [QueueDetails._make(record.details) for _, record in series.live]
         scopes = {each.scope for each in details}
         if live:
-            # One row, since rules join on it. Each end may be named by another process.
+            # Write a single row, because rules join on it. The producer and the consumer may be
+            # named by different processes.
             merged = QueueDetails(
                 producer=max(each.producer for each in details),
                 consumer=max(each.consumer for each in details),
@@ -205,7 +206,10 @@ class SeriesWriter:
         self._draft.set(pipelines.CLIENT_DROPPED, labels, series.total(subjects.DROPPED))
 
     def _gpu_uuid(self, device: DeviceLabels | PoolLabels) -> str:
-        """A process in a MIG instance may know only that; NVML knows the GPU that it is on."""
+        """The GPU's UUID.
+
+        A process in a MIG instance may only know the instance's UUID. NVML knows its GPU.
+        """
         return device.uuid or self._mig_parents.get(device.mig_uuid, "")
 
     def _set(self, metric: Metric, labels: Labels, value: float | None) -> None:
@@ -219,7 +223,7 @@ def _sum(live: Iterable[Values], position: int) -> float | None:
 
 
 def _highest(live: Iterable[Values], position: int) -> list[Values]:
-    """The one with the highest known value there, or none."""
+    """A list of the one process with the highest known value at that position, or an empty list."""
     known = [values for values in live if values[position] >= 0]
     return [max(known, key=lambda values: values[position])] if known else []
 

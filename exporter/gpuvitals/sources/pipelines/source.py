@@ -63,7 +63,8 @@ class PipelineSource:
         self._totals.expire(draft.monotonic)
         self._note_full_folder(draft)
         self._series.write(draft)
-        # Before the snapshot is served: no total may be seen that a restart could not reach.
+        # Save before the snapshot is served, so that a scraper never sees a total that would be
+        # lost in a restart.
         if self._totals.unsaved:
             self._save()
         draft.set(pipelines.SEGMENTS, (), self._follower.present)
@@ -75,7 +76,7 @@ class PipelineSource:
         if self._folder_lock:
             if self._follower.expected is None:
                 self._save()
-            else:  # Stopped before its first refresh: leave all as it was.
+            else:  # We are stopping before the first refresh, so leave everything as we found it.
                 self._folder.remove(self._folder_lock.name)
             self._folder_lock.close()
 
@@ -107,7 +108,7 @@ class PipelineSource:
                 self._totals.gaps.note_unable(segment)
 
     def _reconcile(self, expected: dict[str, saved.SavedSegment], now: float) -> None:
-        """After the first reading: whatever cannot go on exactly starts from zero."""
+        """After the first reading, restarts from zero any total that cannot continue exactly."""
         missing = {k: each for k, each in expected.items() if k not in self._follower.segments}
         for key, segment in missing.items():
             if segment.last_counts is None:
@@ -147,7 +148,7 @@ class PipelineSource:
         self._folder_lock.remove_predecessors()
 
     def _disown_saved_totals(self, folder_lock: FolderLock) -> None:
-        """They are out of date from now on. Under a new name, the next start will not use them."""
+        """Takes a new lock file, so that the next start ignores the stale saved totals."""
         try:
             folder_lock.take()
         except SetupError as error:

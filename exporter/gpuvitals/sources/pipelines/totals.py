@@ -15,7 +15,10 @@ from gpuvitals.segment.layout import Subject
 from gpuvitals.segment.reader import ONE, Counts, Entry, GaugeRecord, Reader, add_counts
 
 _FULL_BUCKET = 2**53
-"""Only a forged segment gets here. More could overflow the protobuf format, for everyone."""
+"""Only a forged segment reaches this.
+
+A higher count could overflow the protobuf format and fail the whole scrape.
+"""
 
 
 class Key(NamedTuple):
@@ -39,11 +42,11 @@ class Series:
     details: list[tuple[str, ...]] = field(default_factory=list)
     """The details that its last processes had."""
     declared: list[float | None] = field(default_factory=list)
-    """Those levels of its last processes that still matter once they have ended."""
+    """The gauges of its last processes that are still needed after they end, such as objectives."""
     exemplars: dict[int, Exemplar] = field(default_factory=dict)
     followers: "dict[Entry, FollowedSegment]" = field(default_factory=dict)
     live: list[tuple[Entry, GaugeRecord]] = field(default_factory=list)
-    """What running processes say in this refresh."""
+    """The gauges of the running processes, in this refresh."""
     histogram: Histogram | None = None
     """Kept until the totals change."""
     last_active: float | None = None
@@ -60,7 +63,11 @@ class Series:
             add_counts(self.offset, counts)
 
     def keep(self, exemplar: Exemplar) -> None:
-        """The newest in each doubling. No classic bucket spans two, so none goes back in time."""
+        """Keeps the newest exemplar for each doubling of the duration.
+
+        No classic bucket spans two doublings, so a bucket's exemplar is never replaced by an older
+        one.
+        """
         doubling = math.ceil(bucket_of(exemplar.seconds) / PER_DOUBLING)
         if exemplar.timestamp >= self.exemplars.get(doubling, exemplar).timestamp:
             self.exemplars[doubling] = exemplar
@@ -90,12 +97,12 @@ class FollowedSegment:
     """When it first had a file, or a later time if that is not known."""
     reader: Reader = field(default_factory=Reader)
     series: dict[Entry, Series | None] = field(default_factory=dict)
-    """None for what has no place within the limits."""
+    """The value is None for an entry that the limits leave no room for."""
     counted: dict[Subject, Counts] = field(default_factory=dict)
     """For entries that have no series now: the part of their counts that must not count again."""
     refused: set[Entry] = field(default_factory=set)
     alive: bool = False
-    """As of its latest reading."""
+    """Whether its writer was alive at the latest reading."""
     missing_since: float | None = None
 
     def follow(self, entry: Entry, series: Series) -> None:
@@ -107,7 +114,7 @@ class FollowedSegment:
         series.add({index: -amount for index, amount in counted.items()}, folded=True)
 
     def let_go(self, entry: Entry) -> None:
-        """Its counts so far stay in its series."""
+        """Stops following the entry. The counts that it has so far stay in its series."""
         if series := self.series[entry]:
             add_counts(series.offset, entry.counts)
             del series.followers[entry]

@@ -27,7 +27,8 @@ class Inspector(Generic[_T]):
     """A cache of facts by PID, which forgets a process when it leaves the GPUs.
 
     Reading the command line of a process that is stuck in the driver blocks for as long as it is
-    stuck, and so may a user's name from a directory server. That costs one thread and one answer.
+    stuck. Looking up a user in a directory server can block too. Either one only ties up one thread
+    and delays one answer.
     """
 
     def __init__(self, inspect: Callable[[int], _T]) -> None:
@@ -65,7 +66,8 @@ class Inspector(Generic[_T]):
                 pid = self._waiting.popleft()
                 try:
                     self._answers[pid] = self._inspect(pid)
-                except Exception:  # Any user can start an odd process, and it costs only itself.
+                # Any user can start an odd process, which must not affect the others.
+                except Exception:
                     log.exception("cannot look up a process", pid=pid)
 
 

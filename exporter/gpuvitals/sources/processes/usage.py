@@ -1,4 +1,4 @@
-"""What a group of processes takes of a GPU."""
+"""How much of a GPU a group of processes uses."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,10 @@ Groups = Mapping[Labels, Sequence[GpuProcess]]
 
 
 def usage(groups: Groups, memory: Metric, utilization: Metric) -> dict[Metric, dict[Labels, float]]:
-    """Each group's sums. One that the driver gives for none of its processes is absent."""
+    """Each group's sums.
+
+    A sum is absent if the driver gives that value for none of the processes.
+    """
     held: dict[Labels, float] = {}
     busy: dict[Labels, float] = {}
     for labels, processes in groups.items():

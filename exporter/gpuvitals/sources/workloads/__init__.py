@@ -1,4 +1,4 @@
-"""Whose GPU it is: the pod or the Slurm job."""
+"""Finds the pod or the Slurm job that uses each GPU."""
 
 from gpuvitals.sources.workloads.source import WorkloadSource
 

@@ -22,7 +22,7 @@ class Membership(NamedTuple):
     container: str = ""
     slurm_job: str = ""
     user: str = ""
-    """Of the Slurm job."""
+    """The user who owns the Slurm job."""
 
 
 def membership_of(pid: int, procfs: Path) -> Membership | None:

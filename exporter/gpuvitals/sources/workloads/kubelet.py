@@ -27,12 +27,12 @@ NO_PODS = Pods((), {})
 
 
 class Kubelet:
-    """`pods` rides out a restart of the kubelet, but is emptied before it grows stale."""
+    """`pods` keeps its value through a restart of the kubelet, but is emptied if failures go on."""
 
     def __init__(self, socket: Path, pod_logs: Path, period: float) -> None:
         self.pods = NO_PODS
         self.up: bool | None = None
-        """None while there has never been a socket: this is no Kubernetes node."""
+        """None if the socket has never existed, which means that this is not a Kubernetes node."""
         self._socket = socket
         self._pod_logs = pod_logs
         self._period = period
@@ -57,7 +57,7 @@ class Kubelet:
             self.pods = Pods(list_allocations(self._socket, TIMEOUT_SECONDS), self._pod_names())
         except ImportError as error:
             self._fail(f"{error}: pip install grpcio")
-        except Exception as error:  # No answer of the kubelet's is worth the exporter's end.
+        except Exception as error:  # Whatever the kubelet answers, the exporter must keep running.
             self._fail(str(error))
         else:
             self.up, self._failures = True, 0

@@ -52,7 +52,10 @@ class WorkloadSource:
             self._kubelet.close()
 
     def _mig_layout(self, draft: Draft) -> Family:
-        """A GPU that is down shows no instances, just when it matters whose pods it had."""
+        """The MIG instances, including the last known ones of GPUs that are down.
+
+        A GPU that is down lists no instances, which is just when we need to know whose pods it had.
+        """
         up = draft.family(gpu.UP)
         kept = {
             labels: 1.0
@@ -105,7 +108,10 @@ def _key(
 
 
 def _container_of(membership: Membership | None, holders: set[Container], pods: Pods) -> Container:
-    """The container that a process runs in, given those that hold its device. Never a guess."""
+    """The container that a process runs in, given those that hold its device.
+
+    It is empty if we cannot be sure.
+    """
     if membership is None:
         return _only(holders)
     if not membership.pod_uid:
@@ -117,7 +123,7 @@ def _container_of(membership: Membership | None, holders: set[Container], pods: 
     if not (pod := pods.names.get(membership.pod_uid)):
         return _NO_CONTAINER  # It is newer than the kubelet's last answer.
     holder = _only({holder for holder in holders if (holder.namespace, holder.pod) == pod})
-    # A pod can use a GPU that it never asked for, and is named all the same.
+    # A pod can use a GPU that it never requested, and it is still named then.
     return holder if holder.pod else Container(*pod, membership.container)
 
 

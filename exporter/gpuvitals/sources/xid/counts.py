@@ -30,7 +30,7 @@ class XidCounts:
     cursor: int | None = None
     """The sequence number of the last Xid line read: -1 for none, None if the log is not read."""
     gpus: dict[str, GpuLocation] = field(default_factory=dict)
-    """By UUID, with the GPU most recently seen at an address last."""
+    """The GPUs by UUID. If several have had one address, the most recent comes last."""
     totals: dict[tuple[str, int], XidTotal] = field(default_factory=dict)
     """By device and code. The device is a UUID, or a PCI address until a GPU is seen there."""
 
@@ -46,7 +46,8 @@ class XidCounts:
 
     def identify(self, uuid: str, location: GpuLocation) -> None:
         known = self.gpus.pop(uuid, location)
-        # A sick GPU may not give its address, and that is when its log lines matter.
+        # Keep the old address if a failing GPU no longer gives one, since that is when we need to
+        # match its log lines.
         self.gpus[uuid] = location._replace(address=location.address or known.address)
         for device, code in list(self.totals):
             if device == location.address:
@@ -64,7 +65,7 @@ class XidCounts:
 
     @classmethod
     def load(cls, path: Path, boot_id: str) -> "XidCounts":
-        """What was saved in this boot, or else an empty ledger: never a part of the old one."""
+        """The counts that were saved in this boot. If any part is unusable, all start from zero."""
         try:
             saved = json.loads(path.read_bytes())
             if saved["version"] != VERSION:

@@ -17,7 +17,8 @@ _READS_PER_REFRESH = 5000
 # A security module may audit each refusal, into the very log that we want to read.
 _RETRY_REFUSED_SECONDS = 300
 
-# Anchored at the start of the message, which no process name or other quoted text can reach.
+# The patterns are anchored at the start of the message, so that a process name or other quoted text
+# cannot match them.
 _HEADER = rb"\d+,(?P<sequence>\d{1,20}),(?P<microseconds>\d{1,20}),[^;]*;NVRM: "
 _ADDRESS = rb"(?P<address>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
 _XID = re.compile(_HEADER + rb"Xid \((?:PCI:)?" + _ADDRESS + rb"[^)]*\): (?P<code>\d{1,5})\b")
@@ -51,7 +52,7 @@ class KernelLog:
         self.caught_up = False
         """The backlog has been read, so what comes now is new."""
         self.last_sequence = -1
-        """Of the last Xid line read."""
+        """The sequence number of the last Xid line read."""
 
     @property
     def readable(self) -> bool:

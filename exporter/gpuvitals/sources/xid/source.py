@@ -28,8 +28,8 @@ Reporter = Literal["nvml", "xid line", "lost line"]
 class Bursts:
     """Tells a repeat from a second report of the same event.
 
-    Events have no id to match. But no witness reports one twice, so a burst of one code on one
-    GPU holds as many events as its best witness saw.
+    Events have no id to match them by. But no reporter reports an event twice, so a burst of one
+    code on one GPU has as many events as the highest count from any one reporter.
     """
 
     def __init__(self, quiet_seconds: float) -> None:
@@ -99,7 +99,7 @@ class XidSource:
             device = self._counts.device_at(line.address)
             reporter: Reporter = "lost line" if line.implied else "xid line"
             if line.backlog and saved is None:
-                # An earlier run may have counted this line, so it only dates its Xid.
+                # An earlier run may have counted this line, so use it only for the Xid's timestamp.
                 self._record(device, line.code, XidTotal(0, next(clock) - age))
             elif self._bursts.is_new(line.address, line.code, reporter, draft.monotonic - age):
                 self._record(device, line.code, XidTotal(1, next(clock) - age))
@@ -108,7 +108,8 @@ class XidSource:
         elif self._log.readable and saved is not None:
             cursor = max(saved, self._log.last_sequence)
         else:
-            # NVML alone counts for now, so the lines that it covers must not be counted later.
+            # Only NVML's events are counted for now, so the log lines for the same Xids must not be
+            # counted later.
             cursor = None
         if cursor != saved:
             self._counts.cursor = cursor
@@ -126,7 +127,8 @@ class XidSource:
             if not self._cannot_save:
                 log.warning("cannot save Xid counts", path=str(self._path), error=error.strerror)
             self._cannot_save = True
-            # An old file would bring back a part of the totals, and recount the rest.
+            # Remove the old file. After a restart it would restore only part of the totals, and the
+            # rest would be counted again.
             with contextlib.suppress(OSError):
                 self._path.unlink()
 

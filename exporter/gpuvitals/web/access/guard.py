@@ -1,4 +1,4 @@
-"""Holds every route but the probes to the web configuration."""
+"""Enforces the web configuration on every route except the probes."""
 
 import base64
 
@@ -28,7 +28,8 @@ class Guard:
             _check_connection(request, config.tls)
         if config.users:
             await _check_password(request, config, self._passwords)
-        # Last, so that strangers cannot use up the scraper's allowance.
+        # The rate limit comes last, so that unauthenticated clients cannot use up the scraper's
+        # allowance.
         if config.rate_limit:
             return self._limiter.admit(request, handler, config.rate_limit)
         return handler

@@ -1,4 +1,4 @@
-"""Applies `rate_limit`, so that nobody who looks at the status page costs a scraper a scrape."""
+"""Applies `rate_limit` so that viewers of the status page never cause a failed scrape."""
 
 import math
 import time

@@ -37,7 +37,8 @@ class LiveConfig:
         self._files = {}
         try:
             fresh = config.load(self._path, self._files)
-            # A file that is caught empty or half written is valid YAML, and must not open the door.
+            # A file that we read while it is empty or half written can be valid YAML, and must not
+            # turn the protections off.
             if lost := self._config.protections - fresh.protections:
                 raise SetupError(f"turning off {' and '.join(sorted(lost))} needs a restart")
         except SetupError as error:
