@@ -24,7 +24,7 @@ LARGEST_BLOCK = _pool.gauge(
 )
 FRAGMENTATION = _pool.gauge(
     "allocator_fragmentation_ratio",
-    "Share of the free memory that cannot be had in one piece, for the most fragmented process.",
+    "Share of the free memory that cannot be allocated in one piece, for the most fragmented process.",
     valid=FRACTION,
 )
 RETRIES = _pool.counter(

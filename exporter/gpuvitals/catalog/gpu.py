@@ -161,7 +161,7 @@ THROTTLED_SECONDS = _throttle.counter(
 _engines = Group("engines", GPU)
 ENGINE_UTILIZATION = _engines.gauge(
     "gpu_engine_utilization_ratio",
-    "Use of an engine: encoder, decoder, jpeg, ofa (EncoderUtilization and its kin).",
+    "Use of an engine: encoder, decoder, jpeg, ofa (EncoderUtilization and similar calls).",
     "engine",
     valid=FRACTION,
 )

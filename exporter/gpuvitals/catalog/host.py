@@ -34,6 +34,6 @@ SWAPPED_IN = _host.counter("host_swapped_in_bytes_total", "Memory read back from
 SWAPPED_OUT = _host.counter("host_swapped_out_bytes_total", "Memory written to swap.")
 MEMORY_AVAILABLE = _host.gauge(
     "host_memory_available_bytes",
-    "System memory that can be had without swapping. A unified-memory GPU draws on it.",
+    "System memory that is available without swapping. A unified-memory GPU uses it too.",
 )
 MEMORY_TOTAL = _host.gauge("host_memory_total_bytes", "System memory.")

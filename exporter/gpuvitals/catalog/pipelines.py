@@ -17,11 +17,11 @@ PIPELINE_PROCESSES = _pipeline.gauge(
 )
 PIPELINE_UNABLE_TO_REPORT = _pipeline.gauge(
     "pipeline_processes_unable_to_report",
-    "Live processes with counts that have no room in the segment folder yet. Absent if none has.",
+    "Live processes that cannot write all their counts because the segment folder is full. Absent if there are none.",
 )
 PIPELINE_OVER_LIMIT = _pipeline.gauge(
     "pipeline_over_limit",
-    "While a limit keeps live series out: how many of that kind (pipeline, stage, queue) the pipeline with the most has.",
+    "Present while live series are refused at a limit, for the pipeline that has the most of that kind (pipeline, stage, queue). The value is how many it has.",
     "kind",
 )
 PIPELINE_DURATION = _pipeline.histogram(
@@ -77,7 +77,7 @@ STAGE_OLDEST_IN_FLIGHT = _stage.gauge(
 )
 STAGE_BUSY = _stage.counter(
     "stage_busy_seconds_total",
-    "Wall time in the stage, unfinished items included. Its rate over the workers is the saturation.",
+    "Wall time in the stage, unfinished items included. Its rate divided by the number of workers is the saturation.",
 )
 STAGE_CPU = _stage.counter("stage_cpu_seconds_total", "The part of the wall time spent on a CPU.")
 STAGE_CORE_WAIT = _stage.counter(
