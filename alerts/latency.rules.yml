@@ -236,7 +236,7 @@ groups:
       - record: stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m
         expr: quantile_over_time(0.5, stage:gpuvitals_stage_duration_seconds:p95_rate5m[1d] offset 30m)
 
-      # Doubling a few microseconds is noise, so the p95 must also have grown by 5 ms.
+      # Multiplying a few microseconds is noise, so the p95 must also have grown by enough.
       - alert: StageLatencyRegressed
         expr: |
           stage:gpuvitals_stage_duration_seconds:p95_rate5m

@@ -45,7 +45,7 @@ groups:
             urlquery $labels.owner }}&var-program={{
             urlquery $labels.program }}
 
-      # Memory is tight if the largest piece is under a tenth of the device. The driver's free
+      # Memory is tight if the largest piece is a small part of the device. The driver's free
       # memory is only the fallback: a healthy allocator keeps nearly all of it in its cache.
       - alert: GpuMemoryFragmented
         expr: |

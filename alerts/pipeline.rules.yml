@@ -55,7 +55,8 @@ groups:
             - gpuvitals_stage_oldest_in_flight_seconds * gpuvitals_stage_in_flight
           ) / (gpuvitals_stage_items_total > 0)
 
-      # Stages that have work and finish none, and are not just held back by a later one.
+      # Stages that have work and finish none, and are not just held back by a later one. The
+      # counts of a program that is unable to report stand still, and say nothing.
       - record: stage:gpuvitals_stage_halted:info
         expr: |
           (stage:gpuvitals_stage_items:rate5m == 0) + 1
@@ -66,6 +67,7 @@ groups:
           )
           unless stage:gpuvitals_queue_put_blocked_seconds:max_rate5m > 0.5
           unless ignoring (stage) gpuvitals_pipeline_processes == 0
+          unless ignoring (stage) gpuvitals_pipeline_processes_unable_to_report > 0
 
       # Pipelines that do something, if not in every stage: a validation pass, say.
       - record: pipeline:gpuvitals_pipeline_working:info

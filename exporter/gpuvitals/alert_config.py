@@ -66,11 +66,14 @@ def _parse(content: bytes) -> AlertConfig:
         job=_line(top, "job") if top.text("job") else DEFAULT_JOB,
         links=_links(top.section("links")),
         labels=_labels(top.section("labels")),
-        alerts={name: _changes(alerts.section(name), ALERTS[name]) for name in alerts},
+        alerts={name: _changes(alerts, ALERTS[name]) for name in alerts},
     )
 
 
-def _changes(section: Section, alert: Alert) -> Changes:
+def _changes(alerts: Section, alert: Alert) -> Changes:
+    section = alerts.section(alert.name, "enabled: false")
+    for name in alert.limits.keys() & section:
+        raise section.error(name, f"is a limit, so it belongs under limits: {{{name}: ...}}")
     section.allow("enabled", "limits", "for", "severity", "labels")
     limits = section.section("limits")
     if limits and not alert.limits:

@@ -47,7 +47,8 @@ def parse_yaml(content: bytes) -> object:
     except yaml.MarkedYAMLError as error:
         # Not str(error): that quotes the line, which may hold a key or a hash.
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise SetupError(f"{where}not valid YAML: {error.problem}") from error
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise SetupError(f"{where}not valid YAML: {problem}") from error
     except yaml.YAMLError as error:
         raise SetupError("it is not text in UTF-8 or UTF-16") from error
     except RecursionError as error:
@@ -60,11 +61,12 @@ def nearest(word: str, names: Iterable[str]) -> str:
 
 
 class Section:
-    def __init__(self, name: str, content: object) -> None:
+    def __init__(self, name: str, content: object, example: str = "") -> None:
         if content in _EMPTY:
             content = {}
         if not isinstance(content, dict):
-            raise SetupError(f"{name or 'the file'} must hold keys with values")
+            hint = f", such as {example}" if example else ""
+            raise SetupError(f"{name or 'the file'} must hold keys with values{hint}")
         self._prefix = f"{name}." if name else ""
         self._content: dict[str, object] = content
 
@@ -85,8 +87,8 @@ class Section:
                     hint += f", of these: {', '.join(keys)}"
                 raise self.error(key, f"is not a known {kind}; {hint}")
 
-    def section(self, key: str) -> "Section":
-        return Section(self._prefix + key, self._content.get(key))
+    def section(self, key: str, example: str = "") -> "Section":
+        return Section(self._prefix + key, self._content.get(key), example)
 
     def text(self, key: str) -> str:
         value = self._content.get(key)

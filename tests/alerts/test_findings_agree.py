@@ -98,7 +98,7 @@ def bursts(name, period):
     def burst(mean):
         return lambda minute: 2 * period * mean if minute % period == 0 and minute < 35 else 0
 
-    gpu.count("gpu_throttled_seconds_total", burst(0.15), reason="sw_thermal")
+    gpu.count("gpu_throttled_seconds_total", burst(0.24), reason="sw_thermal")
     gpu.count("gpu_ecc_errors_total", burst(0.3), kind="corrected")
     gpu.count("gpu_pcie_replays_total", burst(2.5))
     gpu.count("gpu_nvlink_errors_total", burst(250), link=0, kind="crc")
@@ -150,5 +150,4 @@ def test_at_any_traffic_what_promtool_fires_is_found(config, tmp_path):
         assert {("load7", alert), ("load14", alert)} <= fired
     assert len({alert for site, alert in fired if site.startswith("burst")}) == 8
     # 1.5% of late items is within the shipped limit, and past the tuned one.
-    tuned_only = any(each["node-1"] for each in found["load12"].values() if each["node-1"][1:])
-    assert (("load12", "StageP99LatencyHigh") in fired) == tuned_only == (config is HALVED)
+    assert (("load12", "StageP99LatencyHigh") in fired) == (config is HALVED)

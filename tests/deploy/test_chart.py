@@ -9,6 +9,7 @@ import yaml
 import gpuvitals
 from gpuvitals import alert_config
 from gpuvitals.catalog.alerts import ALERTS, LIMITS
+from gpuvitals.catalog.alerts.config import Changes
 from gpuvitals.generate import dashboards
 from rig.exporter import Exporter, private_paths
 from rig.repository import ROOT
@@ -113,6 +114,10 @@ def test_the_alerts_links_can_be_set():
     }
 
 
+def changed(config):
+    return {name: each for name, each in config.alerts.items() if each != Changes()}
+
+
 def every_key():
     """Values that change each limit, to a number that no other has."""
     alerts = {name: {"limits": {}} for name in ALERTS}
@@ -122,6 +127,8 @@ def every_key():
     alerts["HostSwapping"]["limits"] = {"bytes_per_second": 50_000_000}
     alerts["GpuThermalThrottling"] |= {"for": "1m30s", "severity": "critical", "labels": {"a": 7}}
     alerts["GpuDown"] |= {"for": 45, "labels": {"team": AWKWARD}}
+    alerts["QueueSaturated"]["limits"] = {"full_ratio": "0.8"}  # as --set gives a fraction
+    alerts["GpuStarved"] = None
     alerts["GpuStraggler"]["enabled"] = False
     links = {"grafana": "https://grafana.example/"}
     return {"job": AWKWARD, "links": links, "labels": {"team": "ml"}, "alerts": alerts}
@@ -141,7 +148,7 @@ def test_the_values_do_what_the_same_keys_do_in_a_file(values, tmp_path):
     files = {name: text for one in found["ConfigMap"] for name, text in one["data"].items()}
     (tmp_path / "mounted.yml").write_text(files.pop("alerts.yml"))
     mounted = alert_config.load(tmp_path / "mounted.yml")
-    assert (mounted.alerts, mounted.labels) == (config.alerts, config.labels)
+    assert (changed(mounted), mounted.labels) == (changed(config), config.labels)
     assert {name: json.loads(text) for name, text in files.items()} == {
         f"gpuvitals-{name}": json.loads(text) for name, text in dashboards.render(config).items()
     }

@@ -111,6 +111,7 @@ def late_before_we_started():
     scene.set(pipelines.STAGE_OBJECTIVE, (*STAGE, "p99"), 0.5).set(
         pipelines.STAGE_ITEMS, STAGE, 230
     )
+    scene.grow(pipelines.STAGE_OLDEST_IN_FLIGHT, STAGE, 1)
     return scene.set(pipelines.STAGE_OVER_OBJECTIVE, (*STAGE, "p99"), 30)
 
 
@@ -121,6 +122,34 @@ def test_after_a_restart_the_first_item_decides_whether_it_is_still_late(late, s
     scene.set(pipelines.STAGE_ITEMS, STAGE, 231)
     scene.set(pipelines.STAGE_OVER_OBJECTIVE, (*STAGE, "p99"), late)
     assert statuses(scene.play(1))["pipelines"] == status
+
+
+def test_after_a_restart_an_old_programs_good_past_does_not_make_late_items_green():
+    scene = late_before_we_started().set(pipelines.STAGE_ITEMS, STAGE, 75_000)
+    scene.grow(pipelines.STAGE_ITEMS, STAGE, 1 / 8)
+    scene.grow(pipelines.STAGE_OVER_OBJECTIVE, (*STAGE, "p99"), 1 / 8)
+    assert {statuses(scene.play(30))["pipelines"] for _ in range(40)} == {"unknown", "critical"}
+
+
+def test_a_stage_that_was_once_late_and_is_idle_leaves_no_doubt():
+    scene = late_before_we_started().remove(pipelines.STAGE_OLDEST_IN_FLIGHT, STAGE)
+    scene.stage("resize", 0, items=0).stage("train", 0.5)
+    assert statuses(scene.play(15))["pipelines"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("collector", "checks"),
+    [
+        ("memory", {"memory"}),
+        ("power", {"power", "pipelines"}),
+        ("utilization", {"pipelines"}),
+        ("host", {"driver", "memory"}),
+        ("pipelines", {"memory", "debug", "pipelines"}),
+    ],
+)
+def test_a_failing_collector_makes_each_check_that_reads_it_unknown(collector, checks):
+    scene = Scene().stage("a", 0.5).play(20).set(exporter.COLLECTOR_SUCCESS, (collector,), 0)
+    assert {name for name, it in statuses(scene.play(1)).items() if it == "unknown"} == checks
 
 
 def test_a_mean_is_not_worded_as_the_present():
@@ -135,6 +164,7 @@ def test_the_report_says_what_it_does_not_judge():
     report = Scene(alerts=config).set(gpu.UP, GPU0, 0).play(1).report
     reasons = {each.alert: each.reason for each in report.not_judged}
     assert (report.findings, reasons.pop("GpuDown")) == ((), "It is turned off.")
+    assert report.checks[0].status == "unknown"
     assert set(reasons) >= {"GpuMemoryLeak", "StageLatencyRegressed", "GpuStraggler"}
     assert not any(ALERTS[name].check for name in reasons)
 

@@ -62,7 +62,7 @@ def test_it_is_a_stall_though_the_producer_goes_on(producer):
 
 def test_an_item_that_is_stuck_in_a_stage_is_a_stall():
     scene = hold_an_item(blocked_behind_resize(flowing().play(30)), "resize")
-    assert state(scene.play(22)) == ("stalled", "resize")
+    assert state(scene.stage("heartbeat", 0.01).play(22)) == ("stalled", "resize")
 
 
 def test_an_item_that_takes_as_long_as_usual_is_no_stall():
@@ -78,21 +78,42 @@ def test_a_burst_after_an_idle_hour_is_no_stall():
     assert scene.alerts == []
 
 
-@pytest.mark.parametrize("sign", ["raised", "no thread is left"])
-def test_a_sign_that_the_worker_died_makes_it_a_finding_at_once(sign):
-    scene = flowing().play(30)
-    if sign == "raised":
-        scene.set(pipelines.STAGE_ERRORS, RESIZE, 1)
+def end_threads(scene):
+    scene.set(pipelines.STAGE_THREADS_ENDED, RESIZE, 1)
+
+
+def end_process(scene):
+    scene.remove(pipelines.STAGE_WORKERS, RESIZE)
+
+
+@pytest.mark.parametrize("raised", ["last", "long before", "never"])
+@pytest.mark.parametrize("end", [end_threads, end_process, None])
+def test_it_is_a_finding_at_once_only_if_the_worker_raised_and_ended(raised, end):
+    """Either alone is normal: a skipped batch before a checkpoint, or a thread for each epoch."""
+    scene = flowing().play(5).set(pipelines.STAGE_ERRORS, RESIZE, int(raised == "long before"))
+    scene.play(30).set(pipelines.STAGE_ERRORS, RESIZE, int(raised != "never"))
     blocked_behind_resize(scene.play(1))
-    if sign != "raised":
-        scene.remove(pipelines.STAGE_WORKERS, RESIZE)
+    if end:
+        end(scene)
+    assert state(scene.play(22)) == ("stalled", "resize")
+    assert scene.alerts == (WARNING if end and raised == "last" else [])
+
+
+def test_a_worker_that_died_before_we_watched_is_found():
+    scene = blocked_behind_resize(flowing()).set(pipelines.STAGE_ITEMS, RESIZE, 150)
+    end_threads(scene.set(pipelines.STAGE_ERRORS, RESIZE, 1))
     assert scene.play(22).alerts == WARNING
-    assert "probably died" in scene.report.findings[0].next_step
 
 
-def test_an_error_long_before_a_pause_is_no_sign_of_death():
-    scene = flowing().play(5).set(pipelines.STAGE_ERRORS, RESIZE, 1).play(30)
-    assert blocked_behind_resize(scene).play(60).alerts == []
+@pytest.mark.parametrize(("consumer", "named"), [("resize", "resize"), ("", None)])
+def test_a_backlog_that_no_known_stage_reads_is_a_stall(consumer, named):
+    scene = Scene().stage("decode", 0, items=0).queue("decode", consumer, 100, put=1)
+    assert scene.play(15).verdict.state == "unknown"
+    assert state(scene.play(7)) == ("stalled", named)
+
+
+def test_results_that_wait_to_be_fetched_are_no_backlog():
+    assert Scene().stage("a", 0, items=0).queue("a", "", 3).play(60).verdict.state == "idle"
 
 
 def test_validation_in_another_stage_or_on_the_gpu_is_neither_stalled_nor_idle():
@@ -104,12 +125,12 @@ def test_validation_in_another_stage_or_on_the_gpu_is_neither_stalled_nor_idle()
     assert on_gpu.set(gpu.MEMORY_UTILIZATION, GPU0, 0).play(10).verdict.state == "stalled"
 
 
-def test_a_checkpoint_in_a_loops_body_is_no_stall_until_the_alerts_wait_is_over():
+def test_a_checkpoint_in_a_loops_body_is_no_finding_until_the_alerts_wait_is_over():
     scene = Scene(alerts=AlertConfig(alerts={"PipelineStalled": Changes(wait="1m")}))
     scene.stage("loader", 0.1, role="loader").stage("step", 0.9, role="step").play(30)
     scene.stage("loader", 0, items=0, role="loader").queue("", "loader", 4)
-    assert hold_an_item(scene, "step", role="step").play(350).verdict.state != "stalled"
-    assert scene.alerts == []
+    assert state(hold_an_item(scene, "step", role="step").play(22)) == ("stalled", "step")
+    assert scene.play(328).alerts == []
     assert set(scene.play(20).alerts) == set(CRITICAL)
 
 
@@ -143,12 +164,18 @@ def die(stage):
     with stage.time():
         raise ValueError("a bad input")
 
+def skip_one_and_pause(stage):
+    try:
+        die(stage)
+    except ValueError:
+        time.sleep(600)
+
 def loop():
     pipe = gpuvitals.Pipeline("loop")
     for n in pipe.iterate(range(100)):
         time.sleep(600 if n == 50 else 0.01)
 """
-PAUSES = 'consumer("paused", lambda stage: time.sleep(600)), background(loop)'
+PAUSES = 'consumer("paused", skip_one_and_pause), background(loop)'
 DIES = 'consumer("dead", die)'
 
 
@@ -178,4 +205,4 @@ def test_real_programs_that_die_or_pause(serve, workdir, stack):
 
     wait_for(lambda: stalled() == {"paused": "work"})
     status, outcome = doctor()
-    assert (status, outcome["summary"]) == (0, "No finding, but stalled or paused: paused at work.")
+    assert (status, outcome["summary"]) == (0, "No finding, but stalled or paused: paused.")

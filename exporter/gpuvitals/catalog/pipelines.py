@@ -71,6 +71,11 @@ STAGE_OVER_OBJECTIVE = _stage.counter(
     "stage_over_objective_total", "Items slower than the objective, counted exactly.", "objective"
 )
 STAGE_WORKERS = _stage.gauge("stage_workers", "Workers, over all live processes.")
+STAGE_THREADS_ENDED = _stage.gauge(
+    "stage_threads_ended",
+    "1 if its processes live, but every thread that has run the stage has ended. Absent otherwise.",
+    valid=FLAG,
+)
 STAGE_IN_FLIGHT = _stage.gauge("stage_in_flight", "Items in the stage now.")
 STAGE_OLDEST_IN_FLIGHT = _stage.gauge(
     "stage_oldest_in_flight_seconds", "How long the oldest unfinished item has been in the stage."

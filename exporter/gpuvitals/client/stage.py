@@ -26,7 +26,16 @@ _Sample = tuple[int, float]
 class Stage(LatencyRecorder):
     """Made by `Pipeline.stage`. Threads, tasks and child processes may share it, and it pickles."""
 
-    __slots__ = ("_gpus", "_pipeline", "_spans", "_split", "_threads", "_used", "_workers")
+    __slots__ = (
+        "_gpus",
+        "_had_threads",
+        "_pipeline",
+        "_spans",
+        "_split",
+        "_threads",
+        "_used",
+        "_workers",
+    )
 
     def __init__(self, pipeline: Any, name: str) -> None:
         subject = Subject(subjects.STAGE, (pipeline.name, pipeline.variant, name))
@@ -128,10 +137,12 @@ class Stage(LatencyRecorder):
         if loop and self in thread.stages:
             thread.stages.discard(self)
             self._threads.discard(thread)
+            self._had_threads = False
             self._count_workers()
         elif not loop and self not in thread.stages:
             thread.stages.add(self)
             self._threads.add(thread)
+            self._had_threads = True
             self._count_workers()
         self._split.begin(item, item[1], thread, loop)
         if log.pending:
@@ -141,7 +152,10 @@ class Stage(LatencyRecorder):
         self._gauges.set(subjects.WORKERS, self._workers or len(self._threads) or None)
         # A process is on standby if it has never used the stage and is a parent that only starts
         # workers, or a child that only imported the declaration.
-        self._gauges.set(subjects.STANDBY, not self._used and PROCESS.has_relatives)
+        state = subjects.STANDBY if not self._used and PROCESS.has_relatives else subjects.IN_USE
+        if self._had_threads and not self._threads:
+            state = subjects.THREADS_ENDED
+        self._gauges.set(subjects.STAGE_STATE, state)
 
     def _tick(self) -> None:
         if self._gauges.first:
@@ -151,7 +165,7 @@ class Stage(LatencyRecorder):
 
     def _after_fork(self) -> None:
         super()._after_fork()
-        self._used = False
+        self._used = self._had_threads = False
         self._split = CpuSplit(self._counters)
         self._threads: weakref.WeakSet[cpu_split.Thread] = weakref.WeakSet()
 

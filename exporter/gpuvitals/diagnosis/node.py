@@ -10,7 +10,7 @@ from gpuvitals.diagnosis.gpu_events import GpuEvents
 from gpuvitals.diagnosis.history import ALL_BUT_HISTOGRAMS, History, LongHistory, LongWindows
 from gpuvitals.diagnosis.progress import Progress
 from gpuvitals.diagnosis.report import Report, Verdict
-from gpuvitals.diagnosis.stalls import Stall, find_stalls
+from gpuvitals.diagnosis.stalls import Stall, find_stalls, find_unread_queues
 from gpuvitals.diagnosis.verdict import judge, window_for
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.settings import Settings
@@ -95,5 +95,6 @@ class NodeDiagnosis:
             pipeline = PipelineLabels._make(key)
             window = window_for(pipeline, recent, minute)
             stalls = find_stalls(pipeline, progress, recent, long, config)
+            stalls += find_unread_queues(pipeline, minute, config)
             first = next((stall for stall in stalls if not stall.too_early), None)
             yield judge(window, pipeline, config, first), window, stalls

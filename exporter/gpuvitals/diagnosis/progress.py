@@ -19,10 +19,13 @@ class StageProgress(NamedTuple):
     """When it last finished an item, or else the latest that this can have been."""
     seen_to_finish: bool
     raised_last: bool
-    """It raised when it was last seen to finish anything; if that was not seen, it has raised."""
+    """One of its last items raised. If we did not see them finish, any item counts."""
     had_workers: bool
     work_since: float | None
     """Since when it has had an item in progress or in its queue, if it has one."""
+
+    def halted_seconds(self, now: float) -> float:
+        return 0.0 if self.work_since is None else now - max(self.finished_at, self.work_since)
 
 
 @dataclass(frozen=True)

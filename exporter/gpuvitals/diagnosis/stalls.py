@@ -1,10 +1,10 @@
 """Stages that have work and finish none.
 
 A stage that has stopped for good and one that has paused for a checkpoint mostly look the same. So
-a stall is named within seconds, but is a finding only with further evidence or after a long time.
+a stall is named within seconds, but is a finding only if its worker has died, or after a long time.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuvitals.catalog import gpu, pipelines
@@ -21,22 +21,25 @@ from gpuvitals.diagnosis.words import count, duration
 
 STALL_SECONDS = 20
 """A backlog with no progress for this long is a stall."""
-_MOST_STALLS = 16
-"""Only this many stages of a pipeline are named early. Trying one visits every other stage."""
+_MOST_TRIES = 16
+"""Only this many stages of a pipeline are tried for a pause, since each try visits every stage."""
 _HELD_BACK = PIPELINE_STALLED["held_back_ratio"]
+_MAY_BE_A_PAUSE = (
+    "A pause for validation or a checkpoint looks the same. If this is none, take a stack dump "
+    "(py-spy dump)."
+)
 
 
 class Stall(NamedTuple):
     stage: StageLabels
-    description: str
-    """Ends the sentence "The stage ..."."""
+    """Its `stage` is empty for a queue that does not say what reads it."""
+    summary: str
     advice: str
-    worker_gone: bool = False
-    """There is evidence that this is no pause."""
+    worker_died: bool = False
     outlasted_wait: bool = False
     """PipelineStalled's condition holds, and has for as long as that alert waits."""
-    only_here: bool = True
-    """False if its work is all in queues that other nodes may be serving."""
+    others_may_serve: bool = False
+    """All of its work is in queues that other nodes read too."""
     too_early: bool = False
     """It had stopped before we began to watch, too short a time ago to call it a stall."""
 
@@ -57,31 +60,55 @@ def find_stalls(
     halted = {}
     for key in recent.under(pipelines.STAGE_ITEMS, pipeline):
         state = progress.stages.get(key)
-        if state and state.items == now.value(pipelines.STAGE_ITEMS, *key):
-            seconds = _halted_seconds(state, now.monotonic)
-            if seconds >= STALL_SECONDS or (state.work_since is not None and _unseen(state)):
+        if (
+            state
+            and state.work_since is not None
+            and state.items == now.value(pipelines.STAGE_ITEMS, *key)
+        ):
+            halted_before_we_looked = state.items and not state.seen_to_finish
+            if halted_before_we_looked or state.halted_seconds(now.monotonic) >= STALL_SECONDS:
                 halted[key] = state
     if not halted:
         return []
 
-    case = _Pipeline(load.measure_stages(recent, pipeline, config), recent, long, config)
+    finder = _StallFinder(load.measure_stages(recent, pipeline, config), recent, long, config)
     stalls = [
         stall
-        for stage in case.stages
-        if stage.labels in halted and (stall := case.stall_of(stage, halted[stage.labels]))
+        for stage in finder.stages
+        if stage.labels in halted and (stall := finder.stall_of(stage, halted[stage.labels]))
     ]
-    return sorted(stalls, key=lambda stall: (not stall.worker_gone, not stall.outlasted_wait))
+    return sorted(stalls, key=lambda stall: (not stall.worker_died, not stall.outlasted_wait))
 
 
-def _halted_seconds(state: StageProgress, now: float) -> float:
-    return 0.0 if state.work_since is None else now - max(state.finished_at, state.work_since)
+def find_unread_queues(
+    pipeline: PipelineLabels, minute: Window, config: AlertConfig
+) -> Iterator[Stall]:
+    """Backlogs that no known stage reads, as when a worker has died before it declared its own."""
+    window = minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline).latest(STALL_SECONDS)
+    stages = window.under(pipelines.STAGE_ITEMS, pipeline)
+    if (
+        window.seconds < STALL_SECONDS
+        or not window.now.value(pipelines.PIPELINE_PROCESSES, *pipeline)
+        or any(window.gained(pipelines.STAGE_ITEMS, stage) for stage in stages)
+    ):
+        return
+    names = {pipelines.STAGE_ITEMS.label("stage", key) for key in stages}
+    for queue in load.measure_queues(window, pipeline, config):
+        depths = set(window.values(pipelines.QUEUE_DEPTH, queue.labels))
+        # Results that nobody has fetched yet are no backlog, unless they block their producer.
+        awaited = queue.consumer or queue.put_blocked > config[_HELD_BACK]
+        if queue.consumer not in names and awaited and queue.depth and len(depths) == 1:
+            yield Stall(
+                StageLabels(*pipeline, queue.consumer),
+                f"{queue.consumer or 'Its reader'} has taken nothing from {queue.name} for "
+                f"{duration(STALL_SECONDS)} or more, with {count(queue.depth, 'item')} waiting.",
+                "No stage is known to read that queue: see if its reader has started, or died.",
+            )
 
 
-def _unseen(state: StageProgress) -> bool:
-    return state.items > 0 and not state.seen_to_finish
+class _StallFinder:
+    """Judges the stages of one pipeline."""
 
-
-class _Pipeline:
     def __init__(
         self, stages: Sequence[StageLoad], recent: Window, long: LongWindows, config: AlertConfig
     ) -> None:
@@ -91,40 +118,36 @@ class _Pipeline:
         self._wait = config.wait_seconds(PIPELINE_STALLED)
         self._worked_in_rule_window = self._works(self._rule_window, stages)
         self._in_loop_body = any(each.role == "step" and self._in_flight(each) for each in stages)
+        self._loop_inputs = [q for each in stages if each.role == "loader" for q in each.inputs]
         self._tries = 0
 
     def stall_of(self, stage: StageLoad, state: StageProgress) -> Stall | None:
         if self._in_flight(stage) and not self._item_is_overdue(stage):
             return None
         now = self._now.monotonic
-        seconds = _halted_seconds(state, now)
-        gone = self._sign_of_death(stage, state)
+        seconds = state.halted_seconds(now)
+        died = state.raised_last and self._has_no_worker_left(stage, state)
         assert state.work_since is not None
         rule_began = max(state.finished_at + _HELD_BACK.seconds, state.work_since)
         outlasted = now - rule_began >= self._wait and self._meets_the_rule(stage)
-        if not outlasted and not self._has_left_its_backlog(stage, state, gone=bool(gone)):
+        if not outlasted and not self._neglects_its_backlog(stage, state, died=died):
             return None
 
-        waiting = self._waiting(stage)
-        work = " and ".join(f"{count(depth, 'item')} in {name}" for name, depth in waiting.items())
-        if gone:
-            advice = f"{gone}, so its worker has probably died. Look in its log, then restart it."
-        elif outlasted:
-            advice = PIPELINE_STALLED.rules[0].next_step
-        else:
+        advice = PIPELINE_STALLED.rules[0].next_step if outlasted else _MAY_BE_A_PAUSE
+        if died:
             advice = (
-                "A pause for validation or a checkpoint looks the same. If this is none, take a "
-                "stack dump (py-spy dump)."
+                "It raised an exception, and its workers have ended. See its log, and restart it."
             )
-        here = any(not queue.watched for queue in stage.inputs if queue.name in waiting)
+        backlog = self._backlog(stage)
+        work = " and ".join(f"{count(depth, 'item')} in {q.name}" for q, depth in backlog)
         return Stall(
             stage.labels,
-            f"has finished nothing for {duration(max(round(seconds), 1))}, with "
-            + (f"{work} waiting" if work else "an item in progress"),
+            f"{stage.name} has finished nothing for {duration(max(round(seconds), 1))}, with "
+            + (f"{work} waiting." if work else "an item in progress."),
             advice,
-            worker_gone=bool(gone),
+            worker_died=died,
             outlasted_wait=outlasted,
-            only_here=here or self._in_flight(stage),
+            others_may_serve=not self._in_flight(stage) and all(q.watched for q, _ in backlog),
             too_early=seconds < STALL_SECONDS,
         )
 
@@ -132,33 +155,37 @@ class _Pipeline:
         window = self._rule_window
         if self._held_back(window, stage):
             return False
-        # While the rest of the pipeline works, the stage has only paused, unless an item is stuck
-        # in it or its queue grows. A loop's body is never stuck then: the pause is inside it.
-        stuck = self._in_flight(stage) and stage.role != "step"
-        return not self._worked_in_rule_window or stuck or self._piles_up(window, stage)
+        return not self._worked_in_rule_window or self._is_no_pause(window, stage)
 
-    def _has_left_its_backlog(self, stage: StageLoad, state: StageProgress, *, gone: bool) -> bool:
-        if not self._waiting(stage) or stage.held_back or self._held_back(self._recent, stage):
+    def _neglects_its_backlog(self, stage: StageLoad, state: StageProgress, *, died: bool) -> bool:
+        if not self._backlog(stage) or stage.held_back or self._held_back(self._recent, stage):
             return False
-        if stage.role != "work" and self._in_loop_body:
+        if stage.role == "loader" and self._in_loop_body:  # The step is the one to name.
             return False
         if self._in_flight(stage) and not state.items:  # A first item may load a model.
             return False
-        if gone or self._piles_up(self._recent, stage):
+        if died or self._is_no_pause(self._recent, stage):
             return True
         self._tries += 1
-        if self._tries > _MOST_STALLS:
+        if self._tries > _MOST_TRIES:
             return False
         # The stages that feed it may go on and drop their items. Work in any other is a pause.
         feeders = upstream_of(stage, {each.name: each.inputs for each in self.stages})
         return not self._works(self._recent, (s for s in self.stages if s.name not in feeders))
 
-    def _sign_of_death(self, stage: StageLoad, state: StageProgress) -> str:
-        if self._in_flight(stage):
-            return ""
-        if state.had_workers and not self._now.value(pipelines.STAGE_WORKERS, *stage.labels):
-            return "No thread that ran it is left"
-        return "It raised an exception before it stopped" if state.raised_last else ""
+    def _is_no_pause(self, window: Window, stage: StageLoad) -> bool:
+        """True if an item is stuck in it or its queue grows, whatever the other stages do.
+
+        An item in a loop's body does not count, since the loop's pauses are inside that.
+        """
+        depths = (window.values(pipelines.QUEUE_DEPTH, queue.labels) for queue in stage.inputs)
+        grows = any(values and values[-1] > values[0] for values in depths)
+        return grows or (self._in_flight(stage) and stage.role != "step")
+
+    def _has_no_worker_left(self, stage: StageLoad, state: StageProgress) -> bool:
+        if self._now.value(pipelines.STAGE_THREADS_ENDED, *stage.labels):
+            return True
+        return state.had_workers and not self._now.value(pipelines.STAGE_WORKERS, *stage.labels)
 
     def _item_is_overdue(self, stage: StageLoad) -> bool:
         age, busy, in_flight, items = (
@@ -178,9 +205,11 @@ class _Pipeline:
     def _in_flight(self, stage: StageLoad) -> bool:
         return bool(self._now.value(pipelines.STAGE_IN_FLIGHT, *stage.labels))
 
-    def _waiting(self, stage: StageLoad) -> dict[str, float]:
+    def _backlog(self, stage: StageLoad) -> list[tuple[load.QueueLoad, float]]:
+        """Each queue in which items wait for it. What waits for a loader waits for its loop."""
+        queues = self._loop_inputs if stage.role == "step" else stage.inputs
         depths = self._now.family(pipelines.QUEUE_DEPTH)
-        return {queue.name: depth for queue in stage.inputs if (depth := depths.get(queue.labels))}
+        return [(queue, depth) for queue in queues if (depth := depths.get(queue.labels))]
 
     def _held_back(self, window: Window, stage: StageLoad) -> bool:
         return any(
@@ -188,10 +217,6 @@ class _Pipeline:
             for queue in stage.outputs
             if queue.consumer
         )
-
-    def _piles_up(self, window: Window, stage: StageLoad) -> bool:
-        depths = (window.values(pipelines.QUEUE_DEPTH, queue.labels) for queue in stage.inputs)
-        return any(values and values[-1] > values[0] for values in depths)
 
     def _works(self, window: Window, stages: Iterable[StageLoad]) -> bool:
         """True if one of them has finished an item, or its GPU has used its memory."""

@@ -80,8 +80,8 @@ def judge(
     if not any(window.values(pipelines.PIPELINE_PROCESSES, pipeline)[-2:]):
         return verdict("idle", "The job has ended.", "Nothing to do.")
     if stall:
-        stalled = verdict("stalled", f"{stall.stage.stage} {stall.description}.", stall.advice)
-        return replace(stalled, bottleneck=stall.stage.stage)
+        stalled = verdict("stalled", stall.summary, stall.advice)
+        return replace(stalled, bottleneck=stall.stage.stage or None)
     stages = load.measure_stages(window, pipeline, config)
     if not stages:
         return verdict(
@@ -89,10 +89,11 @@ def judge(
         )
     if not any(stage.busy or stage.items for stage in stages):
         lately = f"in the last {amount(window.seconds)} s"
-        for queue in (queue for stage in stages for queue in stage.inputs if queue.depth):
+        queues = load.measure_queues(window, pipeline, config)
+        for queue in (each for each in queues if each.depth and (each.consumer or each.full)):
             return verdict(
                 "unknown",
-                f"Items wait in {queue.name}, and {queue.consumer} has finished none {lately}.",
+                f"Items wait in {queue.name}, and none has finished {lately}.",
                 "That may be a pause, such as for validation or a checkpoint. See if it lasts.",
             )
         return verdict("idle", f"Idle: no item {lately}.", "Nothing to do.")

@@ -96,7 +96,7 @@ class Question:
             return "unknown", min(unsure, key=lambda check: check.too_early).detail
         if found:
             return "healthy", f"Nothing critical; {_names(found)}"
-        if stalled := [f"{v.title} at {v.bottleneck}" for v in verdicts if v.state == "stalled"]:
+        if stalled := [verdict.title for verdict in verdicts if verdict.state == "stalled"]:
             return "healthy", f"No finding, but stalled or paused: {listing(stalled)}."
         return "healthy", "Nothing is wrong."
 

@@ -33,7 +33,9 @@ FIRST_TOTAL = 1 << 15
 
 # Pipelines and stages
 SUM, OVER_P95, OVER_P99, ERRORS, BUSY, CPU, CORE_WAIT, OFF_CPU = range(FIRST_TOTAL, FIRST_TOTAL + 8)
-P95, P99, WORKERS, STANDBY = range(4)
+P95, P99, WORKERS, STAGE_STATE = range(4)
+IN_USE, STANDBY, THREADS_ENDED = range(3)
+"""The values of STAGE_STATE. An exporter that knows only the first two reads the last as IN_USE."""
 
 # Queues
 PUT_BLOCKED, GET_BLOCKED = range(FIRST_TOTAL, FIRST_TOTAL + 2)

@@ -99,6 +99,15 @@ def long_validation_with_a_loader_of_its_own(site):
 
 
 @case()
+def counts_that_stand_still_in_a_full_folder_are_no_stall(site):
+    pipeline = site.node().pipeline()
+    pipeline.dashboard = pipeline.node.dashboard
+    pipeline.set("pipeline_processes_unable_to_report", {2: 1})
+    pipeline.stage("resize").stuck(2, 26)
+    pipeline.fires("PipelineCannotReport", 7, 26)
+
+
+@case()
 def idle_pipeline(site):
     pipeline = site.node().pipeline()
     pipeline.queue("incoming", 0, get_blocked=1, consumer="resize")

@@ -19,7 +19,7 @@ A place is changed only if the values set something in it, so edits to the files
   {{- $text := $place.template }}{{ $changed := false -}}
   {{- range regexFindAll "<<\\w+\\.\\w+%?>>" $text -1 | uniq -}}
     {{- $name := regexFind "\\w+\\.\\w+" . | split "." -}}
-    {{- $set := dig $name._0 "limits" dict ($root.Values.alerts | default dict) -}}
+    {{- $set := get ($root.Values.alerts | default dict) $name._0 | default dict | dig "limits" dict -}}
     {{- $changed = or $changed (hasKey $set $name._1) -}}
     {{- $value := dig $name._1 (index $declared $name._0 $name._1).default $set | float64 -}}
     {{- $number := contains "%" . | ternary (mulf $value 100 | printf "%.10g%%") (printf "%.10g" $value) -}}
@@ -67,7 +67,7 @@ A place is changed only if the values set something in it, so edits to the files
 {{- $known := .Files.Get "alert-limits.yml" | fromYaml -}}
 {{- include "gpuvitals.checkLabels" (list "labels" .Values.labels $known) -}}
 {{- range $alert, $changes := .Values.alerts -}}
-  {{- $at := printf "alerts.%s" $alert -}}
+  {{- $at := printf "alerts.%s" $alert }}{{ $changes = $changes | default dict -}}
   {{- include "gpuvitals.checkName" (list "alerts" $alert "alert" (keys $known.alerts)) -}}
   {{- range keys $changes -}}
     {{- include "gpuvitals.checkName" (list $at . "key" (list "enabled" "limits" "for" "severity" "labels")) -}}

@@ -114,7 +114,7 @@ STAGE_LATENCY_REGRESSED = _regressions.alert(
         severity="warning",
         wait="16m",
         when="A stage with no objective has <<slowdown_factor>> times its p95 of the past day",
-        comment="Doubling a few microseconds is noise, so the p95 must also have grown by 5 ms.",
+        comment="Multiplying a few microseconds is noise, so the p95 must also have grown by enough.",
         expr="""
             stage:gpuvitals_stage_duration_seconds:p95_rate5m
               / stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<slowdown_factor>>

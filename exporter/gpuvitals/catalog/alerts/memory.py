@@ -51,7 +51,7 @@ GPU_MEMORY_FRAGMENTED = _memory.alert(
         severity="warning",
         wait="5m",
         when="Over <<fragmented_ratio%>> of the free memory is not in its largest piece, and memory is tight or the allocator retries",
-        comment="Memory is tight if the largest piece is under a tenth of the device. The "
+        comment="Memory is tight if the largest piece is a small part of the device. The "
         "driver's free memory is only the fallback: a healthy allocator keeps nearly "
         "all of it in its cache.",
         expr="""

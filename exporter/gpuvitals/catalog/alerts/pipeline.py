@@ -77,8 +77,10 @@ _flow.record(
         )
         unless stage:gpuvitals_queue_put_blocked_seconds:max_rate5m > <<PipelineStalled.held_back_ratio>>
         unless ignoring (stage) gpuvitals_pipeline_processes == 0
+        unless ignoring (stage) gpuvitals_pipeline_processes_unable_to_report > 0
     """,
-    comment="Stages that have work and finish none, and are not just held back by a later one.",
+    comment="Stages that have work and finish none, and are not just held back by a later one. The "
+    "counts of a program that is unable to report stand still, and say nothing.",
 )
 _flow.record(
     "pipeline:gpuvitals_pipeline_working:info",
@@ -156,14 +158,14 @@ PIPELINE_STALLED = _flow.alert(
             0.5,
             "A stage that waits this much for room in its output is not the one that stopped",
             "5m",
-            [pipelines.QUEUE_PUT_BLOCKED],
+            [pipelines.QUEUE_PUT_BLOCKED, pipelines.QUEUE_DEPTH, pipelines.STAGE_ITEMS],
         ),
         Limit(
             "memory_traffic_ratio",
             0.05,
             "Above this memory utilisation a pipeline's GPU is at work, as in validation",
             "5m",
-            [gpu.MEMORY_UTILIZATION, pipelines.QUEUE_DEPTH],
+            [gpu.MEMORY_UTILIZATION],
         ),
         Limit(
             "mig_memory_traffic_ratio",

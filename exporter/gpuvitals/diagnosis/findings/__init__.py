@@ -6,7 +6,7 @@ An alert waits for some minutes before it fires. Most findings do not, so they c
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuvitals.catalog import driver, exporter
+from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter
 from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis.findings import (
@@ -23,7 +23,7 @@ from gpuvitals.diagnosis.findings import (
 )
 from gpuvitals.diagnosis.findings.context import Context, Doubt
 from gpuvitals.diagnosis.report import Check, Finding, NotJudged, worst
-from gpuvitals.diagnosis.words import duration, listing
+from gpuvitals.diagnosis.words import duration
 
 __all__ = ["CHECKS", "HARDWARE", "Context", "examine", "not_judged"]
 
@@ -53,6 +53,9 @@ class CheckKind(NamedTuple):
     overview: Callable[[Context], str | None]
     """What was seen, in a line; None if there was nothing to look at."""
     collectors: tuple[str, ...] = ()
+    """With all of these off it is skipped, and if one fails it is unknown."""
+    also_reads: tuple[str, ...] = ()
+    """Further collectors whose failure makes it unknown."""
     needs_driver: bool = True
     needs_every_gpu: bool = True
     needs_rates: bool = True
@@ -63,16 +66,24 @@ class CheckKind(NamedTuple):
 
 
 CHECKS = {
-    "gpus": CheckKind(device.describe_gpus, needs_every_gpu=False, needs_rates=False),
+    "gpus": CheckKind(
+        device.describe_gpus, needs_every_gpu=False, needs_rates=False, doubts=(device.doubt,)
+    ),
     "heat": CheckKind(heat.describe_heat, ("thermal", "throttle"), doubts=(heat.doubt,)),
     "ecc": CheckKind(device.describe_ecc, ("ecc",), nothing="No GPU has ECC on."),
-    "power": CheckKind(heat.describe_power, ("throttle",), doubts=(heat.doubt,)),
+    "power": CheckKind(heat.describe_power, ("throttle",), ("power",), doubts=(heat.doubt,)),
     "xid": CheckKind(xids.describe_xids, ("xid",), needs_rates=False),
     "links": CheckKind(links.describe_links, ("pcie", "nvlink")),
     "driver": CheckKind(
-        drivers.describe_driver, needs_every_gpu=False, needs_rates=False, hint=drivers.hint
+        drivers.describe_driver,
+        also_reads=("host",),
+        needs_every_gpu=False,
+        needs_rates=False,
+        hint=drivers.hint,
     ),
-    "memory": CheckKind(memory.describe_memory, needs_driver=False),
+    "memory": CheckKind(
+        memory.describe_memory, also_reads=("memory", "host", "pipelines"), needs_driver=False
+    ),
     "debug": CheckKind(
         drivers.describe_debug_settings,
         ("pipelines",),
@@ -84,6 +95,7 @@ CHECKS = {
     "pipelines": CheckKind(
         flow.describe_pipelines,
         ("pipelines",),
+        also_reads=("utilization", "power"),
         needs_driver=False,
         needs_every_gpu=False,
         nothing="No program reports a pipeline.",
@@ -133,11 +145,12 @@ def _check(name: str, found: list[Finding], context: Context) -> Check:
 def _why_unreadable(kind: CheckKind, context: Context) -> str | None:
     if kind.needs_driver and (reason := _why_no_gpus(context)):
         return reason
-    down = [card.gpu for card in context.gpus() if card not in context.answering_gpus()]
-    if kind.needs_every_gpu and down:
-        return f"{'GPUs' if down[1:] else 'GPU'} {listing(down)} cannot be read."
-    for collector in kind.collectors:
-        if context.now.value(exporter.COLLECTOR_SUCCESS, collector) == 0:
+    if kind.needs_every_gpu and (doubt := device.doubt(context)):
+        return doubt.reason
+    for collector in (*kind.collectors, *kind.also_reads):
+        # On a node with no GPU, these always fail.
+        expected = collector in NVML_COLLECTORS and not context.now.value(driver.NVML_UP)
+        if not expected and context.now.value(exporter.COLLECTOR_SUCCESS, collector) == 0:
             return f"The {collector} collector fails."
     return None
 

@@ -7,7 +7,7 @@ from gpuvitals.catalog import driver, gpu, health, host, reasons
 from gpuvitals.catalog.alerts import faults
 from gpuvitals.catalog.alerts.node import GPU_MISSING
 from gpuvitals.catalog.labels import GpuLabels
-from gpuvitals.diagnosis.findings.context import Context
+from gpuvitals.diagnosis.findings.context import Context, Doubt
 from gpuvitals.diagnosis.findings.xids import last_xid
 from gpuvitals.diagnosis.report import Finding
 from gpuvitals.diagnosis.words import amount, count, last, listing
@@ -50,6 +50,13 @@ def _missing(context: Context) -> Iterator[Finding]:
             summary = f"The {place} {count(expected, 'GPU')}, and the driver sees {amount(seen)}."
             yield context.finding(GPU_MISSING, summary)
             return
+
+
+def doubt(context: Context) -> Doubt | None:
+    down = [card.gpu for card in context.gpus() if not context.now.value(gpu.UP, *card)]
+    return (
+        Doubt(f"{'GPUs' if down[1:] else 'GPU'} {listing(down)} cannot be read.") if down else None
+    )
 
 
 def describe_gpus(context: Context) -> str:

@@ -80,7 +80,10 @@ def _slow(context: Context) -> Iterator[Finding]:
         effect = f"up to {duration(max(1, *ages))} old" if late else "awaited"
         summary = f"The driver is slow: a call takes {duration(seconds)}. Readings are {effect}."
         yield context.finding(GPU_DRIVER_SLOW, summary)
-    elif mean > context.config[limit]:
+    # A driver that is quick again is a finding only if the rule can have begun to fire.
+    elif mean > context.config[limit] and context.watched_seconds >= context.config.wait_seconds(
+        GPU_DRIVER_SLOW
+    ):
         lately = f"on average over {last(window.seconds)}"
         yield context.finding(GPU_DRIVER_SLOW, f"A driver call took {duration(mean)} {lately}.")
 

@@ -58,8 +58,8 @@ def find_failing(context: Context) -> Iterator[Finding]:
 
 def find_stalled(context: Context) -> Iterator[Finding]:
     for stall in context.stalls:
-        if stall.outlasted_wait or (stall.worker_gone and not stall.too_early):
-            sure = stall.outlasted_wait and stall.only_here
+        if stall.outlasted_wait or (stall.worker_died and not stall.too_early):
+            sure = stall.outlasted_wait and not stall.others_may_serve
             labels = stall.stage._asdict()
             yield context.finding(PIPELINE_STALLED, _say(stall), stall.advice, sure=sure, **labels)
 
@@ -74,7 +74,7 @@ def _name(stage: StageLabels) -> str:
 
 
 def _say(stall: Stall) -> str:
-    return f"{_name(stall.stage)} {stall.description}."
+    return f"In {pipeline_title(stall.stage.pipeline, stall.stage.variant)}, {stall.summary}"
 
 
 def describe_pipelines(context: Context) -> str | None:

@@ -53,16 +53,26 @@ def find_late(context: Context) -> Iterator[Finding]:
 
 
 def doubt(context: Context) -> Doubt | None:
-    """A program that was late before we began to watch has to finish an item to be judged."""
+    """Until the hour has been seen, the rule may be counting late items from before our start."""
     for verdict in running(context):
         for each in _objectives(context, verdict):
-            totals = _totals_in_place_of_the_hour(context, each)
-            seen = each.counts(context.long[each.alert["items"]])
-            at_work = any(stage.saturation for stage in verdict.stages)
-            if totals and at_work and not seen.items and _is_too_late(context, each, totals):
+            totals, limit = _totals_in_place_of_the_hour(context, each), each.alert["late_ratio"]
+            hour = each.counts(context.long[each.alert["items"]])
+            if (
+                not totals
+                or not context.config.is_on(each.alert)
+                or totals.late == hour.late
+                or totals.late < context.config[each.alert["late_items"]]
+                or totals.items < context.config[each.alert["items"]]
+            ):
+                continue
+            seen = each.counts(context.long[limit])
+            age = context.now.value(pipelines.STAGE_OLDEST_IN_FLIGHT, *each.labels) or 0
+            first_is_late = not seen.items and age > each.view.objectives.get(each.name, age)
+            if first_is_late or min(seen.share, hour.share) > context.config[limit]:
                 return Doubt(
                     f"It is too early to tell: {each.subject} has missed its {each.name} objective "
-                    f"with {percent(totals.share)} of its items, and has finished none since.",
+                    "both before and since the readings began, which have too few items to judge.",
                     too_early=True,
                 )
     return None

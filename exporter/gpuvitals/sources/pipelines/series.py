@@ -97,8 +97,10 @@ class SeriesWriter:
         draft.set(pipelines.STAGE_IN_FLIGHT, labels, sum([e.unfinished for e in entries]))
         oldest = max([entry.oldest for entry in entries], default=0)
         draft.set(pipelines.STAGE_OLDEST_IN_FLIGHT, labels, oldest)
-        working = [values for values in live if values[subjects.STANDBY] != 1]
+        working = [values for values in live if values[subjects.STAGE_STATE] != subjects.STANDBY]
         self._set(pipelines.STAGE_WORKERS, labels, _sum(working or live, subjects.WORKERS))
+        if {values[subjects.STAGE_STATE] for values in working} == {subjects.THREADS_ENDED}:
+            draft.set(pipelines.STAGE_THREADS_ENDED, labels, 1)
 
     def _latency(self, series: Series, labels: Labels) -> None:
         duration, items, overflow, objective, over = _LATENCY_METRICS[series.key.kind]

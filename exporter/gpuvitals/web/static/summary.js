@@ -69,7 +69,7 @@ function answer(diagnosis, names, bounds) {
     return [first.severity, findings.every(symptom) ? "It is late" : "Yes", `${first.alert}${place}${others}.`];
   }
   const stall = names.includes("pipelines") && stalled(diagnosis);
-  if (stall) return ["limited", "Perhaps", `${pipelineName(stall)} has stalled or paused at ${stall.bottleneck}.`];
+  if (stall) return ["limited", "Perhaps", `${pipelineName(stall)} has stalled or paused${stall.bottleneck ? ` at ${stall.bottleneck}` : ""}.`];
   if (all.length) return ["unknown", "Cannot tell", all[0].summary];
   const checks = names.map((name) => diagnosis.checks.find((each) => each.name === name));
   const { name, status, detail } = checks.find((each) => each.status === "unknown") ?? checks[0];
