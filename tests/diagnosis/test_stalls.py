@@ -46,7 +46,7 @@ def test_the_stage_that_stopped_is_named_and_not_the_one_that_it_blocks():
     scene = flowing().queue("", "decode", 100).play(30)
     assert state(blocked_behind_resize(scene).play(15)) == ("unknown", None)
     assert state(scene.play(7)) == ("stalled", "resize")
-    assert "100 items in to-resize" in scene.verdict.summary
+    assert "100 items waiting in to-resize" in scene.verdict.summary
     assert scene.alerts == []
     assert scene.play(870).alerts == []
     assert scene.play(10).alerts == CRITICAL
@@ -125,10 +125,11 @@ def test_validation_in_another_stage_or_on_the_gpu_is_neither_stalled_nor_idle()
     assert on_gpu.set(gpu.MEMORY_UTILIZATION, GPU0, 0).play(10).verdict.state == "stalled"
 
 
-def test_a_checkpoint_in_a_loops_body_is_no_finding_until_the_alerts_wait_is_over():
+@pytest.mark.parametrize("consumer", ["loader", "step"])
+def test_a_checkpoint_in_a_loops_body_is_no_finding_until_the_alerts_wait_is_over(consumer):
     scene = Scene(alerts=AlertConfig(alerts={"PipelineStalled": Changes(wait="1m")}))
     scene.stage("loader", 0.1, role="loader").stage("step", 0.9, role="step").play(30)
-    scene.stage("loader", 0, items=0, role="loader").queue("", "loader", 4)
+    scene.stage("loader", 0, items=0, role="loader").queue("", consumer, 4)
     assert state(hold_an_item(scene, "step", role="step").play(22)) == ("stalled", "step")
     assert scene.play(328).alerts == []
     assert set(scene.play(20).alerts) == set(CRITICAL)

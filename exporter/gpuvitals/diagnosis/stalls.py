@@ -139,11 +139,11 @@ class _StallFinder:
                 "It raised an exception, and its workers have ended. See its log, and restart it."
             )
         backlog = self._backlog(stage)
-        work = " and ".join(f"{count(depth, 'item')} in {q.name}" for q, depth in backlog)
+        work = " and ".join(f"{count(depth, 'item')} waiting in {q.name}" for q, depth in backlog)
         return Stall(
             stage.labels,
             f"{stage.name} has finished nothing for {duration(max(round(seconds), 1))}, with "
-            + (f"{work} waiting." if work else "an item in progress."),
+            + (f"{work}." if work else "an item in progress."),
             advice,
             worker_died=died,
             outlasted_wait=outlasted,
@@ -207,7 +207,7 @@ class _StallFinder:
 
     def _backlog(self, stage: StageLoad) -> list[tuple[load.QueueLoad, float]]:
         """Each queue in which items wait for it. What waits for a loader waits for its loop."""
-        queues = self._loop_inputs if stage.role == "step" else stage.inputs
+        queues = [*stage.inputs, *(self._loop_inputs if stage.role == "step" else ())]
         depths = self._now.family(pipelines.QUEUE_DEPTH)
         return [(queue, depth) for queue in queues if (depth := depths.get(queue.labels))]
 

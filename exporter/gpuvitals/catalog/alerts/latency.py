@@ -136,5 +136,5 @@ STAGE_LATENCY_REGRESSED = _regressions.alert(
     ],
     annotations={"verdict": VERDICT},
     dashboard=PIPELINE_DASHBOARD,
-    not_judged="It needs a longer history than the exporter keeps.",
+    not_judged="Only Prometheus has the hours of history for that.",
 )

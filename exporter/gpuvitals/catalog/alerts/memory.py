@@ -115,7 +115,7 @@ GPU_MEMORY_LEAK = _memory.alert(
     ),
     limits=[_UNTIL_FULL],
     dashboard=MEMORY_DASHBOARD,
-    not_judged="It needs a longer history than the exporter keeps.",
+    not_judged="Only Prometheus has the hours of history for that.",
 )
 
 
@@ -153,5 +153,5 @@ GPU_ALLOCATOR_CACHE_GROWING = _memory.alert(
         ),
     ],
     dashboard=MEMORY_DASHBOARD,
-    not_judged="It needs a longer history than the exporter keeps.",
+    not_judged="Only Prometheus has the hours of history for that.",
 )

@@ -172,5 +172,5 @@ def _warming_up(context: Context) -> Doubt | None:
     seen = context.watched_seconds
     if seen >= context.warm_up:
         return None
-    so_far = f"there are only {duration(round(seen))} of" if seen >= 1 else "these are the first"
-    return Doubt(f"It is too early to tell: {so_far} readings.", too_early=True)
+    so_far = f"cover only {duration(round(seen))}" if seen >= 1 else "have only just begun"
+    return Doubt(f"It is too early to tell: the readings {so_far}.", too_early=True)
