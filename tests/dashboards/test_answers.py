@@ -73,6 +73,14 @@ def pipelines(history):
     )
 
 
+def stopped(history):
+    for pipeline, depth in ("stalled", 16), ("idle", 0):
+        add = partial(history.add, instance="c", owner="cy", pipeline=pipeline, variant="default")
+        add("pipeline_processes", 1)
+        add("stage_items_total", 150, stage="resize")
+        add("queue_depth", depth, queue="decoded")
+
+
 def swing(t):
     return GIB * (t // 15 % 4)
 
@@ -103,7 +111,7 @@ def allocators(history):
 @pytest.fixture(scope="module", params=[2, 3], ids="prometheus{}".format)
 def view(request, tmp_path_factory):
     history = History()
-    for part in (shared_gpus, pipelines, allocators):
+    for part in (shared_gpus, pipelines, stopped, allocators):
         part(history)
     with history.serve(tmp_path_factory.mktemp("history"), request.param) as prometheus:
         yield partial(View, prometheus.url, end=END, seconds=LENGTH)
@@ -177,6 +185,15 @@ def test_owners_never_merge_and_items_with_no_objective_do_not_dilute_the_misses
     }
     assert shares == {"ada": pytest.approx(0.2), "bob": 0}
     assert view("fleet").figure("Slow pipelines") == 1
+
+
+def test_a_backlog_with_no_progress_is_not_called_idle(view):
+    stalled, idle = (view("pipeline", pipeline=name, owner="cy") for name in ("stalled", "idle"))
+    assert stalled.says("Verdict") == (
+        "Stalled: items wait in decoded, and none finishes",
+        "warning",
+    )
+    assert idle.says("Verdict") == ("Idle: no items arrive", "unknown")
 
 
 def test_the_verdict_is_red_only_for_the_owner_who_misses_an_objective(view):
