@@ -17,7 +17,7 @@ GIB = 1 << 30
 # What an H100 under Slurm lacks, and what only a fault brings.
 NOT_WHEN_HEALTHY = (
     "fan_speed|retired_pages|kubelet"
-    "|stalled_first|gpus_awaited|unable_to_report|over_limit"
+    "|stalled_first|gpus_awaited|unable_to_report|over_limit|threads_ended"
     "|_error$|_last_timestamp|nvml_fallback|call_errors|dropped|skipped|debug_setting"
 )
 
