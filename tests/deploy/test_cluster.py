@@ -29,6 +29,8 @@ EVERYTHING = {
             "relabelings": [{"targetLabel": "cluster", "replacement": "a"}],
         },
     },
+    "labels": {"team": "ml"},
+    "alerts": {"GpuThermalMarginLow": {"limits": {"margin_celsius": 10}, "for": "5m"}},
     "dashboards": {"annotations": {"grafana_folder": "gpuvitals"}},
 }
 LEAST = {"runtimeClassName": "", "affinity": None, "tolerations": []} | {
@@ -44,7 +46,7 @@ def cluster(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("values", "objects"), [({}, 9), ({"mig": {"enabled": True}}, 9), (EVERYTHING, 9), (LEAST, 2)]
+    ("values", "objects"), [({}, 9), ({"mig": {"enabled": True}}, 9), (EVERYTHING, 10), (LEAST, 2)]
 )
 def test_the_server_takes_every_object(cluster, values, objects):
     done = cluster.dry_run(template(values).stdout)

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -207,3 +209,9 @@ def test_real_programs_that_die_or_pause(serve, workdir, stack):
     wait_for(lambda: stalled() == {"paused": "work"})
     status, outcome = doctor()
     assert (status, outcome["summary"]) == (0, "No finding, but stalled or paused: paused.")
+
+    # The first release's doctor asks like this, and knows only these states.
+    with closing(HTTPConnection(exporter.address)) as connection:
+        connection.request("GET", "/api/v1/diagnosis")
+        states = {each["state"] for each in json.load(connection.getresponse())["pipelines"]}
+    assert {"unknown"} <= states <= {"bottleneck", "clear", "idle", "unknown"}

@@ -9,6 +9,7 @@ import time
 from concurrent.futures import Future
 from urllib.parse import unquote, urlsplit
 
+from gpuvitals import __version__
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.faults import GPU_DOWN, GPU_DRIVER_UNAVAILABLE
 from gpuvitals.diagnosis.findings.heat import BLIP_SECONDS
@@ -88,7 +89,7 @@ class RunningExporter:
         kind = (
             http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
         )
-        headers = {}
+        headers = {"User-Agent": f"gpuvitals/{__version__}"}
         if parts.username:
             secret = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
             headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"

@@ -50,6 +50,10 @@ def routes(
     def report(snapshot: Snapshot) -> str:
         return json.dumps(asdict(diagnosis.report(snapshot))) if diagnosis else "null"
 
+    def report_for_old_doctor(snapshot: Snapshot) -> str:
+        """A doctor that predates `stalled` refuses a report with it, and sends no User-Agent."""
+        return report(snapshot).replace('"state": "stalled"', '"state": "unknown"')
+
     @lru_cache(maxsize=1)
     def page_data(snapshot: Snapshot) -> dict[str, Any]:
         ((build, _),) = snapshot.rows(exporter.BUILD_INFO)
@@ -77,9 +81,9 @@ def routes(
     async def api(request: web.Request) -> web.Response:
         if diagnosis is None:
             raise web.HTTPNotFound(text="The diagnosis collector is off.\n")
-        if "alerts" not in request.query:
-            return await answer(report)
-        return await answer(partial(_tuned_report, diagnosis, request.query["alerts"]))
+        if "alerts" in request.query:
+            return await answer(partial(_tuned_report, diagnosis, request.query["alerts"]))
+        return await answer(report if "User-Agent" in request.headers else report_for_old_doctor)
 
     async def live(_: web.Request) -> web.Response:
         return await answer(page_text)
