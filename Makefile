@@ -1,13 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEER_VENV ?= .venv-peer
+SCOREBOARD_VENV ?= .venv-scoreboard
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stack bench-fleet test test-all lint format generate bench soak
+.PHONY: demo stack bench-fleet test test-all lint format generate bench soak scoreboard
 
 demo: $(VENV)/.demo
 	$(BIN)/gpuvitals demo $(ARGS)
@@ -45,6 +46,20 @@ bench: $(VENV)/.dev $(PEER_VENV)/.installed
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+scoreboard: $(VENV)/.demo $(SCOREBOARD_VENV)/.installed
+	$(BIN)/python -m benchmarks.scoreboard --python $(SCOREBOARD_VENV)/bin/python $(ARGS)
+
+$(SCOREBOARD_VENV)/bin/pip:
+	$(PYTHON) -m venv $(SCOREBOARD_VENV)
+
+# Only the extra's packages go in, since `gpuvitals run` must watch a Python that lacks gpuvitals.
+$(SCOREBOARD_VENV)/.installed: pyproject.toml constraints.txt | $(SCOREBOARD_VENV)/bin/pip
+	$(SCOREBOARD_VENV)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]["scoreboard"], sep="\n")' \
+		< pyproject.toml > $(SCOREBOARD_VENV)/requirements.txt
+	$(SCOREBOARD_VENV)/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+		--requirement $(SCOREBOARD_VENV)/requirements.txt
+	@touch $@
 
 # The peer needs an older nvidia-ml-py than we do.
 $(PEER_VENV)/.installed:

@@ -25,7 +25,7 @@ def mirror(name):
 def main():
     meter = Meter()
     with options.executor(options.parse()) as pool:
-        for _ in pool.map(mirror, ["small.jpg"] * 12_000):
+        for _ in pool.map(mirror, ["small.jpg"] * 20_000):
             if not meter.count():
                 break
         pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""How often the verdict is right on programs that use real libraries, and whether advice pays."""

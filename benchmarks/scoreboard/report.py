@@ -1,0 +1,114 @@
+"""The table, the totals and the details."""
+
+import json
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from benchmarks.scoreboard.answers import headlines, top_code
+from benchmarks.scoreboard.following import TOLERANCE, Trial
+from benchmarks.scoreboard.model import Case, Truth, Verdict
+from benchmarks.scoreboard.running import Run
+from benchmarks.scoreboard.scoring import Score
+
+COLUMNS = ("Program", "Truth", "Answer", "Score", "Advice", "Forecast", "Measured")
+LEAST_RIGHT = 0.9
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    run: Run
+    answers: list[Verdict]
+    score: Score
+    trials: list[Trial]
+
+
+def table(outcomes: list[Outcome]) -> str:
+    rows = [COLUMNS, ("---",) * len(COLUMNS), *map(_row, outcomes)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def totals(outcomes: list[Outcome]) -> str:
+    grades = Counter(outcome.score.grade for outcome in outcomes)
+    trials = [trial for outcome in outcomes for trial in outcome.trials]
+    followed = [trial for trial in trials if trial.gain is not None]
+    return (
+        f"Programs: {len(outcomes)}. Right: {grades['right']}, unknown: {grades['unknown']}, "
+        f"wrong: {grades['wrong']}.\n"
+        f"Forecasts: {len(trials)}. Followed: {len(followed)}, "
+        f"within {TOLERANCE:.0%}: {sum(not trial.missed for trial in followed)}, "
+        f"slower: {sum(trial.slower for trial in followed)}, "
+        f"cannot be followed: {sum(not trial.followable for trial in trials)}."
+    )
+
+
+def passed(outcomes: list[Outcome]) -> bool:
+    grades = Counter(outcome.score.grade for outcome in outcomes)
+    return (
+        grades["right"] >= LEAST_RIGHT * len(outcomes)
+        and not grades["wrong"]
+        and not any(t.slower or t.missed for outcome in outcomes for t in outcome.trials)
+    )
+
+
+def details(outcome: Outcome) -> str:
+    return textwrap.indent("\n".join(_details(outcome)), "    ")
+
+
+def _details(outcome: Outcome) -> Iterator[str]:
+    yield f"rate: {outcome.run.rate:.1f} items a second"
+    for answer in outcome.answers:
+        yield f"summary: {answer['summary']}"
+        yield f"advice: {answer['advice']}"
+        yield from (f"evidence: {sentence}" for sentence in answer["evidence"])
+        yield from (f"code: {json.dumps(entry)}" for entry in answer["code"] or [])
+        yield f"forecast: {json.dumps(answer.get('forecast'))}"
+    tally = Counter("; ".join(map(_answer, poll)) or "no verdict" for poll in outcome.run.polls)
+    yield from (f"polled {count} times: {text}" for text, count in tally.most_common())
+    found = headlines(outcome.run.output)
+    # With no verdict to start from, the end of the output says why there is none.
+    yield "--summary:"
+    yield textwrap.indent(outcome.run.output[found[0].start() if found else -500 :], "    ")
+
+
+def _row(outcome: Outcome) -> tuple[str, ...]:
+    return (
+        outcome.case.name,
+        "; ".join(map(_truth, outcome.case.truths)),
+        "; ".join(map(_answer, outcome.answers)) or "no verdict",
+        ": ".join(filter(None, outcome.score)),
+        "; ".join(map(_advice, outcome.trials)),
+        "; ".join(f"{trial.forecast['speedup']:.2f}×" for trial in outcome.trials),
+        "; ".join(map(_measured, outcome.trials)),
+    )
+
+
+def _truth(truth: Truth) -> str:
+    if not truth.stages:
+        return "clear"
+    return f"`{truth.stages[0]}`, {' or '.join(truth.bounds)}, in `{truth.functions[0]}`"
+
+
+def _answer(verdict: Verdict) -> str:
+    if verdict["state"] != "bottleneck":
+        return str(verdict["state"])
+    function, _ = top_code(verdict)
+    place = f", in `{function}`" if function else ""
+    return f"`{verdict['bottleneck']}`, {verdict['bound']}{place}"
+
+
+def _advice(trial: Trial) -> str:
+    forecast = trial.forecast
+    purpose = (forecast["loader"] or {}).get("purpose")
+    kind = "processes" if forecast["processes"] else "workers"
+    target = f"the {purpose} loader" if purpose else f"`{forecast['stage']}`"
+    return f"{forecast['workers']} {kind} for {target}"
+
+
+def _measured(trial: Trial) -> str:
+    if trial.gain is None:
+        return "not tried" if trial.followable else "cannot be followed"
+    closeness = f"{'not ' if trial.missed else ''}within {TOLERANCE:.0%}"
+    return f"{trial.gain:.2f}×, {closeness}{', slower' if trial.slower else ''}"
