@@ -6,7 +6,10 @@ from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 from gpuvitals.catalog import Metric
+from gpuvitals.catalog.pipelines import PIPELINE_UNABLE_TO_REPORT
 from gpuvitals.histogram import Histogram
+from gpuvitals.segment.code import Times
+from gpuvitals.segment.code_reader import CodeKey
 
 Labels = tuple[str, ...]
 """Label values, in the order of `Metric.labels`. An empty value is an absent label."""
@@ -27,6 +30,23 @@ class GpuProcess(NamedTuple):
     user: str = ""
 
 
+class JobKey(NamedTuple):
+    owner: str
+    job: str
+    """Empty for the processes that belong to no known job."""
+
+
+class PipelineDetail(NamedTuple):
+    """Jobs and functions would make unbounded labels, so they travel beside the series too."""
+
+    job: str
+    """Empty unless exactly one known job runs the pipeline."""
+    sampled_programs: tuple[str, ...]
+    """Those with a running process whose stacks are sampled."""
+    code: Mapping[CodeKey, Times]
+    """Totals, which only grow."""
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Snapshot:
     """Immutable, and swapped whole, so that readers need no lock and no scrape is torn."""
@@ -38,6 +58,12 @@ class Snapshot:
     series: Mapping[Metric, Family] = field(default_factory=dict)
     histograms: Mapping[Metric, HistogramFamily] = field(default_factory=dict)
     processes: tuple[GpuProcess, ...] = ()
+    details: Mapping[Labels, PipelineDetail] = field(default_factory=dict)
+    jobs: "Mapping[JobKey, Snapshot]" = field(default_factory=dict)
+    """The pipeline series of each job that shares a pipeline's name with another job.
+
+    Its `details` list the pipelines that it shares.
+    """
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "series", _read_only(self.series))
@@ -51,6 +77,22 @@ class Snapshot:
 
     def histogram(self, metric: Metric, labels: Labels) -> Histogram | None:
         return self.histograms.get(metric, {}).get(labels)
+
+    def of_job(self, key: JobKey) -> "Snapshot":
+        """The node as it would look if that job were the only one to report."""
+        job = self.jobs[key]
+        node = {
+            metric: family
+            for metric, family in self.series.items()
+            if metric.collector != "pipelines" or metric is PIPELINE_UNABLE_TO_REPORT
+        }
+        return Snapshot(
+            self.timestamp,
+            self.monotonic,
+            {**job.series, **node},
+            job.histograms,
+            details=job.details,
+        )
 
     def rows(self, metric: Metric) -> list[tuple[dict[str, str], float]]:
         """Each series of the metric, as its labels by name and its value."""

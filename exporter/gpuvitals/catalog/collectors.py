@@ -18,5 +18,6 @@ COLLECTORS = {
     "workloads": "The pod or Slurm job that uses each GPU",
     "host": "Driver versions, pressure and swapping",
     "pipelines": "Stages, queues and allocators that applications report",
+    "stacks": "The code that programs spend their time in, and their untimed share",
     "diagnosis": "Each pipeline's bottleneck",
 }

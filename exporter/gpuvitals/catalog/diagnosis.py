@@ -1,11 +1,35 @@
 """The diagnosis"""
 
-from gpuvitals.catalog.metric import Group
+from gpuvitals.catalog.metric import FRACTION, Group
 from gpuvitals.catalog.pipelines import PIPELINE
 
-BOTTLENECK = Group("diagnosis", PIPELINE).gauge(
+_verdict = Group("diagnosis", PIPELINE)
+BOTTLENECK = _verdict.gauge(
     "pipeline_bottleneck",
-    "1, with the stage that limits the pipeline and what bounds it: cpu, io, gpu, memory, contention. Absent when nothing is saturated.",
+    "1, with the stage that limits the pipeline, or (untimed), and what bounds it: cpu, io, gpu, memory, contention. Absent when nothing is saturated.",
     "stage",
     "bound",
+)
+UNTIMED = _verdict.gauge(
+    "pipeline_untimed_ratio",
+    "The share of the program's working time that is in no stage. Absent without stack samples.",
+    valid=FRACTION,
+)
+CODE_INFO = _verdict.gauge(
+    "pipeline_code_info",
+    "1, with the line that takes most of the bottleneck's time, and the library function that it calls. A pipeline has one such series at most.",
+    "stage",
+    "function",
+    "file",
+    "line",
+    "calls",
+)
+FORECAST_SPEEDUP = _verdict.gauge(
+    "pipeline_forecast_speedup",
+    "The throughput that the advised workers should give, as a multiple of today's, with the stage that would limit it then.",
+    "stage",
+    "then",
+)
+FORECAST_WORKERS = _verdict.gauge(
+    "pipeline_forecast_workers", "The number of workers that the forecast is for.", "stage", "then"
 )

@@ -46,7 +46,7 @@ PIPELINE_OVER_OBJECTIVE = _pipeline.counter(
 _stage = Group("pipelines", StageLabels._fields)
 STAGE_INFO = _stage.gauge(
     "stage_info",
-    "1 for each program that runs the stage. The role is work, loader (the wait in iterate) or step (its loop body).",
+    "1 for each program that runs the stage. The role is work, loader (the wait in iterate) or step (its loop body); under run also fetch, checkpoint, handler or task.",
     "program",
     "role",
 )
@@ -117,6 +117,39 @@ QUEUE_GET_BLOCKED = _queue.counter(
     "queue_get_blocked_seconds_total",
     "Time blocked in get (starvation), unfinished waits included.",
 )
+
+_loader = Group("pipelines", (*PIPELINE, "loader"))
+LOADER_BATCHES = _loader.counter(
+    "loader_batches_total",
+    "Batches from one DataLoader. A program's loaders are numbered in the order of their first use.",
+)
+LOADER_WAIT = _loader.counter(
+    "loader_wait_seconds_total", "Time that loops waited for its batches."
+)
+LOADER_FIRST_WAIT = _loader.counter(
+    "loader_first_batch_seconds_total",
+    "The part of that wait that was for the first batch of a pass.",
+)
+LOADER_STEP = _loader.counter(
+    "loader_step_seconds_total", "Time in the steps that follow its batches."
+)
+LOADER_WORKERS = _loader.gauge("loader_workers", "Its num_workers, over all live processes.")
+LOADER_LENGTH = _loader.gauge("loader_pass_batches", "Batches in one pass. Absent for a stream.")
+LOADER_TRAINS = _loader.gauge(
+    "loader_trains",
+    "1 if its steps train a model, 0 if it is read with gradients off. Absent if neither was seen.",
+    valid=FLAG,
+)
+
+_route = Group("pipelines", (*PIPELINE, "method", "route"))
+ROUTE_REQUESTS = _route.counter(
+    "route_requests_total",
+    "Requests that have ended. The route is a template, (unmatched), or (other) past 64 of them.",
+)
+ROUTE_FAILURES = _route.counter(
+    "route_failures_total", "Requests that raised, or had a status of 500 or more."
+)
+ROUTE_SECONDS = _route.counter("route_seconds_total", "Time in those requests.")
 
 _program = Group("pipelines", ProgramLabels._fields)
 PROGRAM_PROCESSES = _program.gauge("program_processes", "Live processes of the program.")

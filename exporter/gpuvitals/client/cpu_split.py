@@ -32,8 +32,8 @@ class Thread:
 
     typical_wait = 0.0
 
-    def __init__(self) -> None:
-        self.id = threads.native.get_native_id()
+    def __init__(self, native_id: int) -> None:
+        self.id = native_id
         self.wait: float | None = None
         """Seconds that it has lately waited for a core, for each second on one."""
         self.stages: set[object] = set()
@@ -41,6 +41,11 @@ class Thread:
         self._last = (0.0, 0.0)
         self._turn: list[bool] = []
         self._loop: Loop | None = None
+        _threads.append(weakref.ref(self))
+
+    def core_wait(self, cpu: float) -> float:
+        """How long it usually waits for a core, to get that much time on one."""
+        return cpu * (Thread.typical_wait if self.wait is None else self.wait)
 
     def next_turn(self, loop: Loop) -> list[bool]:
         """A list that becomes non-empty when the event loop next runs, before this task resumes.
@@ -86,8 +91,7 @@ _threads: deque["weakref.ref[Thread]"] = deque(maxlen=4096)
 def this_thread() -> Thread:
     """The `Thread` object of the current thread, which lives for as long as the thread does."""
     if _local.thread is None:
-        _local.thread = Thread()
-        _threads.append(weakref.ref(_local.thread))
+        _local.thread = Thread(threads.native.get_native_id())
     return _local.thread
 
 
@@ -234,7 +238,7 @@ def _split(wall: float, cpu: float, thread: Thread, *, slept: bool) -> tuple[flo
     cpu = cpu if cpu > 0.0 else 0.0
     waiting = wall - cpu
     if slept:  # If it never slept, all the remaining time was a wait for a core.
-        usual = cpu * (Thread.typical_wait if thread.wait is None else thread.wait)
+        usual = thread.core_wait(cpu)
         waiting = usual if usual < waiting else waiting
     return cpu, waiting, wall - cpu - waiting
 

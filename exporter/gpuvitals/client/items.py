@@ -8,6 +8,7 @@ from typing import Any, Self
 from gpuvitals.client import arguments
 from gpuvitals.client.cells import drop
 from gpuvitals.client.latency import LONGEST, active_trace_id
+from gpuvitals.client.thread_state import local
 
 _TOKEN_VERSION = "gv1"
 
@@ -31,6 +32,7 @@ class Item:
         """Record the time since `begin`. A second call on the same object does nothing."""
         if not self._ended:
             self._ended = True
+            local.state.pass_item_on()
             if self._clock == _this_clock():
                 seconds = time.monotonic() - self._monotonic
             else:
@@ -57,6 +59,7 @@ class Item:
         if trace_id is not None and not isinstance(trace_id, str):
             drop("invalid_trace_id", "a trace id must be a string of at most 64 bytes")
             trace_id = None
+        local.state.take_item()
         wall = time.time() - (now - start)
         return cls(pipeline, _this_clock(), start, wall, trace_id or active_trace_id())
 
@@ -68,6 +71,7 @@ class Item:
             if isinstance(text, str):
                 version, clock, monotonic, wall, trace_id = text.split(":", 4)
                 if version == _TOKEN_VERSION:
+                    local.state.take_item()
                     return cls(pipeline, clock, float(monotonic), float(wall), trace_id or None)
         except ValueError:
             pass

@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any, TypeVar
 
-from gpuvitals.client import arguments, cuda, queues, runtime, vitals
+from gpuvitals.client import arguments, cuda, queues, runtime, stacks, vitals
 from gpuvitals.client.cells import admit, drop
 from gpuvitals.client.items import Item
 from gpuvitals.client.iteration import Iteration
 from gpuvitals.client.latency import LatencyRecorder
 from gpuvitals.client.queue_metrics import PolledDepth, QueueMetrics
 from gpuvitals.client.runtime import PROCESS
+from gpuvitals.client.stacks import registry
 from gpuvitals.client.stage import RefusedStage, Stage
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
@@ -152,6 +153,7 @@ class Pipeline:
     def _show(self) -> None:
         if not self._latency._joined and self._latency._join():
             vitals.show()
+            stacks.add_pipeline((self.name, self.variant))
 
     def _stage(
         self,
@@ -197,6 +199,8 @@ class Pipeline:
         if not isinstance(stage, Stage):
             return RefusedStage(self, name)
         stage._configure(role, workers, p95, p99)
+        if role:
+            registry.roles[subject] = role
         for gpu in gpus:
             stage._gpus.add(gpu)
         return stage

@@ -9,6 +9,7 @@ from typing import Any
 
 from gpuvitals.client import arguments
 from gpuvitals.client.queue_metrics import DEEPEST, PolledDepth, QueueMetrics
+from gpuvitals.client.thread_state import local
 from gpuvitals.segment import subjects
 
 _SEMAPHORE_MAX = 2**31 - 1
@@ -90,12 +91,15 @@ class _Queue:
 
 class _NoWaitCalls(_Queue):
     def put_nowait(self, /, *args: Any, **kwargs: Any) -> Any:
+        local.state.pass_item_on()
         result = self._gpuvitals_inner.put_nowait(*args, **kwargs)
         self._gpuvitals_moved()
         return result
 
     def get_nowait(self, /, *args: Any, **kwargs: Any) -> Any:
+        local.state.pass_item_on()
         item = self._gpuvitals_inner.get_nowait(*args, **kwargs)
+        local.state.take_item()
         self._gpuvitals_moved()
         return item
 
@@ -105,6 +109,7 @@ class _Blocking(_NoWaitCalls):
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> Any:
         put = self._gpuvitals_inner.put
+        local.state.pass_item_on()
         if not block or (timeout is not None and timeout <= 0):
             result = put(item, block, timeout)
         elif (result := _attempt(queue.Full, put, item, False)) is _WOULD_BLOCK:
@@ -115,12 +120,14 @@ class _Blocking(_NoWaitCalls):
         return result
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        get = self._gpuvitals_inner.get
+        get, state = self._gpuvitals_inner.get, local.state
+        state.pass_item_on()
         if not block or (timeout is not None and timeout <= 0):
             item = get(block, timeout)
         elif (item := _attempt(queue.Empty, get, False)) is _WOULD_BLOCK:
             with self._gpuvitals_metrics.waiting_to_get():
                 item = get(block, timeout)
+        state.take_item()
         self._gpuvitals_moved()
         return item
 
@@ -139,14 +146,17 @@ class _Opaque(_Queue):
     """
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
+        local.state.pass_item_on()
         with self._gpuvitals_metrics.waiting_to_put():
             result = self._gpuvitals_inner.put(*args, **kwargs)
         self._gpuvitals_moved()
         return result
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
+        local.state.pass_item_on()
         with self._gpuvitals_metrics.waiting_to_get():
             item = self._gpuvitals_inner.get(*args, **kwargs)
+        local.state.take_item()
         self._gpuvitals_moved()
         return item
 
@@ -165,6 +175,7 @@ class _Managed(_Blocking):
 class _Async(_NoWaitCalls):
     async def put(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
+        local.state.pass_item_on()
         try:
             with self._gpuvitals_metrics.waiting_to_put() if inner.full() else _NO_WAIT:
                 return await inner.put(*args, **kwargs)
@@ -173,9 +184,12 @@ class _Async(_NoWaitCalls):
 
     async def get(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
+        local.state.pass_item_on()
         try:
             with self._gpuvitals_metrics.waiting_to_get() if inner.empty() else _NO_WAIT:
-                return await inner.get(*args, **kwargs)
+                item = await inner.get(*args, **kwargs)
+            local.state.take_item()
+            return item
         finally:
             self._gpuvitals_moved()
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from gpuvitals.client import log, threads
+from gpuvitals.client import jobs, log, threads
 from gpuvitals.client.log import held_back, warn_once
 from gpuvitals.client.placement import Placement
 from gpuvitals.programs import own_program
@@ -60,6 +60,10 @@ class Process:
         children = getattr(processes, "_children", None)  # active_children() would reap them.
         return self.forked or bool(children or getattr(processes, "_parent_process", None))
 
+    @property
+    def reports(self) -> bool:
+        return self._placement is not None
+
     def locked(self) -> AbstractContextManager[object]:
         """The lock itself, so that a signal handler's exception cannot leave it held.
 
@@ -84,6 +88,7 @@ class Process:
             try:
                 if self._placement is None:
                     self.writer = Writer(os.environ.get("GPUVITALS_OWNER", ""))
+                    self.writer.set_job(jobs.current())
                     self._placement = Placement(self.writer)
                     self._placement.start(announce=not self.has_relatives)
                 taken = take(self.writer)

@@ -36,6 +36,7 @@ class Clock:
 
 _lost: "deque[ref[Clock]]" = deque()
 _clocks: "dict[ref[Clock], tuple[Spans, int]]" = {}
+by_cell: "dict[int, Spans]" = {}
 
 
 class Spans:
@@ -76,6 +77,7 @@ class Spans:
     def clock_for(self, cell: int) -> Clock:
         clock = Clock(cell, self.free)
         _clocks[ref(clock, _lost.append)] = self, cell
+        by_cell[cell] = self
         return clock
 
 
@@ -181,6 +183,7 @@ def _end_abandoned() -> None:
 
 def _after_fork() -> None:
     _clocks.clear()
+    by_cell.clear()
     _lost.clear()
     while _used:
         _used.pop().start_afresh()

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from gpuvitals.client import cpu_split, event_loops, log, runtime
+from gpuvitals.client import cpu_split, event_loops, log, runtime, thread_state
 from gpuvitals.client.cells import Gauges, drop
 from gpuvitals.client.cpu_split import CpuSplit
 from gpuvitals.client.latency import LatencyRecorder
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.spans import Clock, Span, Spans
 from gpuvitals.client.stage_gpus import StageGpus
+from gpuvitals.client.thread_state import local
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import SCRATCH, Subject
 
@@ -33,6 +34,7 @@ class Stage(LatencyRecorder):
         "_spans",
         "_split",
         "_threads",
+        "_unlimited",
         "_used",
         "_workers",
     )
@@ -41,6 +43,8 @@ class Stage(LatencyRecorder):
         subject = Subject(subjects.STAGE, (pipeline.name, pipeline.variant, name))
         self._pipeline = pipeline
         self._workers: int | None = None
+        self._unlimited = False
+        """Each item gets a new thread, so the number of threads is no limit."""
         self._gpus = StageGpus(subject.labels)
         super().__init__(subject, (runtime.program(), "work"))
         self._spans = Spans(self._counters, subjects.BUSY)
@@ -133,13 +137,15 @@ class Stage(LatencyRecorder):
 
     def _begin_sample(self, item: _Sample) -> None:
         loop, thread = event_loops.running(), cpu_split.this_thread()
+        local.state.on_loop = loop is not None
         # A thread that runs tasks or greenlets can have any number of items in the stage.
-        if loop and self in thread.stages:
+        countable = not (loop or self._unlimited)
+        if not countable and self in thread.stages:
             thread.stages.discard(self)
             self._threads.discard(thread)
             self._had_threads = False
             self._count_workers()
-        elif not loop and self not in thread.stages:
+        elif countable and self not in thread.stages:
             thread.stages.add(self)
             self._threads.add(thread)
             self._had_threads = True
@@ -212,6 +218,8 @@ class Timer(Span):
         else:
             self._sample = clock.cell, start
             stage._begin_sample(self._sample)
+        state = local.state
+        state.timers[clock.cell] = start, state.on_loop and thread_state.task_frame()
         return self
 
     def _end(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
@@ -243,6 +251,14 @@ class Timer(Span):
         if self._clock is not None:
             self._stop()
             self._stage._split.cancel(self._sample)
+
+    def _move_start(self, start: float) -> None:
+        """Call it on the thread that began the timer."""
+        if clock := self._clock:
+            self._stage._split.cancel(self._sample)
+            self._sample, self._start = None, start
+            PROCESS.writer.cells[clock.cell] = start
+            local.state.timers[clock.cell] = start, 0
 
     def _metered(self, awaitable: Any) -> Any:
         """Measures the CPU time of the coroutine's own steps.

@@ -2,19 +2,24 @@
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.job import GPU_STARVED
-from gpuvitals.diagnosis.load import QueueLoad, StageLoad, measure_program
+from gpuvitals.diagnosis import load
+from gpuvitals.diagnosis.load import OUTER_ROLES, QueueLoad, StageLoad, measure_program
+from gpuvitals.diagnosis.profile import Profile
+from gpuvitals.diagnosis.report import UNTIMED, LoaderView
 from gpuvitals.diagnosis.window import Window
 
 SATURATION = GPU_STARVED["saturation_ratio"]
 _BETWEEN_BLOCKS = 0.05
 """A thread that never rests still spends up to this share of its time between timed blocks."""
+_SAMPLING_ERROR = 0.15
 PREFETCH_WAIT = 0.2
 """A loop that waits this much for batches that busy workers prepare is limited by them."""
+WORKERS_BUSY = 0.7
 GIL_TAKEN = 0.6
 """From this share of probes that find it taken, a program's work is done under the GIL."""
 _MOST_READERS = 16
@@ -25,10 +30,12 @@ class Bottleneck(NamedTuple):
     stage: StageLoad
     """The stage that the verdict names."""
     worker: StageLoad
-    """The stage that does the work: the same, or the workers behind a loader."""
+    """The stage that has the workers: the same, the one around it, or the one behind a loader."""
     turns: tuple[StageLoad, ...] = ()
     """All the stages that take turns on its threads, if it shares them."""
-    fills_gil: bool = False
+    limit: Literal["workers", "gil", "lock", "event loop"] = "workers"
+    """What has no time to spare."""
+    loader: LoaderView | None = None
 
 
 def nearly_saturated(config: AlertConfig) -> float:
@@ -37,29 +44,67 @@ def nearly_saturated(config: AlertConfig) -> float:
 
 
 def find_bottleneck(
-    window: Window, stages: Sequence[StageLoad], config: AlertConfig
+    window: Window, stages: Sequence[StageLoad], profile: Profile, config: AlertConfig
 ) -> Bottleneck | None:
-    loop = [stage for stage in stages if stage.role in ("loader", "step")]
-    work = [stage for stage in stages if stage.role == "work"]
-    elsewhere = max(_saturated(window, work, config), key=_bottleneck_rank, default=None)
-    if sum(stage.saturation for stage in loop) < nearly_saturated(config):
-        return elsewhere
+    """By the stages' timers."""
+    outer = [
+        stage for stage in stages if stage.role in OUTER_ROLES and (stage.items or stage.backlog)
+    ]
+    work = [s for s in stages if s.role == "work" and not profile.is_inside(s, outer)]
+    elsewhere = max(_saturated(window, [*outer, *work], config), key=_bottleneck_rank, default=None)
+    if elsewhere:
+        elsewhere = elsewhere._replace(stage=profile.innermost(elsewhere.stage, stages))
 
+    loop = [stage for stage in stages if stage.role in ("loader", "step", "checkpoint")]
     loader, step = _busiest(loop, "loader"), _busiest(loop, "step")
+    if not (loader or step):
+        return elsewhere
+    timed = sum(stage.saturation for stage in loop)
+    # Untimed work on other threads is no part of the loop.
+    rest = profile.on_full_threads(profile.untimed_stage(), load.loops(stages), most=1 - timed)
+    if timed + max(rest.saturation - _BETWEEN_BLOCKS, 0) < nearly_saturated(config) - min(
+        rest.saturation, _SAMPLING_ERROR
+    ):
+        return elsewhere
+    turns = (*loop, rest) if rest.saturation > _BETWEEN_BLOCKS else tuple(loop)
+    largest = max(turns, key=lambda stage: stage.saturation)
+    if largest.name == UNTIMED or largest.role == "checkpoint":
+        return Bottleneck(largest, largest, turns)
+
     if loader:
+        views = load.measure_loaders(window, loader.labels[:3], load.loops(stages))
+        slowest = max(views, key=lambda view: view.waited, default=None)
         producers = {queue.producer for queue in loader.inputs}
         feeder = _busiest([stage for stage in stages if stage.name in producers])
-        falls_behind = feeder and feeder.saturation >= 0.7 and loader.saturation >= PREFETCH_WAIT
+        if slowest and not slowest.workers:
+            feeder = None
+        falls_behind = (
+            feeder
+            and loader.saturation >= PREFETCH_WAIT
+            and workers_are_busy(feeder, slowest, loader)
+        )
         if not step or falls_behind or loader.saturation > step.saturation:
             if feeder:
                 # Behind a queue of ordinary stages, the wait is only a symptom.
-                return Bottleneck(loader, feeder) if feeder.role == "fetch" else elsewhere
+                found = Bottleneck(loader, feeder, turns, loader=slowest)
+                return found if feeder.role == "fetch" else elsewhere
             asleep = loader.split is not None and loader.split.off_cpu >= 0.5
-            return elsewhere if elsewhere and asleep else Bottleneck(loader, loader, tuple(loop))
+            found = Bottleneck(loader, loader, turns, loader=slowest)
+            return elsewhere if elsewhere and asleep else found
 
     assert step is not None
     inner = _inside_the_body(step, stages)
-    return Bottleneck(inner, inner) if inner else Bottleneck(step, step, tuple(loop))
+    if inner and inner.devices:
+        return Bottleneck(inner, inner)
+    return Bottleneck(inner or step, step, turns)
+
+
+def workers_are_busy(feeder: StageLoad, view: LoaderView | None, loader: StageLoad) -> bool:
+    """While their own loader is being read. Those of a program's other loaders rest meanwhile."""
+    if view is None:
+        return feeder.saturation >= WORKERS_BUSY
+    workers = view.workers * (loader.workers or 1)
+    return feeder.busy >= WORKERS_BUSY * workers * (view.waited + view.stepped)
 
 
 def _inside_the_body(step: StageLoad, stages: Sequence[StageLoad]) -> StageLoad | None:
@@ -83,6 +128,10 @@ def find_gil_holder(
     No stage need look saturated then: threads also wait for the GIL between their timed blocks,
     and a stage that sleeps often is slowed far more than the one that holds it.
     """
+    if not stages:
+        return None
+    # The time of a stage that runs inside a pool's task is in the task's too.
+    stages = [stage for stage in stages if stage.role in OUTER_ROLES] or stages
     holder = max(stages, key=lambda stage: stage.running)
     program = measure_program(window, holder)
     peers = [stage for stage in stages if stage.programs == holder.programs]
@@ -95,7 +144,7 @@ def find_gil_holder(
     enough = 0.7 if threaded else nearly_saturated(config)
     if sum(stage.running for stage in peers) < enough * working:
         return None
-    return Bottleneck(holder, holder, fills_gil=True)
+    return Bottleneck(holder, holder, limit="gil")
 
 
 def _busiest(stages: Sequence[StageLoad], role: str | None = None) -> StageLoad | None:
@@ -137,7 +186,7 @@ def _possible_turns(stages: Sequence[StageLoad]) -> Iterator[tuple[StageLoad, ..
     """Sets of stages that the same threads may run: at most one of them reads a queue."""
     pools: dict[object, list[StageLoad]] = {}
     for stage in stages:
-        if stage.workers and stage.busy:
+        if stage.workers and stage.busy and stage.role == "work":
             pools.setdefault((stage.programs, stage.workers), []).append(stage)
     readers: list[tuple[StageLoad, list[StageLoad]]] = []
     for pool in pools.values():

@@ -1,22 +1,20 @@
 """What bounds a saturated stage, and what to do about it."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis import load
-from gpuvitals.diagnosis.bottleneck import GIL_TAKEN, Bottleneck
-from gpuvitals.diagnosis.report import Bound, Split
-from gpuvitals.diagnosis.window import Window
+from gpuvitals.diagnosis.bottleneck import GIL_TAKEN, workers_are_busy
+from gpuvitals.diagnosis.case import Case
+from gpuvitals.diagnosis.forecast import forecast
+from gpuvitals.diagnosis.report import UNTIMED, Bound, Forecast
 from gpuvitals.diagnosis.words import amount, count, listing, percent, size
+from gpuvitals.segment import code
 
 GPU_BUSY = 0.8
 """A stage is bound by a GPU that is busy for this share of the stage's own busy time."""
 DELAYED = 0.25
 """The share of a stage's time, lost in a wait for a core or the GIL, that makes it contention."""
-LARGEST_STEP = 4
-"""No advice multiplies the workers by more: another limit would probably be reached first."""
+_A_FREE_CORE = 0.5
 
 
 class Cause(NamedTuple):
@@ -26,50 +24,12 @@ class Cause(NamedTuple):
     """Ends the sentence "The stage is the bottleneck: ..."."""
     advice: str
     evidence: tuple[str, ...] = ()
+    forecast: Forecast | None = None
 
 
-class Case(NamedTuple):
-    window: Window
-    bottleneck: Bottleneck
-    stages: Sequence[load.StageLoad]
-    program: load.ProgramLoad
-    split: Split | None
-    config: AlertConfig
-
-    @property
-    def stage(self) -> load.StageLoad:
-        return self.bottleneck.worker
-
-    @property
-    def workload(self) -> str:
-        stage = self.stage
-        if not stage.workers:
-            return f"{stage.name} has {count(stage.busy, 'item')} in flight"
-        if stage.role == "loader":
-            return f"{stage.name} takes {percent(stage.saturation)} of the loop's time"
-        workers = count(stage.workers, "worker")
-        return f"{stage.name} is busy {percent(stage.saturation)} on {workers}"
-
-    def more_workers(self, most: float = math.inf) -> int:
-        """As many as the next busiest stage could keep up with, and at least one more."""
-        workers = self.stage.workers or self.stage.busy
-        shared = {self.stage, self.bottleneck.stage, *self.bottleneck.turns}
-        # Behind a loader, the other work stages run inside its workers.
-        rivals = ("step",) if self.stage.role == "fetch" else ("step", "work")
-        next_busiest = max(
-            (s.saturation for s in self.stages if s not in shared and s.role in rivals), default=0
-        )
-        useful = workers / max(next_busiest, 1 / LARGEST_STEP)
-        return max(math.floor(workers) + 1, math.floor(min(math.ceil(useful), most)))
-
-
-def find_cause(
-    window: Window, bottleneck: Bottleneck, stages: Sequence[load.StageLoad], config: AlertConfig
-) -> Cause:
+def find_cause(case: Case) -> Cause:
     """The first explanation that fits. The GPU is first: a wait for it looks like CPU work."""
-    program = load.measure_program(window, bottleneck.worker)
-    case = Case(window, bottleneck, stages, program, bottleneck.worker.split, config)
-    for explain in (_gpu, _swap, _cpu_limit, _gil, _cores, _cpu, _io):
+    for explain in (_gpu, _swap, _lock, _idle_workers, _cpu_limit, _gil, _cores, _cpu, _io):
         if cause := explain(case):
             return cause
     return Cause(
@@ -80,7 +40,8 @@ def find_cause(
 
 
 def _gpu(case: Case) -> Cause | None:
-    gpus = load.measure_gpus(case.window, case.stage, case.config)
+    on_gpu = case.stage if case.stage.devices else case.bottleneck.stage
+    gpus = load.measure_gpus(case.window, on_gpu, case.config)
     if not gpus:
         return None
     enough = GPU_BUSY * (case.stage.saturation or 1)
@@ -141,6 +102,41 @@ def _swap(case: Case) -> Cause | None:
     )
 
 
+def _lock(case: Case) -> Cause | None:
+    if case.bottleneck.limit != "lock":
+        return None
+    waits = case.profile.total(case.stage.name, code.LOCK)
+    (lock, *_) = case.profile.code(case.stage.name, code.LOCK)
+    return Cause(
+        "contention",
+        "its items queue for a lock",
+        f"On average {count(waits.wall, 'item')} wait in {lock}: more workers will not help. Make "
+        f"the work under that lock cheaper{case.top_code(', which is mostly {}')}, or let more "
+        "through at once, in batches or with another copy of what it guards.",
+    )
+
+
+def _idle_workers(case: Case) -> Cause | None:
+    found = case.bottleneck
+    if case.stage.role != "fetch" or workers_are_busy(case.stage, found.loader, found.stage):
+        return None
+    view = found.loader
+    restarts = view is not None and view.waited_for_first > view.waited / 2
+    cure = (
+        "Most of the wait is for the first batch of each pass: set persistent_workers=True, or "
+        "make the passes longer."
+        if restarts
+        else "Handing a batch over costs more than making it: use larger batches, or fewer and "
+        "larger tensors in each."
+    )
+    return Cause(
+        "io",
+        "its workers are slow to start" if restarts else "its batches are slow to hand over",
+        f"{case.loader_name} keeps the loop waiting, yet its workers are busy only "
+        f"{percent(case.stage.saturation)}: more workers will not help. {cure}",
+    )
+
+
 def _cpu_limit(case: Case) -> Cause | None:
     program, split = case.program, case.split
     if program.throttled < 0.1 or not program.cores or (split and split.cpu > 1 - DELAYED):
@@ -163,28 +159,44 @@ def _gil(case: Case) -> Cause | None:
     if not split or program.gil_taken < GIL_TAKEN:
         return None
     # A stage that hardly runs is waiting for its I/O, whoever holds the GIL.
-    if not case.bottleneck.fills_gil and (split.off_cpu < DELAYED or case.stage.running < 0.2):
+    fills_gil = case.bottleneck.limit == "gil"
+    if not fills_gil and (split.off_cpu < DELAYED or case.stage.running < 0.2):
         return None
+    # With no core free it would wait anyway, and so it would if it is asleep in its own calls.
+    if case.idle_cores < _A_FREE_CORE or case.sleeps_in_its_calls:
+        return None
+    expected = forecast(case, processes=True)
+    cure = f"Use processes{f': try {expected.workers}' if expected else ''}."
+    if not case.can_have_workers:
+        cure = "Move the other threads' Python code to processes."
     return Cause(
         "contention",
         "its threads wait for the GIL",
         f"{case.workload} but gets only {count(case.stage.busy * split.cpu, 'core')}, as the GIL "
-        "runs one thread at a time: more threads will not help. Use processes.",
+        f"runs one thread at a time: more threads will not help. {cure}",
         (f"{percent(program.gil_taken)} of the probes found the GIL taken.",),
+        expected,
     )
 
 
 def _cores(case: Case) -> Cause | None:
     split = case.split
-    if not split or split.core_wait < DELAYED or split.off_cpu >= 0.5:
+    if not split:
         return None
     cores = f", with {count(case.program.cores, 'core')} allowed" if case.program.cores else ""
+    if split.core_wait >= DELAYED and split.off_cpu < 0.5:
+        waits = f"spends {percent(split.core_wait)} of that waiting for a core"
+    # Threads that queue for the GIL are asleep to the kernel, and so are those that wait for it
+    # behind one that has no core.
+    elif case.idle_cores < _A_FREE_CORE and case.is_kept_from_running:
+        waits = "no core is free"
+    else:
+        return None
     return Cause(
         "contention",
         "it waits for a free core",
-        f"{case.workload} but spends {percent(split.core_wait)} of that waiting for a core{cores}: "
-        "more workers will not help. Run fewer busy processes, add cores, or make the work "
-        "cheaper.",
+        f"{case.workload} but {waits}{cores}: more workers will not help. Run fewer busy "
+        "processes, add cores, or make the work cheaper.",
     )
 
 
@@ -200,11 +212,14 @@ def _cpu(case: Case) -> Cause | None:
         for gpu in load.measure_gpus(case.window, case.stage, case.config)
         if gpu.utilization is not None
     ]
-    return Cause("cpu", "it is bound by the CPU", _cpu_advice(case), tuple(evidence))
+    expected = forecast(case) if case.idle_cores >= _A_FREE_CORE else None
+    return Cause(
+        "cpu", "it is bound by the CPU", _cpu_advice(case, expected), tuple(evidence), expected
+    )
 
 
-def _cpu_advice(case: Case) -> str:
-    program = case.program
+def _cpu_advice(case: Case, expected: Forecast | None) -> str:
+    program, cheaper = case.program, case.top_code(", starting with {}")
     if case.stage.devices:
         return (
             f"{case.workload}, mostly on the CPU, while its GPU has time to spare: move "
@@ -212,33 +227,28 @@ def _cpu_advice(case: Case) -> str:
         )
     if case.stage.role == "step":
         return f"{case.workload}, on the CPU: make the step cheaper, or run it on a GPU."
-
-    workers = case.stage.workers or case.stage.busy
-    used = case.stage.busy if program.cpu is None else program.cpu
-    allowed = math.inf if program.cores is None else program.cores - used
-    host_idle = load.idle_host_cores(case.window)
-    idle = min(allowed, math.inf if host_idle is None else host_idle)
-    # Threads would only take turns at the GIL.
-    kind = "worker processes" if program.gil_taken >= GIL_TAKEN else "workers"
-    if case.stage.role == "loader":
-        kind = "workers that load ahead of the loop"
-
-    if program.cores and allowed < 0.5:
+    if case.stage.role == "checkpoint":
+        return _checkpoint_advice(case)
+    if case.stage.name == UNTIMED:
+        return f"{case.workload}, on the CPU: make it cheaper{cheaper}."
+    if expected:
+        idle = (
+            ""
+            if case.idle_cores == float("inf")
+            else f" with {count(case.idle_cores, 'core')} idle"
+        )
+        return f"{case.workload}{idle}: try {case.workers_in_words(expected)}."
+    if program.cores and program.cores - case.used_cores < _A_FREE_CORE:
         return (
-            f"{case.workload} and the program already uses {amount(used)} of its "
+            f"{case.workload} and the program already uses {amount(case.used_cores)} of its "
             f"{count(program.cores, 'core')}: make the work cheaper, or add cores."
         )
-    if idle < 0.5:
+    if case.idle_cores < _A_FREE_CORE:
         return (
-            f"{case.workload}, but other programs leave no core idle: free one, then try "
-            f"{case.more_workers(workers + 1)} {kind}."
+            f"{case.workload}, but other programs leave no core idle: free one, then try more "
+            "workers."
         )
-    if math.isinf(idle):
-        return f"{case.workload}: try {case.more_workers()} {kind}."
-    return (
-        f"{case.workload} with {count(idle, 'core')} idle: "
-        f"try {case.more_workers(workers + idle + 0.5)} {kind}."
-    )
+    return f"{case.workload}, and more workers would gain little: make the work cheaper{cheaper}."
 
 
 def _io(case: Case) -> Cause | None:
@@ -248,8 +258,23 @@ def _io(case: Case) -> Cause | None:
         waits = f"its program uses only {percent(case.program.cpu)} of a core"
     else:
         return None
-    if case.stage.role == "loader":
-        cure = "load ahead with more workers, or read from faster storage"
-    else:
-        cure = f"try {case.more_workers()} workers to overlap the waits, or speed up what it calls"
-    return Cause("io", "it waits for I/O", f"{case.workload} and {waits}: {cure}.")
+    if case.stage.role == "checkpoint":
+        return Cause("io", "it waits for I/O", _checkpoint_advice(case))
+    expected = forecast(case)
+    cure = f"speed up what it waits for{case.top_code(' in {}')}"
+    if case.bottleneck.limit == "event loop":
+        cure = f"await the call that blocks it{case.top_code(' in {}')}, or move that to a thread"
+        return Cause(
+            "io", "it blocks the event loop", f"{case.workload} and {waits}: {cure}.", (), expected
+        )
+    if expected:
+        cure = (
+            f"try {case.workers_in_words(expected)} to overlap the waits, or speed up what it calls"
+        )
+    elif case.stage.name == UNTIMED:
+        cure += ", or do that in the background"
+    return Cause("io", "it waits for I/O", f"{case.workload} and {waits}: {cure}.", (), expected)
+
+
+def _checkpoint_advice(case: Case) -> str:
+    return f"{case.workload}: save less often, in the background, or to faster storage."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpuvitals.catalog import METRICS, Metric, exporter, gpu
+from gpuvitals.catalog import METRICS, Metric, exporter, gpu, pipelines
 from gpuvitals.catalog.alerts import LIMITS, Limit
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.job import GPU_JOB_HUNG
@@ -40,12 +40,16 @@ class Excerpt(Snapshot):
 
 
 def excerpt(source: Snapshot, kept: frozenset[Metric]) -> Excerpt:
-    """The families are shared, not copied, and all the rest of the snapshot can be freed."""
+    """The families are shared, not copied, and all the rest of the snapshot can be freed.
+
+    The stack samples are kept with the stages' CPU time, since only a verdict reads either.
+    """
     return Excerpt(
         source.timestamp,
         source.monotonic,
         {metric: family for metric, family in source.series.items() if metric in kept},
         {metric: family for metric, family in source.histograms.items() if metric in kept},
+        details=source.details if pipelines.STAGE_CPU in kept else {},
         kept=kept,
     )
 

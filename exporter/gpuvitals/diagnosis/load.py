@@ -1,5 +1,6 @@
 """Measures how hard each part of a pipeline worked over a window. It judges nothing."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from gpuvitals.catalog.labels import (
     StageLabels,
 )
 from gpuvitals.diagnosis import clocks
-from gpuvitals.diagnosis.report import Split
+from gpuvitals.diagnosis.report import LoaderView, Split
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.snapshot import Labels, Snapshot
 
@@ -32,6 +33,8 @@ FAULTY_SLOWDOWNS = {
 }
 SLOWDOWNS = (*FAULTY_SLOWDOWNS, "sw_power_cap")
 """The throttle reasons that cost a busy GPU speed, the gravest first."""
+OUTER_ROLES = ("task", "handler")
+"""Such a stage is all that its workers do, and other stages run inside it."""
 _POWER_CAPPED_RATIO = 0.1
 """Power capping has no alert, since it is normal. From this share of the time it is mentioned."""
 
@@ -48,6 +51,9 @@ class QueueLoad:
     capacity: float | None
     full: bool
     growing: bool
+    growth: float = 0.0
+    """Items a second."""
+    never_empty: bool = False
     put_blocked: float
     """Threads blocked in put, on average."""
     get_blocked: float
@@ -80,7 +86,10 @@ class StageLoad:
 
     @property
     def backlog(self) -> QueueLoad | None:
-        return next((queue for queue in self.inputs if queue.full or queue.growing), None)
+        # A pool is often given all its tasks at once, and then its backlog only shrinks.
+        pool = self.role in OUTER_ROLES
+        waiting = (q for q in self.inputs if q.full or q.growing or (pool and q.never_empty))
+        return next(waiting, None)
 
     @property
     def held_back(self) -> bool:
@@ -146,6 +155,8 @@ def measure_queues(
             capacity=capacity,
             full=put_blocked >= 0.25 or bool(depth and capacity and depth > full_ratio * capacity),
             growing=len(depths) > 2 and depths[0] < depths[len(depths) // 2] < depths[-1] - 1,
+            growth=(depths[-1] - depths[0]) / window.seconds if len(depths) > 1 else 0.0,
+            never_empty=min(depths, default=0) > 0,
             put_blocked=put_blocked,
             get_blocked=window.rate(pipelines.QUEUE_GET_BLOCKED, labels) or 0.0,
         )
@@ -207,6 +218,46 @@ def measure_program(window: Window, stage: StageLoad) -> ProgramLoad:
     )
 
 
+def loops(stages: Sequence[StageLoad]) -> float:
+    """How many threads or ranks run a loop over a loader."""
+    return max((stage.workers or 1 for stage in stages if stage.role == "loader"), default=1)
+
+
+def measure_loaders(window: Window, pipeline: Labels, loops: float) -> list[LoaderView]:
+    """`loops` is how many threads or ranks read them. The figures are those of one."""
+    keys = window.under(pipelines.LOADER_BATCHES, pipeline)
+    trains = {key: window.last(pipelines.LOADER_TRAINS, key) for key in keys}
+    views = []
+    for key in keys:
+        number, length = (
+            pipelines.LOADER_BATCHES.label("loader", key),
+            window.last(pipelines.LOADER_LENGTH, key),
+        )
+        purpose = None
+        if any(trains.values()):
+            purpose = "training" if trains[key] else "validation"
+        waited, first, stepped = (
+            window.gained(metric, key) / loops / window.seconds if window.seconds else 0.0
+            for metric in (
+                pipelines.LOADER_WAIT,
+                pipelines.LOADER_FIRST_WAIT,
+                pipelines.LOADER_STEP,
+            )
+        )
+        views.append(
+            LoaderView(
+                number=int(number) if number.isascii() and number.isdecimal() else 0,
+                purpose=purpose,
+                batches=None if length is None else round(length),
+                workers=round((window.last(pipelines.LOADER_WORKERS, key) or 0) / loops),
+                waited=min(waited, 1.0),
+                waited_for_first=min(first, 1.0),
+                stepped=min(stepped, 1.0),
+            )
+        )
+    return views
+
+
 def measure_gpus(window: Window, stage: StageLoad, config: AlertConfig) -> list[GpuLoad]:
     return [_measure_gpu(window, device, config) for device in stage.devices]
 
@@ -251,6 +302,13 @@ def _throttled_shares(window: Window, card: GpuLabels, config: AlertConfig) -> d
 def idle_host_cores(window: Window) -> float | None:
     cpus, busy = window.last(host.CPUS), window.rate(host.CPU_BUSY)
     return None if cpus is None or busy is None else max(0.0, cpus - busy)
+
+
+def idle_cores(window: Window, program: ProgramLoad, used: float) -> float:
+    """Those that the program could have besides. Infinite if nothing is known of them."""
+    host_idle = idle_host_cores(window)
+    allowed = math.inf if program.cores is None else program.cores - used
+    return max(min(allowed, math.inf if host_idle is None else host_idle), 0.0)
 
 
 def swapping(window: Window, config: AlertConfig) -> float | None:

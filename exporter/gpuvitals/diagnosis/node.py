@@ -1,6 +1,7 @@
 """Remembers a node's snapshots, and reports on it when asked."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from gpuvitals.catalog import METRICS, gpu, pipelines
 from gpuvitals.catalog.alerts.config import AlertConfig
@@ -14,10 +15,54 @@ from gpuvitals.diagnosis.stalls import Stall, find_stalls, find_unread_queues
 from gpuvitals.diagnosis.verdict import judge, window_for
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.settings import Settings
-from gpuvitals.snapshot import Snapshot
+from gpuvitals.snapshot import JobKey, Labels, Snapshot
 
 GRAPHED = (gpu.UTILIZATION, gpu.MEMORY_USED, gpu.TEMPERATURE, gpu.POWER)
 WARM_UP_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Judged:
+    verdict: Verdict
+    window: Window
+    tails: Window
+    stalls: list[Stall]
+
+    def with_views(self, config: AlertConfig) -> Verdict:
+        return views.with_views(self.verdict, self.window, self.tails, config)
+
+
+class Timeline:
+    """The recent snapshots of the node, or of one job on it, and their pipelines' verdicts."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._recent = History(ALL_BUT_HISTOGRAMS, spacing=0.75, span=6.5)
+        # Histograms are by far the largest families, so only this sparse history holds them.
+        self._minute = History(METRICS.values(), spacing=13, span=50)
+        self._long = LongHistory(settings.alerts, settings.interval)
+        self._progress = Progress()
+
+    def add(self, now: Snapshot) -> None:
+        if self._recent.offer(now):
+            self._progress = self._progress.after(now)
+        self._minute.offer(now)
+        self._long.offer(now)
+
+    def windows(self, now: Snapshot) -> tuple[Window, Window, LongWindows]:
+        recent = self._recent.until(now)
+        minute = Window([*self._minute.before(recent.frames[0]), *recent.frames])
+        return recent, minute, self._long.until(now)
+
+    def judge(self, now: Snapshot, config: AlertConfig) -> Iterator[Judged]:
+        progress, tails = self._progress, self._minute.until(now)
+        recent, minute, long = self.windows(now)
+        for key in sorted(now.family(pipelines.PIPELINE_PROCESSES)):
+            pipeline = PipelineLabels._make(key)
+            window = window_for(pipeline, recent, minute)
+            stalls = find_stalls(pipeline, progress, recent, long, config)
+            stalls += find_unread_queues(pipeline, minute, config)
+            first = next((stall for stall in stalls if not stall.too_early), None)
+            yield Judged(judge(window, pipeline, config, first), window, tails, stalls)
 
 
 class NodeDiagnosis:
@@ -29,35 +74,46 @@ class NodeDiagnosis:
     def __init__(self, settings: Settings, warm_up: float = WARM_UP_SECONDS) -> None:
         self._settings = settings
         self._warm_up = warm_up
-        self._recent = History(ALL_BUT_HISTOGRAMS, spacing=0.75, span=6.5)
-        # Histograms are by far the largest families, so only this sparse history holds them.
-        self._minute = History(METRICS.values(), spacing=13, span=50)
-        self._long = LongHistory(settings.alerts, settings.interval)
+        self._node = Timeline(settings)
+        self._jobs: dict[JobKey, Timeline] = {}
         self.graphs = History(GRAPHED, spacing=1, span=60)
         self._gpu_events = GpuEvents()
-        self._progress = Progress()
 
     def add(self, now: Snapshot) -> None:
-        if self._recent.offer(now):
-            self._progress = self._progress.after(now)
-        for history in (self._minute, self._long, self.graphs):
-            history.offer(now)
+        self._node.add(now)
+        self._jobs = {key: self._jobs.get(key) or Timeline(self._settings) for key in now.jobs}
+        for key, timeline in self._jobs.items():
+            timeline.add(now.of_job(key))
+        self.graphs.offer(now)
         self._gpu_events = self._gpu_events.after(now, self._settings.alerts)
 
     def verdicts(self, now: Snapshot) -> list[Verdict]:
         """Without the views of their stages and queues."""
-        judged = self._judge(*self._windows(now), self._settings.alerts)
-        return [verdict for verdict, _, _ in judged]
+        config = self._settings.alerts
+        apart = self._judge_jobs(now, config)
+        return [
+            each.verdict
+            for summed in self._node.judge(now, config)
+            for each in apart.get(summed.verdict.key, [summed])
+        ]
 
     def report(self, now: Snapshot, config: AlertConfig | None = None) -> Report:
         """By the limits of `config`, or else by those of the settings."""
         config = config or self._settings.alerts
-        recent, minute, long = self._windows(now)
-        tails = self._minute.until(now)
-        verdicts, stalls = [], []
-        for verdict, window, its_stalls in self._judge(recent, minute, long, config):
-            verdicts.append(views.with_views(verdict, window, tails, config))
-            stalls += its_stalls
+        _, minute, long = self._node.windows(now)
+        apart = self._judge_jobs(now, config)
+        shown, verdicts, stalls = [], [], []
+        for summed in self._node.judge(now, config):
+            stalls += summed.stalls
+            jobs = apart.get(summed.verdict.key)
+            # Findings go by the sums, as their alerts do, but a verdict on the sums would mislead.
+            if jobs:
+                shown += [each.with_views(config) for each in jobs]
+                limited = next((each for each in jobs if each.verdict.bottleneck), jobs[0])
+                summed = replace(summed, verdict=limited.verdict)
+            verdicts.append(summed.with_views(config))
+            if not jobs:
+                shown.append(verdicts[-1])
         events = self._gpu_events
         context = findings.Context(
             now=events.with_last_readings(now),
@@ -76,25 +132,18 @@ class NodeDiagnosis:
             interval_seconds=self._settings.interval,
             window_seconds=minute.seconds,
             simulated=self._settings.simulation is not None,
-            pipelines=tuple(verdicts),
+            pipelines=tuple(shown),
             findings=found,
             checks=checks,
             not_judged=findings.not_judged(config),
         )
 
-    def _windows(self, now: Snapshot) -> tuple[Window, Window, LongWindows]:
-        recent = self._recent.until(now)
-        minute = Window([*self._minute.before(recent.frames[0]), *recent.frames])
-        return recent, minute, self._long.until(now)
-
-    def _judge(
-        self, recent: Window, minute: Window, long: LongWindows, config: AlertConfig
-    ) -> Iterator[tuple[Verdict, Window, list[Stall]]]:
-        progress = self._progress
-        for key in sorted(recent.now.family(pipelines.PIPELINE_PROCESSES)):
-            pipeline = PipelineLabels._make(key)
-            window = window_for(pipeline, recent, minute)
-            stalls = find_stalls(pipeline, progress, recent, long, config)
-            stalls += find_unread_queues(pipeline, minute, config)
-            first = next((stall for stall in stalls if not stall.too_early), None)
-            yield judge(window, pipeline, config, first), window, stalls
+    def _judge_jobs(self, now: Snapshot, config: AlertConfig) -> dict[Labels, list[Judged]]:
+        """The verdicts of the jobs that share a pipeline's name, by that pipeline."""
+        apart: dict[Labels, list[Judged]] = {}
+        for key in sorted(now.jobs):
+            timeline = self._jobs.get(key) or Timeline(self._settings)
+            for judged in timeline.judge(now.of_job(key), config):
+                if judged.verdict.key in now.jobs[key].details:
+                    apart.setdefault(judged.verdict.key, []).append(judged)
+        return apart

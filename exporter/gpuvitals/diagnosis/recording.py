@@ -1,16 +1,21 @@
 """Verdicts on a whole run, for commands that start a job and report at its end."""
 
+from collections.abc import Sequence
+
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.config import DEFAULTS
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis import views
 from gpuvitals.diagnosis.history import ALL_BUT_HISTOGRAMS, excerpt
+from gpuvitals.diagnosis.profile import working_seconds
 from gpuvitals.diagnosis.report import Verdict
-from gpuvitals.diagnosis.verdict import judge
+from gpuvitals.diagnosis.verdict import FEWEST_SECONDS, after_start_up, judge
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.snapshot import Labels, Snapshot
 
 _MOST_FRAMES = 64
+_MOSTLY_UNTIMED = 3
+"""A run that works this many times as long as its stages do is judged on all of its work."""
 
 
 class Recording:
@@ -46,7 +51,7 @@ class Recording:
             PipelineLabels._make, sorted(whole.now.family(pipelines.PIPELINE_PROCESSES))
         ):
             working = _working_part(run, pipeline)
-            verdict = judge(working, pipeline, DEFAULTS)
+            verdict = judge(working, pipeline, DEFAULTS, live=False)
             verdicts.append(views.with_views(verdict, working, whole, DEFAULTS))
         return verdicts
 
@@ -58,8 +63,20 @@ def _working_part(run: Window, pipeline: Labels) -> Window:
         sum(frame.family(pipelines.STAGE_BUSY).get(stage, 0.0) for stage in stages)
         for frame in run.frames
     ]
-    grown = [index for index in range(1, len(busy)) if busy[index] > busy[index - 1]]
+    timed = _while_growing(run, busy)
+    sampled = _while_growing(run, [working_seconds(frame, pipeline) for frame in run.frames])
+    info = pipelines.STAGE_INFO
+    trains = any(info.label("role", key) == "step" for key in run.under(info, pipeline))
+    if timed and sampled and not trains:
+        brief = timed.seconds < FEWEST_SECONDS <= sampled.seconds
+        if brief or sampled.seconds > _MOSTLY_UNTIMED * timed.seconds:
+            return sampled
+    return after_start_up(timed, pipeline) if timed else sampled or run
+
+
+def _while_growing(run: Window, totals: Sequence[float]) -> Window | None:
+    grown = [index for index in range(1, len(totals)) if totals[index] > totals[index - 1]]
     if not grown:
-        return run
+        return None
     # Work began before the first of these frames, and ended before the last.
     return Window(run.frames[grown[0] : max(grown[-1], grown[0] + 1)])

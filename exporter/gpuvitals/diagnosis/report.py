@@ -8,6 +8,9 @@ from gpuvitals.catalog.alerts.model import Severity as Severity
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.words import pipeline_title
 
+UNTIMED = "(untimed)"
+"""Stands for the working time that is in no stage."""
+
 State = Literal["bottleneck", "stalled", "clear", "idle", "unknown"]
 Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
 Status = Literal["critical", "warning", "ok", "skipped", "unknown"]
@@ -57,6 +60,58 @@ class QueueView:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Code:
+    """The innermost frame in the user's own code, and the library function below it."""
+
+    function: str
+    file: str
+    line: int
+    calls: str | None
+    stage: str
+    share: float
+    """Of the bottleneck's time."""
+
+    def __str__(self) -> str:
+        where = f"{self.function} ({self.file}:{self.line})"
+        return f"{where}, in {self.calls}" if self.calls else where
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class LoaderView:
+    number: int
+    purpose: str | None
+    """`training` or `validation`, if that is known."""
+    batches: int | None
+    """In one pass."""
+    workers: int
+    waited: float
+    """The share of the time that the program waits for it."""
+    waited_for_first: float
+    """The part of that for the first batch of each pass, which includes starting the workers."""
+    stepped: float
+    """The share of the time that the program spends in its steps."""
+
+    def __str__(self) -> str:
+        name = f"The {self.purpose} loader" if self.purpose else f"Loader {self.number}"
+        return f"{name} ({self.batches:,} batches)" if self.batches else name
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Forecast:
+    stage: str
+    workers: int
+    """The new total."""
+    speedup: float
+    """The throughput, as a multiple of today's."""
+    then: str
+    """The next bottleneck. It is the same stage if that stays the limit, or runs out of cores."""
+    processes: bool = False
+    """The workers must be processes, since threads would take turns at the GIL."""
+    loader: LoaderView | None = None
+    summary: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Verdict:
     owner: str
     pipeline: str
@@ -74,6 +129,12 @@ class Verdict:
     stages: tuple[StageView, ...] = ()
     """In the order in which items pass through them, as far as the queues tell."""
     queues: tuple[QueueView, ...] = ()
+    loaders: tuple[LoaderView, ...] = ()
+    job: str | None = None
+    untimed: float | None = None
+    """The share of the program's working time that is in no stage."""
+    code: tuple[Code, ...] = ()
+    forecast: Forecast | None = None
 
     @property
     def key(self) -> PipelineLabels:

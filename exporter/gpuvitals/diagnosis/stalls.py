@@ -124,6 +124,9 @@ class _StallFinder:
     def stall_of(self, stage: StageLoad, state: StageProgress) -> Stall | None:
         if self._in_flight(stage) and not self._item_is_overdue(stage):
             return None
+        # A pool's task may be a loop that runs for ever, and a request may be a long poll.
+        if stage.role in ("task", "handler") and not self._backlog(stage):
+            return None
         now = self._now.monotonic
         seconds = state.halted_seconds(now)
         died = state.raised_last and self._has_no_worker_left(stage, state)

@@ -6,17 +6,16 @@ from dataclasses import replace
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.job import GPU_STARVED
-from gpuvitals.catalog.labels import PipelineLabels
+from gpuvitals.catalog.labels import PipelineLabels, StageLabels
 from gpuvitals.diagnosis import load
-from gpuvitals.diagnosis.bottleneck import (
-    Bottleneck,
-    find_bottleneck,
-    find_gil_holder,
-    nearly_saturated,
-)
-from gpuvitals.diagnosis.bound import find_cause
+from gpuvitals.diagnosis.bottleneck import Bottleneck, find_bottleneck, find_gil_holder
+from gpuvitals.diagnosis.bound import Cause, find_cause
+from gpuvitals.diagnosis.case import Case
 from gpuvitals.diagnosis.load import StageLoad
-from gpuvitals.diagnosis.report import State, Verdict
+from gpuvitals.diagnosis.profile import Profile
+from gpuvitals.diagnosis.report import UNTIMED, State, Verdict
+from gpuvitals.diagnosis.room import find_room
+from gpuvitals.diagnosis.sampled_limits import find_lock, find_sampled_limit
 from gpuvitals.diagnosis.stalls import Stall
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import amount, count, duration, listing, percent
@@ -24,18 +23,33 @@ from gpuvitals.snapshot import Labels
 
 FEWEST_SECONDS = 1.9
 FEWEST_ITEMS = 3
+_UNTIMED_SECONDS = 4.0
+"""A live program's work outside every stage may be its start-up, until it has gone on this long."""
 
 
 def window_for(pipeline: Labels, recent: Window, minute: Window) -> Window:
     """The last few seconds, so that a verdict follows a change; the minute, if items are rare."""
     recent = recent.since_first(pipelines.PIPELINE_PROCESSES, pipeline)
+    recent = after_start_up(recent, pipeline)
     stages = recent.under(pipelines.STAGE_ITEMS, pipeline)
     items = max((recent.increase(pipelines.STAGE_ITEMS, s) or 0 for s in stages), default=0)
     if items >= FEWEST_ITEMS or _oldest_item(recent, stages) >= recent.seconds:
         return recent
     if not any(recent.increase(pipelines.STAGE_BUSY, stage) for stage in stages):
         return recent
-    return minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline)
+    return after_start_up(minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline), pipeline)
+
+
+def after_start_up(window: Window, pipeline: Labels) -> Window:
+    """From when it had a stage. A loop's start-up lasts until its first step has ended."""
+    info = pipelines.STAGE_INFO
+    keys = window.under(info, pipeline)
+    steps = [info.pick(StageLabels, key) for key in keys if info.label("role", key) == "step"]
+    if steps:
+        return window.since(
+            lambda frame: any(frame.value(pipelines.STAGE_ITEMS, *s) for s in steps)
+        )
+    return window.since(lambda frame: any(key in frame.family(info) for key in keys))
 
 
 def _oldest_item(window: Window, stages: Sequence[Labels]) -> float:
@@ -44,8 +58,16 @@ def _oldest_item(window: Window, stages: Sequence[Labels]) -> float:
 
 
 def judge(
-    window: Window, pipeline: PipelineLabels, config: AlertConfig, stall: Stall | None = None
+    window: Window,
+    pipeline: PipelineLabels,
+    config: AlertConfig,
+    stall: Stall | None = None,
+    *,
+    live: bool = True,
 ) -> Verdict:
+    measured = load.measure_stages(window, pipeline, config)
+    profile = Profile(window, pipeline)
+
     def verdict(state: State, summary: str, advice: str, *evidence: str) -> Verdict:
         return Verdict(
             owner=pipeline.owner,
@@ -56,6 +78,8 @@ def judge(
             advice=advice,
             evidence=evidence,
             window_seconds=window.seconds,
+            job=profile.job or None,
+            untimed=profile.untimed_share(measured),
         )
 
     if window.now.value(pipelines.PIPELINE_UNABLE_TO_REPORT, *pipeline):
@@ -82,48 +106,64 @@ def judge(
     if stall:
         stalled = verdict("stalled", stall.summary, stall.advice)
         return replace(stalled, bottleneck=stall.stage.stage or None)
-    stages = load.measure_stages(window, pipeline, config)
-    if not stages:
+    stages = [profile.refined(stage) for stage in measured]
+    lately = f"in the last {amount(window.seconds)} s"
+    timed = any(stage.busy or stage.items for stage in stages)
+    if not timed and (waiting := _waiting_queue(window, pipeline, config)):
+        return replace(
+            verdict(
+                "unknown",
+                f"Items wait in {waiting}, and none has finished {lately}.",
+                "That may be a pause, such as for validation or a checkpoint. See if it lasts.",
+            ),
+            code=profile.code(UNTIMED),
+        )
+    if not timed and not profile.shows_untimed_work:
+        if stages or profile.sampled:
+            return verdict("idle", f"Idle: no item {lately}.", "Nothing to do.")
         return verdict(
             "unknown", "Too little evidence: it has no stages.", "Time its steps with stage.time()."
         )
-    if not any(stage.busy or stage.items for stage in stages):
-        lately = f"in the last {amount(window.seconds)} s"
-        queues = load.measure_queues(window, pipeline, config)
-        for queue in (each for each in queues if each.depth and (each.consumer or each.full)):
-            return verdict(
-                "unknown",
-                f"Items wait in {queue.name}, and none has finished {lately}.",
-                "That may be a pause, such as for validation or a checkpoint. See if it lasts.",
-            )
-        return verdict("idle", f"Idle: no item {lately}.", "Nothing to do.")
 
-    items = max(stage.items for stage in stages)
+    items = max((stage.items for stage in stages), default=0)
     oldest = _oldest_item(window, [stage.labels for stage in stages])
-    if items < FEWEST_ITEMS and oldest < max(window.seconds, 5):
+    if timed and _is_starting(window, stages):
+        return verdict(
+            "unknown",
+            "Too little evidence: its first step has not ended.",
+            "The first step includes start-up, such as compiling the model.",
+        )
+    if timed and items < FEWEST_ITEMS and oldest < max(window.seconds, 5):
         return verdict(
             "unknown",
             f"Too little evidence: {count(items, 'item')} in {amount(window.seconds)} s.",
             f"A verdict needs at least {FEWEST_ITEMS} items within a minute.",
         )
+    in_training = any(stage.role == "step" for stage in stages)
+    if not timed and (in_training or (live and window.seconds < _UNTIMED_SECONDS)):
+        return replace(
+            verdict(
+                "unknown",
+                "Too little evidence: it works, but in no stage.",
+                "That may be its start-up, or a pause such as for a checkpoint. See if it lasts.",
+            ),
+            code=profile.code(UNTIMED),
+        )
 
-    bottleneck = find_bottleneck(window, stages, config)
-    cause = bottleneck and find_cause(window, bottleneck, stages, config)
-    if (not cause or cause.bound in ("io", None)) and (
-        holder := find_gil_holder(window, stages, config)
-    ):
-        bottleneck, cause = holder, find_cause(window, holder, stages, config)
-    if not bottleneck or not cause:
-        return verdict(*_unsaturated(stages, config), *_backlogs(stages))
+    explained = _explain(window, stages, profile, config)
+    if not explained:
+        room = find_room(window, stages, profile, config)
+        return replace(verdict(room.state, room.summary, room.advice), code=room.code)
 
-    name = bottleneck.stage.name
+    case, cause = explained
+    bottleneck, name = case.bottleneck, case.bottleneck.stage.name
     evidence = (*_evidence(window, bottleneck, stages), *cause.evidence)
     if cause.bound is None:
         summary = f"Too little evidence: {name} is saturated, but {cause.reason}."
-        return verdict("unknown", summary, cause.advice, *evidence)
+        return replace(verdict("unknown", summary, cause.advice, *evidence), code=case.code)
 
     summary, advice = f"{name} is the bottleneck: {cause.reason}.", cause.advice
-    if not items:
+    if oldest and not items and name != UNTIMED:
         advice = (
             f"An item has been in progress for {duration(oldest)}, and none finishes. If that is "
             f"longer than usual, take a stack dump (py-spy dump). Otherwise: {advice}"
@@ -137,45 +177,46 @@ def judge(
         bottleneck=name,
         bound=cause.bound,
         starved_gpus=tuple(starved),
+        code=case.code,
+        forecast=cause.forecast,
     )
 
 
-def _unsaturated(stages: Sequence[StageLoad], config: AlertConfig) -> tuple[State, str, str]:
-    for stage in stages:
-        if not stage.workers and stage.busy >= nearly_saturated(config):
-            return (
-                "unknown",
-                f"Too little evidence: {stage.name} does not say how many workers it has.",
-                f"It has {count(stage.busy, 'item')} in flight. Give it workers= to learn whether "
-                "that is its limit.",
-            )
-    # A loader that waits for an idle queue is not at work.
-    working = [stage for stage in stages if stage.role != "loader"] or stages
-    busiest = max(working, key=lambda stage: stage.saturation)
-    if not busiest.workers:
-        return "clear", "No bottleneck.", "No stage keeps even one worker busy."
-    return (
-        "clear",
-        "No bottleneck.",
-        f"The busiest stage, {busiest.name}, is busy {percent(busiest.saturation)} on "
-        f"{count(busiest.workers, 'worker')}.",
+def _waiting_queue(window: Window, pipeline: PipelineLabels, config: AlertConfig) -> str | None:
+    queues = load.measure_queues(window, pipeline, config)
+    return next((q.name for q in queues if q.depth and (q.consumer or q.full)), None)
+
+
+def _is_starting(window: Window, stages: Sequence[StageLoad]) -> bool:
+    steps = [stage for stage in stages if stage.role == "step"]
+    return bool(steps) and not any(window.last(pipelines.STAGE_ITEMS, s.labels) for s in steps)
+
+
+def _explain(
+    window: Window, stages: Sequence[StageLoad], profile: Profile, config: AlertConfig
+) -> tuple[Case, Cause] | None:
+    def explained(found: Bottleneck | None) -> tuple[Case, Cause] | None:
+        case = found and Case(window, found, stages, profile, config)
+        return (case, find_cause(case)) if case else None
+
+    timed = find_bottleneck(window, stages, profile, config)
+    found = explained(
+        find_lock(stages, profile, timed) or timed or find_sampled_limit(window, stages, profile)
     )
-
-
-def _backlogs(stages: Sequence[StageLoad]) -> Iterator[str]:
-    for stage in stages:
-        if stage.backlog and not stage.held_back and stage.role == "work":
-            yield (
-                f"Items wait in {stage.backlog.name}, yet {stage.name} is not saturated: its "
-                "workers are paced, or spend their time outside the timed block."
-            )
+    if not found or found[1].bound in ("io", None):
+        holder = explained(find_gil_holder(window, stages, config))
+        if holder and holder[1].bound != "io":
+            return holder
+    return found
 
 
 def _evidence(window: Window, bottleneck: Bottleneck, stages: Sequence[StageLoad]) -> Iterator[str]:
-    stage, worker, turns, _ = bottleneck
-    if stage is not worker:
+    stage, worker, turns = bottleneck.stage, bottleneck.worker, bottleneck.turns
+    if worker.role == "fetch":
         yield f"The loop waits for {stage.name} {percent(stage.saturation)} of the time."
-    elif turns:
+    elif stage.name != worker.name:
+        yield f"{stage.name} runs inside {worker.name}, and takes most of its time."
+    if turns and worker.role != "fetch":
         shares = [f"{turn.name} {percent(turn.saturation)}" for turn in turns]
         yield f"These stages take turns on the same workers: {listing(shares)}."
     if worker.items:
@@ -187,12 +228,12 @@ def _evidence(window: Window, bottleneck: Bottleneck, stages: Sequence[StageLoad
             f"Its time is {percent(split.cpu)} on a CPU, {percent(split.core_wait)} waiting for a "
             f"core and {percent(split.off_cpu)} asleep."
         )
-    if queue := stage.backlog:
+    if queue := (stage if worker.role == "fetch" else worker).backlog:
         limit = f" of {amount(queue.capacity)}" if queue.capacity else ""
-        state = "is full" if queue.full else "is growing"
+        state = "is full" if queue.full else "is growing" if queue.growing else "is never empty"
         depth = "" if queue.depth is None else f" ({amount(queue.depth)}{limit} on average)"
         yield f"The queue before it, {queue.name}, {state}{depth}."
-    if held := [other.name for other in stages if other.held_back and other is not worker]:
+    if held := [other.name for other in stages if other.held_back and other.name != worker.name]:
         yield f"It holds back {listing(held)}."
 
 
@@ -201,7 +242,11 @@ def _starved_gpus(
 ) -> Iterator[load.GpuLoad]:
     """Idle GPUs whose stage lacks input, rather than room for its output."""
     for stage in stages:
-        if stage is bottleneck.stage or stage.held_back or stage.backlog:
+        if (
+            stage.name in (bottleneck.stage.name, bottleneck.worker.name)
+            or stage.held_back
+            or stage.backlog
+        ):
             continue
         for gpu in load.measure_gpus(window, stage, config):
             if gpu.utilization is not None and gpu.utilization < config[GPU_STARVED["busy_ratio"]]:

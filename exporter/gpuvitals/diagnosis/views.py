@@ -11,10 +11,13 @@ from gpuvitals.diagnosis.window import Window
 from gpuvitals.histogram import Histogram
 from gpuvitals.snapshot import Labels
 
+_ORDER = {"handler": -1, "task": -1, "loader": 1, "step": 2, "checkpoint": 3}
+
 
 def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertConfig) -> Verdict:
     """Loads come from the window that was judged; tails and errors need the whole one."""
     pipeline = verdict.key
+    loads = load.measure_stages(judged, pipeline, config)
     stages = tuple(
         StageView(
             stage=stage.name,
@@ -28,7 +31,7 @@ def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertCon
             objectives=objectives(whole, pipelines.STAGE_OBJECTIVE, stage.labels),
             gpus=tuple(device.mig_uuid or device.uuid for device in stage.devices),
         )
-        for stage in _in_flow_order(load.measure_stages(judged, pipeline, config))
+        for stage in _in_flow_order(loads)
     )
     queues = tuple(
         QueueView(
@@ -46,6 +49,7 @@ def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertCon
         objectives=objectives(whole, pipelines.PIPELINE_OBJECTIVE, pipeline),
         stages=stages,
         queues=queues,
+        loaders=tuple(load.measure_loaders(judged, pipeline, load.loops(loads))),
     )
 
 
@@ -53,7 +57,7 @@ def _in_flow_order(stages: Sequence[load.StageLoad]) -> list[load.StageLoad]:
     """As declared, except that a stage follows those that feed it, and the step comes last."""
     by_name = {stage.name: stage for stage in stages}
     ordered: list[load.StageLoad] = []
-    for stage in sorted(stages, key=lambda stage: (stage.role == "step", stage.role == "loader")):
+    for stage in sorted(stages, key=lambda stage: _ORDER.get(stage.role, 0)):
         # Not by recursion, since a chain may be longer than Python's recursion limit.
         path = [(stage, iter(stage.inputs))] if by_name.pop(stage.name, None) else []
         while path:

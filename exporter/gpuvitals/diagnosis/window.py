@@ -1,6 +1,6 @@
 """Rates and means over a run of snapshots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -26,6 +26,10 @@ class Window:
         """The part of the window in which the series existed."""
         present = (i for i, family in enumerate(self._over_time(metric)) if labels in family)
         return self._from(next(present, 0))
+
+    def since(self, has_begun: Callable[[Snapshot], bool]) -> Self:
+        """The part from the first snapshot that passes the test; all of it, if none does."""
+        return self._from(next((i for i, frame in enumerate(self.frames) if has_begun(frame)), 0))
 
     def latest(self, seconds: float) -> Self:
         """The shortest part that ends now and spans that long; all of it, if none does."""

@@ -64,7 +64,7 @@ def _details(outcome: Outcome) -> Iterator[RenderableType]:
             yield Padding.indent(plain(f"{', '.join(alerts)}: {reason}", "dim"), 2)
         yield ""
     for verdict in outcome.pipelines:
-        yield render_verdict(verdict)
+        yield render_verdict(verdict, with_job=True)
         yield ""
 
 

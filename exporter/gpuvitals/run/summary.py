@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpuvitals import folders, logs
+from gpuvitals.client import jobs
 from gpuvitals.run.child import Child, exit_like
 from gpuvitals.run.program import CANNOT_EXECUTE, NOT_FOUND, say
 from gpuvitals.run.record import RunRecord
@@ -20,7 +21,7 @@ from gpuvitals.sources.sampler import Sampler
 
 _INTERVAL = 0.25
 _COLLECTORS = frozenset(
-    {"utilization", "clocks", "throttle", "engines", "mig", "host", "pipelines"}
+    {"utilization", "clocks", "throttle", "engines", "mig", "host", "pipelines", "stacks"}
 )
 """The collectors that a verdict needs."""
 
@@ -28,7 +29,7 @@ _COLLECTORS = frozenset(
 def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     logs.configure("error", "logfmt")
     shared = _exporter_reads(folders.segment_dir())
-    record = RunRecord(shared=shared)
+    record = RunRecord()
     with _scratch_folder() as scratch:
         settings = Settings(
             pipeline_dir=folders.segment_dir() if shared else scratch / "segments",
@@ -37,7 +38,7 @@ def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoRe
             collectors=_COLLECTORS,
         )
         child = Child(command, {**environ, "GPUVITALS_DIR": str(settings.pipeline_dir)})
-        with _watching(settings, record, shared=shared):
+        with _watching(settings, record, environ[jobs.VARIABLE] if shared else None):
             result = child.run()
     if record or result not in (CANNOT_EXECUTE, NOT_FOUND):
         say(record.render())
@@ -68,9 +69,12 @@ def _scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _watching(settings: Settings, record: RunRecord, *, shared: bool) -> Iterator[None]:
+def _watching(settings: Settings, record: RunRecord, job: str | None) -> Iterator[None]:
+    """`job` picks the command's processes from an exporter's folder. Our own has no others."""
     with (
-        contextlib.closing(PipelineSource(settings, read_only=shared)) as pipelines,
+        contextlib.closing(
+            PipelineSource(settings, read_only=job is not None, only_job=job)
+        ) as pipelines,
         contextlib.closing(GpuSource(settings, read_only=True)) as gpus,
         contextlib.closing(HostSource(settings)) as host,
     ):

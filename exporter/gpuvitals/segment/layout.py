@@ -17,7 +17,7 @@ MAX_BYTES = 16 << 20
 MAX_RECORDS = 1 << 15
 
 HEADER_BYTES = 512
-_HEADER = struct.Struct("<8sII16sdddd8xdd")
+_HEADER = struct.Struct("<8sII16sdddd8xddd")
 USED, HEARTBEAT, PUBLISHED, MOVES = range(4, 8)
 """The header's cells, by their position in the segment."""
 SCRATCH = 8
@@ -30,11 +30,14 @@ UNWRITTEN_AS_OF = 10
 An earlier release that takes the file over updates neither cell, so this shows when UNWRITTEN is
 stale.
 """
+SAMPLED = 11
+"""When the stack sampler last looked, or 0 if none runs."""
+JOB = slice(128, 192)
 _OWNER = slice(256, HEADER_BYTES)
 MAX_OWNER_BYTES = HEADER_BYTES - 256
 
 RECORD = struct.Struct("<IIIi")
-SUBJECT, COUNTS, GAUGES, SPANS, EXEMPLAR = range(1, 6)
+SUBJECT, COUNTS, GAUGES, SPANS, EXEMPLAR, CODE = range(1, 7)
 PAGE = 16
 """The cells in a record of counts or of spans."""
 
@@ -48,6 +51,7 @@ CHECKSUM = struct.Struct("<Q")
 MAX_LABEL_LENGTH = 256
 _SEPARATOR = b"\xff"  # never part of UTF-8
 _DEATH_GRACE = 2.0
+_LONGEST_SAMPLE_GAP = 5.0
 
 
 class Unreadable(Exception):
@@ -69,6 +73,9 @@ class Header(NamedTuple):
     owner: str
     incomplete: bool = False
     """Whether the writer has records that are not in the file."""
+    job: str = ""
+    sampled: bool = False
+    """Whether its stack sampler keeps up."""
 
     def end_of_spans(self, now: float) -> float:
         """When a dead writer's unfinished spans stop counting, judged by its last heartbeat."""
@@ -99,7 +106,7 @@ class Subject(NamedTuple):
 
 
 def pack_header(segment_id: bytes, owner: str) -> bytes:
-    fixed = _HEADER.pack(MAGIC, VERSION, HEADER_BYTES, segment_id, HEADER_BYTES, *[0] * 5)
+    fixed = _HEADER.pack(MAGIC, VERSION, HEADER_BYTES, segment_id, HEADER_BYTES, *[0] * 6)
     claim = owner.encode(errors="replace")[:MAX_OWNER_BYTES]
     return fixed.ljust(_OWNER.start, b"\0") + claim.ljust(MAX_OWNER_BYTES, b"\0")
 
@@ -112,13 +119,25 @@ def parse_header(data: bytes) -> Header:
     if len(data) < HEADER_BYTES:
         raise Unreadable("truncated")
     _, version, size, segment_id, *cells = _HEADER.unpack_from(data)
-    used, heartbeat, published, moves, unwritten, as_of = cells
+    used, heartbeat, published, moves, unwritten, as_of, sampled_at = cells
     sane = version == VERSION and size == HEADER_BYTES and heartbeat >= 0 and published >= 0
     if not (sane and HEADER_BYTES <= used <= MAX_BYTES and used % CELL == 0):
         raise Unreadable("garbage")
     owner = data[_OWNER].rstrip(b"\0").decode(errors="replace")
     incomplete = unwritten > 0 and as_of >= heartbeat
-    return Header(segment_id.hex(), int(used), heartbeat, published, moves != 0, owner, incomplete)
+    job = data[JOB].rstrip(b"\0").decode(errors="replace")
+    sampled = sampled_at > max(heartbeat - _LONGEST_SAMPLE_GAP, 0)
+    return Header(
+        segment_id.hex(),
+        int(used),
+        heartbeat,
+        published,
+        moves != 0,
+        owner,
+        incomplete,
+        job,
+        sampled,
+    )
 
 
 def records(data: bytes, start: int, used: int) -> Iterator[Record]:
@@ -136,12 +155,16 @@ def pack_labels(labels: tuple[str, ...]) -> bytes:
     return b"".join(label.encode(errors="replace") + _SEPARATOR for label in labels)
 
 
-def parse_subject(data: bytes, record: Record) -> Subject:
-    *parts, _padding = data[record.start : record.end].split(_SEPARATOR)
+def unpack_labels(data: bytes) -> tuple[str, ...]:
+    *parts, _padding = data.split(_SEPARATOR)
     try:
-        labels = tuple(part.decode() for part in parts)
+        return tuple(part.decode() for part in parts)
     except UnicodeDecodeError:
         raise Unreadable("garbage") from None
+
+
+def parse_subject(data: bytes, record: Record) -> Subject:
+    labels = unpack_labels(data[record.start : record.end])
     if any(len(label) > MAX_LABEL_LENGTH for label in labels):
         raise Unreadable("garbage")
     return Subject(record.argument, labels)

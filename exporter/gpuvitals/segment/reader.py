@@ -3,12 +3,14 @@
 import math
 import struct
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
 
 from gpuvitals.histogram import TOP_BUCKET, ZERO_BUCKET, Exemplar
-from gpuvitals.segment import layout, subjects
+from gpuvitals.segment import code, layout, subjects
+from gpuvitals.segment.code_reader import CodeGrowth, CodeReader
 from gpuvitals.segment.layout import CELL, PAGE, Header, Record, Subject, Unreadable
 
 ONE = 1 << 40
@@ -69,9 +71,13 @@ class Entry:
 class Reader:
     def __init__(self) -> None:
         self.entries: dict[Subject, Entry] = {}
+        self.by_kind: defaultdict[int, list[Entry]] = defaultdict(list)
         self.records = 0
         self._named: dict[int, tuple[Entry, tuple[str, ...]]] = {}
         self._parsed = layout.HEADER_BYTES
+        self._code = CodeReader()
+        self.code_growth: list[CodeGrowth] = []
+        """What the latest reading added to the stack sampler's rows."""
 
     def update(self, data: bytes, header: Header, now: float, *, alive: bool) -> None:
         """Take in a reading that was begun at `now`. If it is Unreadable, no count changes."""
@@ -95,6 +101,10 @@ class Reader:
         end = now if alive else header.end_of_spans(now)
         for entry in self.entries.values():
             _finish(entry, data, end)
+        self.code_growth = list(self._code.growth(data, self._subject_at))
+
+    def _subject_at(self, offset: int) -> Subject | None:
+        return self._named[offset][0].subject if offset in self._named else None
 
     def _add(self, data: bytes, record: Record) -> None:
         """Adds a record. Unknown records are ignored, since a later version may have added them."""
@@ -102,6 +112,8 @@ class Reader:
             raise Unreadable("too_large")
         if record.type == layout.SUBJECT:
             self._name(record.offset, layout.parse_subject(data, record))
+        elif record.type == layout.CODE and record.end - record.start >= code.ROW_BYTES:
+            self._code.add(_body(record, code.ROW_BYTES))
         elif record.subject in self._named:
             entry, details = self._named[record.subject]
             if record.type == layout.GAUGES:
@@ -122,7 +134,9 @@ class Reader:
                 raise Unreadable("garbage")
             identity = Subject(subject.kind, subject.labels[:split])
             details = (*subject.labels[split:], *[""] * len(kind.details))[: len(kind.details)]
-            entry = self.entries.get(identity) or self.entries.setdefault(identity, Entry(identity))
+            if (entry := self.entries.get(identity)) is None:
+                entry = self.entries[identity] = Entry(identity)
+                self.by_kind[identity.kind].append(entry)
             self._named[offset] = entry, details
 
 

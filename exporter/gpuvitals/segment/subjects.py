@@ -5,7 +5,9 @@ The numbers are stored, so never change one.
 
 from typing import NamedTuple
 
-PIPELINE, STAGE, STAGE_GPU, QUEUE, PROGRAM, POOL, SETTING, DROPS = range(1, 9)
+PIPELINE, STAGE, STAGE_GPU, QUEUE, PROGRAM, POOL, SETTING, DROPS, LOADER, ROUTE = range(1, 11)
+PROCESS = 11
+"""The subject of the stack sampler's rows. It has no labels, and is no series."""
 
 
 class Kind(NamedTuple):
@@ -26,6 +28,8 @@ KINDS = {
     POOL: Kind(("program", "framework", "uuid", "mig_uuid")),
     SETTING: Kind(("program", "setting")),
     DROPS: Kind(("reason",)),
+    LOADER: Kind(("pipeline", "variant", "loader")),
+    ROUTE: Kind(("pipeline", "variant", "method", "route")),
 }
 
 FIRST_TOTAL = 1 << 15
@@ -56,4 +60,11 @@ COUNTS_RETRIES, COUNTS_OOMS = 7, 8
 # Drops
 DROPPED = FIRST_TOTAL
 
-GAUGE_COUNTS = {PIPELINE: 2, STAGE: 4, QUEUE: 4, PROGRAM: AFFINITY.stop, POOL: 9}
+# Loaders
+BATCHES, LOADER_WAIT, FIRST_WAIT, LOADER_STEP = range(FIRST_TOTAL, FIRST_TOTAL + 4)
+LOADER_WORKERS, LOADER_LENGTH, TRAINS = range(3)
+
+# Routes
+REQUESTS, FAILURES, REQUEST_SECONDS = range(FIRST_TOTAL, FIRST_TOTAL + 3)
+
+GAUGE_COUNTS = {PIPELINE: 2, STAGE: 4, QUEUE: 4, PROGRAM: AFFINITY.stop, POOL: 9, LOADER: 3}

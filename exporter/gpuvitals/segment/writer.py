@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from contextlib import suppress
 
-from gpuvitals.segment import files, layout, subjects
+from gpuvitals.segment import code, files, layout, subjects
 from gpuvitals.segment.backing import Backing
 from gpuvitals.segment.layout import CELL, PAGE, Subject, Unreadable
 from gpuvitals.segment.overflow import Overflow
@@ -17,6 +17,7 @@ _Use = tuple[Subject, int, int, int]
 """What a record serves: its subject, type, argument and size in cells."""
 
 _NO_ROOM = Subject(subjects.DROPS, ("no_room",))
+_PROCESS = Subject(subjects.PROCESS, ())
 _EXEMPLAR_CELLS = (layout.EXEMPLAR_BODY.size + layout.CHECKSUM.size) // CELL
 
 
@@ -74,6 +75,25 @@ class Writer:
         record = body + layout.CHECKSUM.pack(zlib.crc32(body))
         self._write(cell * CELL, record)
 
+    def code_row(self) -> int | None:
+        """The first of the cells of a row's `Times`. As with counts, only add to them."""
+        return self._claim((_PROCESS, layout.CODE, 0, code.ROW_CELLS))
+
+    def describe_row(self, cell: int, description: code.Description) -> None:
+        self._write(cell * CELL + code.TIMES.size, code.pack(description))
+
+    def set_job(self, job: str) -> None:
+        size = layout.JOB.stop - layout.JOB.start
+        self._write(layout.JOB.start, job.encode(errors="replace")[:size].ljust(size, b"\0"))
+
+    def offset_of(self, subject: Subject) -> int | None:
+        """Where the subject's record is. It is added if there is none yet."""
+        if subject not in self._subjects:
+            labels = layout.pack_labels(subject.labels)
+            if offset := self._append(layout.SUBJECT, 0, subject.kind, labels):
+                self._subjects[subject] = offset
+        return self._subjects.get(subject)
+
     def beat(self) -> None:
         self.cells[layout.UNWRITTEN_AS_OF] = self.cells[layout.HEARTBEAT] = time.monotonic()
 
@@ -127,7 +147,8 @@ class Writer:
 
     def _take_over(self, backing: Backing, content: bytes) -> None:
         header = layout.parse_header(content)
-        if header.owner != layout.parse_header(self.content()).owner or header.used > len(content):
+        ours = layout.parse_header(self.content())
+        if header.owner != ours.owner or header.used > len(content):
             raise Unreadable("garbage")
         records = list(layout.records(content, layout.HEADER_BYTES, header.used))
         named = {
@@ -136,7 +157,8 @@ class Writer:
         if len(records) > layout.MAX_RECORDS // 2:
             raise Unreadable("too_large")
         self._memory, self.cells = backing.memory, memoryview(backing.memory).cast("d")
-        self.cells[layout.UNWRITTEN] = 0
+        self.cells[layout.UNWRITTEN] = self.cells[layout.SAMPLED] = 0
+        self.set_job(ours.job)
         self.backing, self._records = backing, len(records)
         self._subjects = {subject: offset for offset, subject in named.items()}
         unfinished = []
@@ -173,14 +195,9 @@ class Writer:
         if reusable := self._reusable.get(use):
             return reusable.pop()
         subject, record_type, argument, cells = use
-        offset = self._subjects.get(subject)
+        offset = self.offset_of(subject)
         if offset is None:
-            offset = self._append(
-                layout.SUBJECT, 0, subject.kind, layout.pack_labels(subject.labels)
-            )
-            if offset is None:
-                return None
-            self._subjects[subject] = offset
+            return None
         record = self._append(record_type, offset, argument, bytes(cells * CELL))
         return record and (record + layout.RECORD.size) // CELL
 

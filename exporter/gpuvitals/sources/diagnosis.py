@@ -2,10 +2,13 @@
 
 import math
 import threading
+from collections import defaultdict
+from collections.abc import Iterable
 from queue import SimpleQueue
 
-from gpuvitals.catalog import diagnosis, pipelines
+from gpuvitals.catalog import TOPICS, Metric, diagnosis, pipelines
 from gpuvitals.diagnosis.node import NodeDiagnosis
+from gpuvitals.diagnosis.report import Verdict
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Labels, Snapshot
 from gpuvitals.sources.source import Draft
@@ -22,27 +25,46 @@ class DiagnosisSource:
     def __init__(self, settings: Settings) -> None:
         self.diagnosis = NodeDiagnosis(settings)
         self._judged = -math.inf
-        self._bottlenecks: dict[Labels, float] = {}
+        self._series: dict[Metric, dict[Labels, float]] = {}
 
     def read(self, draft: Draft) -> None:
         now = draft.finish()
         self.diagnosis.add(now)
         if not now.family(pipelines.PIPELINE_PROCESSES):
-            self._bottlenecks = {}
+            self._series = {}
         elif now.monotonic - self._judged >= _JUDGE_EVERY_SECONDS:
             self._judged = now.monotonic
             self._judge(now)
-        draft.series[diagnosis.BOTTLENECK] = self._bottlenecks
+        draft.series.update(self._series)
 
     def close(self) -> None:
         """Nothing is held open."""
 
     def _judge(self, now: Snapshot) -> None:
-        self._bottlenecks = {
-            (*each.key, each.bottleneck, each.bound): 1
-            for each in self.diagnosis.verdicts(now)
-            if each.bottleneck is not None and each.bound is not None
-        }
+        self._series = _series_of(self.diagnosis.verdicts(now))
+
+
+def _series_of(verdicts: Iterable[Verdict]) -> dict[Metric, dict[Labels, float]]:
+    """Of two jobs with one name, each has its bottleneck, and the first has the other series."""
+    series: dict[Metric, dict[Labels, float]] = defaultdict(dict)
+    explained: set[Labels] = set()
+    for verdict in verdicts:
+        key = verdict.key
+        if verdict.bottleneck is not None and verdict.bound is not None:
+            series[diagnosis.BOTTLENECK][*key, verdict.bottleneck, verdict.bound] = 1
+        if verdict.untimed is not None:
+            series[diagnosis.UNTIMED].setdefault(key, verdict.untimed)
+        if key in explained or not (verdict.code or verdict.forecast):
+            continue
+        explained.add(key)
+        for code in verdict.code[:1]:
+            where = code.function, code.file, str(code.line), code.calls or ""
+            series[diagnosis.CODE_INFO][*key, code.stage, *where] = 1
+        if forecast := verdict.forecast:
+            labels = (*key, forecast.stage, forecast.then)
+            series[diagnosis.FORECAST_SPEEDUP][labels] = forecast.speedup
+            series[diagnosis.FORECAST_WORKERS][labels] = forecast.workers
+    return dict(series)
 
 
 class BackgroundDiagnosisSource(DiagnosisSource):
@@ -61,7 +83,8 @@ class BackgroundDiagnosisSource(DiagnosisSource):
         if since is not None and draft.monotonic - since > OVERDUE_SECONDS:
             failure = TimeoutError(f"it has taken over {OVERDUE_SECONDS} s")
         if failure and draft.family(pipelines.PIPELINE_PROCESSES):
-            del draft.series[diagnosis.BOTTLENECK]
+            for metric in TOPICS["diagnosis"]:
+                draft.series.pop(metric, None)
             raise RuntimeError("the pipelines could not be judged") from failure
 
     def close(self) -> None:

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from gpuvitals.catalog import Metric, exporter
-from gpuvitals.snapshot import Family, GpuProcess, HistogramFamily, Labels, Snapshot
+from gpuvitals.snapshot import (
+    Family,
+    GpuProcess,
+    HistogramFamily,
+    JobKey,
+    Labels,
+    PipelineDetail,
+    Snapshot,
+)
 from gpuvitals.sources.ack import Ack
 
 
@@ -29,6 +37,8 @@ class Draft:
     series: dict[Metric, dict[Labels, float]] = field(default_factory=dict)
     histograms: dict[Metric, HistogramFamily] = field(default_factory=dict)
     processes: tuple[GpuProcess, ...] = ()
+    details: Mapping[Labels, PipelineDetail] = field(default_factory=dict)
+    jobs: dict[JobKey, Snapshot] = field(default_factory=dict)
     xid_events: tuple[XidEvent, ...] = ()
     """What NVML has reported since the last draft."""
     failed_gpus: Mapping[str, str] = field(default_factory=dict)
@@ -55,7 +65,15 @@ class Draft:
                 for metric, family in series.items()
                 if family
             }
-        return Snapshot(self.timestamp, self.monotonic, series, self.histograms, self.processes)
+        return Snapshot(
+            self.timestamp,
+            self.monotonic,
+            series,
+            self.histograms,
+            self.processes,
+            self.details,
+            self.jobs,
+        )
 
 
 class Source(Protocol):

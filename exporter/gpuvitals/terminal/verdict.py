@@ -9,6 +9,7 @@ from gpuvitals.diagnosis.words import amount, duration, percent
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.terminal.text import plain
 
+_MOST_LINES = 5
 STATE_STYLES = {
     "bottleneck": "bold yellow",
     "stalled": "bold yellow",
@@ -18,13 +19,25 @@ STATE_STYLES = {
 }
 
 
-def render_verdict(verdict: Verdict) -> RenderableType:
+def render_verdict(verdict: Verdict, *, with_job: bool = False) -> RenderableType:
+    job = f", job {verdict.job}" if with_job and verdict.job else ""
     title = Text.assemble(
-        plain(f"{verdict.title}: ", "bold"),
+        plain(f"{verdict.title}{job}: ", "bold"),
         plain(verdict.summary, STATE_STYLES[verdict.state]),
     )
     details: list[RenderableType] = [plain(verdict.advice)]
+    if verdict.forecast:
+        details.append(plain(f"Forecast: {verdict.forecast.summary}", "bold"))
     details += [plain(line, "dim") for line in verdict.evidence]
+    if verdict.untimed is not None:
+        details.append(
+            plain(f"{percent(verdict.untimed)} of its working time is in no stage.", "dim")
+        )
+    if verdict.code:
+        details += ["", plain(f"Where the time of {verdict.code[0].stage} goes:")]
+        details += [
+            plain(f"{percent(code.share):>5}  {code}") for code in verdict.code[:_MOST_LINES]
+        ]
     if verdict.stages:
         details += ["", _stage_table(verdict)]
     return Group(title, Padding(Group(*details), (0, 0, 0, 2), expand=False))

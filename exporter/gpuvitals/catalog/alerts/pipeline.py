@@ -70,7 +70,11 @@ _flow.record(
     "stage:gpuvitals_stage_halted:info",
     """
         (stage:gpuvitals_stage_items:rate5m == 0) + 1
-        and (gpuvitals_stage_in_flight > 0 or stage:gpuvitals_queue_depth:max > 0)
+        and (
+          gpuvitals_stage_in_flight > 0
+          unless ignoring (program, role) gpuvitals_stage_info{role=~"task|handler"}
+          or stage:gpuvitals_queue_depth:max > 0
+        )
         unless (
           gpuvitals_stage_oldest_in_flight_seconds < <<PipelineStalled.usual_time_factor>> * stage:gpuvitals_stage_usual_seconds:max
           and gpuvitals_stage_in_flight > 0
@@ -80,7 +84,8 @@ _flow.record(
         unless ignoring (stage) gpuvitals_pipeline_processes_unable_to_report > 0
     """,
     comment="Stages that have work and finish none, and are not just held back by a later one. The "
-    "counts of a program that is unable to report stand still, and say nothing.",
+    "counts of a program that is unable to report stand still, and say nothing. A pool's task or a request "
+    "may last for as long as it likes, if nothing waits behind it.",
 )
 _flow.record(
     "pipeline:gpuvitals_pipeline_working:info",

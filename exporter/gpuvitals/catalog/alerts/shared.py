@@ -34,7 +34,8 @@ VERDICT = """
     $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
     {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
     The bottleneck is {{ $stage }}, bound by {{ $bound }}:
-    {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+    {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
+    {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
     {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
     {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
     {{- else if eq $bound "memory" }}the host swaps, so free memory.

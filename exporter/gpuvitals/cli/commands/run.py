@@ -6,7 +6,9 @@ import click
 
 from gpuvitals.cli.options import option, together
 from gpuvitals.cli.values import Duration
-from gpuvitals.client.integrations.options import INTEGRATIONS, STAGES, Options
+from gpuvitals.client import jobs
+from gpuvitals.client.integrations.declarations import INTEGRATIONS
+from gpuvitals.client.integrations.options import STAGES, Options
 from gpuvitals.run.program import become, isolating_flag
 
 
@@ -38,7 +40,7 @@ class _Objective(click.ParamType):  # type: ignore[type-arg]  # generic only in 
 )
 @option(
     "--disable",
-    type=click.Choice(INTEGRATIONS),
+    type=click.Choice(list(INTEGRATIONS)),
     multiple=True,
     help="An integration to leave out. May be repeated.",
 )
@@ -61,8 +63,8 @@ def command(
 ) -> None:
     """Run a Python program, unchanged, with metrics.
 
-    It times the program's images and batches, and watches its GPU memory pool. gpuvitals must be
-    installed in the program's own environment.
+    It times the program's requests, tasks, batches and images, samples its stacks, and watches its
+    GPU memory pool. The program's own environment needs nothing but Python 3.11 or later.
 
     \b
     gpuvitals run --summary -- python train.py
@@ -78,7 +80,7 @@ def command(
     if flag := isolating_flag(words):
         cause = f"{flag} stops it from loading gpuvitals"
         click.echo(f"gpuvitals: this Python runs without metrics: {cause}", err=True)
-    environ = dict(os.environ)
+    environ = {**os.environ, jobs.VARIABLE: jobs.new()}
     options.export(environ)
     if summary:
         from gpuvitals.run.summary import run_with_summary

@@ -7,21 +7,17 @@ import sys
 from collections.abc import Collection, Mapping
 from types import ModuleType
 
+from gpuvitals.client import jobs, stacks
 from gpuvitals.client.import_hooks import when_imported
 from gpuvitals.client.integrations import session
+from gpuvitals.client.integrations.declarations import INTEGRATIONS
 from gpuvitals.client.integrations.options import Options
 from gpuvitals.client.integrations.patching import Patches
+from gpuvitals.client.log import warn_once
+from gpuvitals.client.runtime import PROCESS
 
 __all__ = ["instrument"]
 
-# By integration: the library's modules, each with the function of ours that adapts it.
-_HOOKS = {
-    "pillow": {"PIL.Image": "patch_image", "PIL.ImageFile": "patch_image_file"},
-    "opencv": {"cv2": "patch"},
-    "torchvision": {"torchvision": "patch", "torchvision.transforms.v2.functional": "patch_v2"},
-    "dataloader": {"torch.utils.data": "patch"},
-    "cuda": {"torch": "watch"},
-}
 _hooked: set[str] = set()
 
 
@@ -43,7 +39,7 @@ def instrument(
         variant: The `variant` label.
         p95: Objectives in seconds, by stage: `{"resize": 0.02}`.
         p99: The same for the 99th percentile.
-        disable: Integrations to leave out: pillow, opencv, torchvision, dataloader, cuda.
+        disable: Integrations to leave out, such as pillow. `gpuvitals run --help` lists them.
         snapshot_interval: As for `watch_allocator`.
     """
     disabled = (disable,) if isinstance(disable, str) else tuple(disable)
@@ -51,6 +47,10 @@ def instrument(
         pipeline, variant, p95 or {}, p99 or {}, disabled, snapshot_interval
     ).checked()
     options.export(os.environ)
+    if not jobs.current():
+        os.environ[jobs.VARIABLE] = jobs.new()
+        if PROCESS.reports:
+            PROCESS.claim(lambda writer: writer.set_job(jobs.current()))
     _start(options)
 
 
@@ -61,35 +61,32 @@ def follow_parent() -> None:
 
 def _start(options: Options) -> None:
     session.current = session.Session(options)
-    for integration, hooks in _HOOKS.items():
-        if integration not in options.disable and integration not in _hooked:
-            # The cuda integration patches nothing, so it runs again to pick up the new options.
-            if integration != "cuda":
-                _hooked.add(integration)
-            for module, function in hooks.items():
-                when_imported(module, functools.partial(_adapt, integration, function))
+    for name, integration in INTEGRATIONS.items():
+        if name not in options.disable and name not in _hooked:
+            if not integration.repeats:
+                _hooked.add(name)
+            for module, adapter in integration.hooks.items():
+                when_imported(module, functools.partial(_adapt, name, adapter))
+    stacks.watch_whole_program(session.current.automatic)
 
 
-def _adapt(integration: str, function: str, module: ModuleType) -> None:
-    if integration in session.left_alone:
+def _adapt(name: str, adapter: str, module: ModuleType) -> None:
+    if name in session.left_alone:
         return
     try:
-        # Import the client now, so that no later call in the program has to import it or fails
-        # while doing so.
-        importlib.import_module("gpuvitals.client.pipeline")
+        ours, _, function = adapter.partition(".")
         patches = Patches()
-        getattr(importlib.import_module(f"{__name__}.{integration}"), function)(module, patches)
+        getattr(importlib.import_module(f"{__name__}.{ours}"), function)(module, patches)
         patches.apply()
     except Exception as error:
-        from gpuvitals.client.log import warn_once
-
-        session.left_alone.add(integration)
+        session.left_alone.add(name)
         library = module.__name__.partition(".")[0]
-        version = getattr(sys.modules.get(library), "__version__", "of unknown version")
+        version = vars(sys.modules.get(library, module)).get("__version__", "of unknown version")
         warn_once(
-            f"integration {integration}",
-            "%s %s is not built as gpuvitals expects, so it is left alone: %s",
+            f"integration {name}",
+            "%s %s is not built as gpuvitals expects, so it is left alone: %s. It supports %s",
             library,
             version,
             error,
+            INTEGRATIONS[name].versions,
         )

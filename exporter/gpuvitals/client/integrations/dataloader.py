@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import sys
-import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -11,18 +10,16 @@ from types import ModuleType
 from typing import Any
 
 from gpuvitals.client import runtime
-from gpuvitals.client.allocator.watcher import torch_gpus
-from gpuvitals.client.integrations import session
-from gpuvitals.client.integrations.calls import start
+from gpuvitals.client.integrations import loaders, session, steps
 from gpuvitals.client.integrations.patching import Function, Patches
-from gpuvitals.client.stage import Timer
+from gpuvitals.client.integrations.steps import Step, this_thread
 
-_SHORTEST_STEP_BETWEEN_LOADERS = 0.001
 _LOADER_AND_ARGUMENT = 2
 
 
 def patch(module: ModuleType, patches: Patches) -> None:
     iterator = module.dataloader._BaseDataLoaderIter
+    patches.wrap("__init__", _noting_the_loader, iterator)
     patches.wrap("__next__", functools.partial(_waiting, module.get_worker_info), iterator)
     patches.wrap("_reset", _resetting, iterator)
     fetch = module._utils.fetch
@@ -39,13 +36,12 @@ class _Epoch:
         pipeline = session.current.pipeline
         key = id(iterator)
         self._iterator = weakref.ref(iterator, lambda _: _end_epoch(key))
-        self._loader = getattr(iterator, "_gpuvitals_loader", None)
-        self._step: Timer | None = None
-        self._step_began = 0.0
+        self._source = getattr(iterator, "_gpuvitals_loader", lambda: None)
+        self._loader = loaders.of(self._source(), iterator)
+        self._step: Step | None = None
         self._queues = [
             pipeline._queue_metrics("dataloader", producer="dataloader", consumer="step")
         ]
-        self._gpus: frozenset[int | str] = frozenset()
         self._prefetch = None
         if getattr(iterator, "_num_workers", 0):
             self._prefetch = pipeline._queue_metrics(
@@ -56,39 +52,27 @@ class _Epoch:
             self._queues.append(self._prefetch)
 
     def next_batch(self, original: Function, iterator: Any) -> Any:
+        place = steps.current_place()
+        if this_thread.step:
+            this_thread.step.end(place, same_epoch=this_thread.step is self._step)
         if self._prefetch:
             self._prefetch.set_depth(_batches_ready(self._iterator))
+        began = time.monotonic()
         with (
             self._queues[0].waiting_to_get(),
             self._prefetch.waiting_to_get() if self._prefetch else contextlib.nullcontext(),
         ):
             batch = _timed_unless_exhausted("dataloader", original, iterator)
-        self._step, self._step_began = start("step"), time.monotonic()
-        if (gpus := torch_gpus()) != self._gpus:
-            self._gpus = gpus
-            for gpu in gpus:
-                session.current.pipeline.stage("step", gpu=gpu)
+        self._loader.count_batch(time.monotonic() - began, first=self._step is None)
+        self._step = Step(self._loader, place)
         return batch
 
-    def end_step(self, next_epoch: "_Epoch") -> None:
-        if self._step is None:
-            return
-        # A loop over two loaders at once does no work between the two waits.
-        brief = time.monotonic() - self._step_began < _SHORTEST_STEP_BETWEEN_LOADERS
-        if brief and next_epoch is not self:
-            self._step.cancel()
-        else:
-            self._step.__exit__(None, None, None)
-        self._step = None
-
     def is_abandoned(self) -> bool:
-        """Whether its loop was left. A loader with persistent workers keeps the iterator alive."""
-        if self._loader is None or getattr(self._loader(), "_iterator", None) is None:
-            return False
-        return sys.getrefcount(self._iterator()) <= _LOADER_AND_ARGUMENT
+        """Whether only its loader still has the iterator. This works with the sampler off too."""
+        kept = getattr(self._source(), "_iterator", None) is not None
+        return kept and sys.getrefcount(self._iterator()) <= _LOADER_AND_ARGUMENT
 
     def end(self) -> None:
-        """We do not know when the loop was left, so a step that is still open does not count."""
         if self._step:
             self._step.cancel()
         for queue in self._queues:
@@ -112,14 +96,6 @@ def _batches_ready(reference: Callable[[], Any]) -> int | None:
         return None
 
 
-class _LoaderState(threading.local):
-    epoch: _Epoch | None = None
-    """The epoch that gave this thread its last batch."""
-    waiting = False
-    fetching = False
-
-
-_thread = _LoaderState()
 _epochs: dict[int, _Epoch] = {}
 """By the `id` of the iterator."""
 
@@ -135,23 +111,30 @@ def _end_abandoned_epochs() -> None:
             _end_epoch(key)
 
 
+def _noting_the_loader(original: Function) -> Function:
+    @functools.wraps(original)
+    def __init__(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        self._gpuvitals_loader = weakref.ref(loader)
+        original(self, loader, *args, **kwargs)
+
+    return __init__
+
+
 def _waiting(worker_info: Callable[[], object], original: Function) -> Function:
     @functools.wraps(original)
     def __next__(self: Any) -> Any:
         # A loader inside another's dataset is part of that one's work.
-        if _thread.waiting or worker_info() or not session.current.records("dataloader"):
+        if this_thread.loading or worker_info() or not session.current.records("dataloader"):
             return original(self)
         epoch = _epochs.get(id(self)) or _epochs.setdefault(id(self), _Epoch(self))
-        if _thread.epoch:
-            _thread.epoch.end_step(epoch)
         try:
-            _thread.epoch, _thread.waiting = epoch, True
+            this_thread.loading = True
             return epoch.next_batch(original, self)
         except StopIteration:
             _end_epoch(id(self))
             raise
         finally:
-            _thread.waiting = False
+            this_thread.loading = False
 
     return __next__
 
@@ -162,8 +145,7 @@ def _resetting(original: Function) -> Function:
     @functools.wraps(original)
     def _reset(self: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
         _end_epoch(id(self))
-        if getattr(loader, "persistent_workers", False):
-            self._gpuvitals_loader = weakref.ref(loader)
+        self._gpuvitals_loader = weakref.ref(loader)
         return original(self, loader, *args, **kwargs)
 
     return _reset
@@ -173,13 +155,13 @@ def _fetching(worker_info: Callable[[], object], original: Function) -> Function
     @functools.wraps(original)
     def fetch(*args: Any, **kwargs: Any) -> Any:
         # Without workers the loop fetches each batch itself, and that is already timed as its wait.
-        if _thread.fetching or not worker_info() or not session.current.records("dataloader"):
+        if this_thread.loading or not worker_info() or not session.current.records("dataloader"):
             return original(*args, **kwargs)
         try:
-            _thread.fetching = True
+            this_thread.loading = True
             return _timed_unless_exhausted("fetch", original, *args, **kwargs)
         finally:
-            _thread.fetching = False
+            this_thread.loading = False
 
     return fetch
 

@@ -2,12 +2,16 @@
 
 import json
 import os
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Collection, Mapping, MutableMapping
 from typing import NamedTuple, Self
 
+from gpuvitals.client.integrations.declarations import INTEGRATIONS
+
 VARIABLE = "GPUVITALS_INSTRUMENT"
-INTEGRATIONS = ("pillow", "opencv", "torchvision", "dataloader", "cuda")
-STAGES = ("decode", "resize", "compress", "fetch", "dataloader", "step")
+STAGES = (
+    *("decode", "resize", "compress", "fetch", "dataloader", "step"),
+    *("checkpoint", "forward", "handler", "task"),
+)
 BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
 
 
@@ -60,7 +64,7 @@ class Options(NamedTuple):
         return cls(*(given.get(field) for field in cls._fields))
 
 
-def _chosen(kind: str, name: str, choices: tuple[str, ...]) -> str:
+def _chosen(kind: str, name: str, choices: Collection[str]) -> str:
     if name not in choices:
         raise ValueError(f"there is no {kind} {name!r}: choose from {', '.join(choices)}")
     return name

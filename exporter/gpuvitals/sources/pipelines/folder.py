@@ -36,12 +36,21 @@ class SegmentContent(NamedTuple):
 
 
 class Folder:
-    def __init__(self, path: str, warn: Warn, *, hold_dead: bool, only_uid: int | None) -> None:
+    def __init__(
+        self,
+        path: str,
+        warn: Warn,
+        *,
+        hold_dead: bool,
+        only_uid: int | None,
+        only_job: str | None = None,
+    ) -> None:
         self.path = path
         self.skipped = dict.fromkeys(REASONS, 0)
         self._warn = warn
         self.hold_dead = hold_dead
         self._only_uid = only_uid
+        self._only_job = only_job
         self._skipping: dict[str, str] = {}
         self._read_before: set[str] = set()
 
@@ -129,6 +138,8 @@ class Folder:
             began = time.monotonic()
             data = os.pread(descriptor, _FIRST_READ, 0)
             header = layout.parse_header(data)
+            if self._only_job not in (None, header.job):
+                return None
             if header.used > len(data):
                 data = os.pread(descriptor, header.used, 0)
             sizes[uid] += len(data)

@@ -11,6 +11,7 @@ from gpuvitals.segment.layout import Subject, Unreadable
 from gpuvitals.segment.reader import Entry
 from gpuvitals.sources.pipelines.folded import FoldedSegments
 from gpuvitals.sources.pipelines.folder import Folder, SegmentContent
+from gpuvitals.sources.pipelines.jobs import Jobs
 from gpuvitals.sources.pipelines.pipeline_totals import RETENTION, PipelineTotals
 from gpuvitals.sources.pipelines.saved import SavedSegment
 from gpuvitals.sources.pipelines.totals import FollowedSegment
@@ -24,13 +25,16 @@ _TIME_TO_PUBLISH = 2.0
 
 
 class Follower:
-    def __init__(self, folder: Folder, totals: PipelineTotals, *, trust_owner: bool) -> None:
+    def __init__(
+        self, folder: Folder, totals: PipelineTotals, *, trust_owner: bool, jobs: Jobs | None = None
+    ) -> None:
         self.segments: dict[str, FollowedSegment] = {}
         self.present = 0
         self.expected: dict[str, SavedSegment] | None = None
         """For the first refresh of an exporter: the segments that the saved totals include."""
         self._folder = folder
         self._totals = totals
+        self._jobs = jobs
         self._trust_owner = trust_owner
         self._started = time.monotonic()
         self._dead: dict[str, SegmentContent] = {}
@@ -116,7 +120,10 @@ class Follower:
             self.segments[key], segment.missing_since = segment, None
             self._totals.unsaved = True
         was_alive, segment.alive = segment.alive, reading.alive
+        segment.job, segment.sampled = reading.header.job, reading.header.sampled
         taken = self._totals.take(segment, now)
+        if self._jobs:
+            self._jobs.take(segment, now)
         if reading.alive:
             self._totals.gaps.note_process_limits(segment)
             if reading.header.incomplete:

@@ -42,7 +42,7 @@ class PipelineTotals:
                     series.add(entry.growth)
                 self._note(series, segment, entry, now, changed=bool(entry.growth))
                 continue
-            active = entry not in segment.series or entry.growth or _present(segment, entry)
+            active = entry not in segment.series or entry.growth or present_gauges(segment, entry)
             segment.series[entry] = None
             key = Key(segment.owner, *entry.subject)
             if key in self.series or (active and not self._limits.reached(key, segment.uid)):
@@ -54,8 +54,8 @@ class PipelineTotals:
     def admit_waiting(self, now: float) -> None:
         """Call once every segment has been read, since only then is it known which are dead."""
         dead = dead_by_limit(self.series.values()) if self._waiting else {}
-        for segment, entry in sorted(self._waiting, key=lambda each: not _present(*each)):
-            key, live = Key(segment.owner, *entry.subject), bool(_present(segment, entry))
+        for segment, entry in sorted(self._waiting, key=lambda each: not present_gauges(*each)):
+            key, live = Key(segment.owner, *entry.subject), bool(present_gauges(segment, entry))
             while limit := key not in self.series and self._limits.reached(key, segment.uid):
                 # A series that has already ended may only evict one that ended before it.
                 if not dead.get(limit) or not (live or dead[limit][-1].last_active != now):
@@ -146,7 +146,7 @@ class PipelineTotals:
     ) -> None:
         for exemplar in entry.exemplars:
             series.keep(exemplar)
-        if present := _present(segment, entry):
+        if present := present_gauges(segment, entry):
             series.live += present
         elif changed and entry.gauges:
             self.remember(series, [each for each in entry.gauges if each.state != layout.ABSENT])
@@ -155,7 +155,7 @@ class PipelineTotals:
 
     def _refuse(self, segment: FollowedSegment, entry: Entry, limit: Limit, now: float) -> None:
         key = Key(segment.owner, *entry.subject)
-        if _present(segment, entry):
+        if present_gauges(segment, entry):
             self.gaps.note_refusal(limit, key)
         # Its process has ended. Mark its counts as counted, so that they cannot appear later as a
         # spike.
@@ -186,7 +186,7 @@ class PipelineTotals:
         self.unsaved = True
 
 
-def _present(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, GaugeRecord]]:
+def present_gauges(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, GaugeRecord]]:
     """The entry's current gauges, if its process is running."""
     gauges = entry.gauges if segment.alive else ()
     return [(entry, record) for record in gauges if record.state == layout.PRESENT]

@@ -12,6 +12,8 @@ from gpuvitals.sources.pipelines.totals import Key, Series
 
 FILE_NAME = "pipeline-totals.json"
 VERSION = 1
+_ADDED_KINDS = (subjects.LOADER, subjects.ROUTE)
+"""These go under keys of their own, since an earlier release refuses a kind that is new to it."""
 
 
 @dataclass(slots=True)
@@ -34,12 +36,17 @@ class Saved:
 
 
 def encode(saved: Saved) -> bytes:
-    position = {series.key: number for number, series in enumerate(saved.series)}
+    first = [series for series in saved.series if series.key.kind not in _ADDED_KINDS]
+    added = [series for series in saved.series if series.key.kind in _ADDED_KINDS]
+    position = {series.key: number for number, series in enumerate(first + added)}
     segments: dict[str, dict[str, object]] = {}
     for name, segment in saved.segments.items():
         segments[name] = {"owner": segment.owner}
         if segment.last_counts is not None:
-            segments[name]["last_counts"] = [(position[k], c) for k, c in segment.last_counts]
+            counts = [(position[key], each) for key, each in segment.last_counts]
+            segments[name]["last_counts"] = [each for each in counts if each[0] < len(first)]
+            if more := [each for each in counts if each[0] >= len(first)]:
+                segments[name]["added_last_counts"] = more
     jobs: dict[tuple[str, ...], float] = {}
     for series in saved.series:
         if series.last_active is not None:
@@ -50,25 +57,28 @@ def encode(saved: Saved) -> bytes:
         "beacon": saved.exporter_file,  # The key keeps the name that earlier releases read.
         "boot": saved.boot,
         "trust_owner": saved.trust_owner,
-        "series": [
-            {
-                "owner": series.key.owner,
-                "kind": series.key.kind,
-                "labels": series.key.labels,
-                "uid": series.uid,
-                "offset": series.offset,
-                "details": series.details,
-                "declared": series.declared,
-                "last_active": series.last_active,
-            }
-            for series in saved.series
-        ],
+        "series": list(map(_fields, first)),
         "segments": segments,
         "last_active": list(jobs.items()),
     }
+    if added:
+        content["added_series"] = list(map(_fields, added))
     if saved.folded:
         content["folded"] = {"horizon": saved.folded.horizon, "recent": saved.folded.recent}
     return json.dumps(content, separators=(",", ":")).encode()
+
+
+def _fields(series: Series) -> dict[str, object]:
+    return {
+        "owner": series.key.owner,
+        "kind": series.key.kind,
+        "labels": series.key.labels,
+        "uid": series.uid,
+        "offset": series.offset,
+        "details": series.details,
+        "declared": series.declared,
+        "last_active": series.last_active,
+    }
 
 
 def decode(data: bytes) -> Saved:
@@ -78,7 +88,9 @@ def decode(data: bytes) -> Saved:
         if content["version"] != VERSION:
             raise ValueError(f"its version is {content['version']}, and ours is {VERSION}")
         jobs = {_labels(job): float(last) for job, last in content["last_active"]}
-        series = [_series(each, jobs) for each in content["series"]]
+        series = [
+            _series(each, jobs) for each in content["series"] + content.get("added_series", [])
+        ]
         return Saved(
             exporter_file=str(content["beacon"]),
             boot=str(content["boot"]),
@@ -116,7 +128,8 @@ def _series(fields: Any, jobs: dict[tuple[str, ...], float]) -> Series:
 def _segment(fields: Any, series: list[Series]) -> SavedSegment:
     segment = SavedSegment(str(fields["owner"]))
     if "last_counts" in fields:
-        segment.last_counts = [(series[at].key, _counts(c)) for at, c in fields["last_counts"]]
+        counts = fields["last_counts"] + fields.get("added_last_counts", [])
+        segment.last_counts = [(series[at].key, _counts(each)) for at, each in counts]
     return segment
 
 

@@ -30,6 +30,17 @@ _STAGE_TOTALS = {
     pipelines.STAGE_CORE_WAIT: subjects.CORE_WAIT,
     pipelines.STAGE_OFF_CPU: subjects.OFF_CPU,
 }
+_LOADER_TOTALS = {
+    pipelines.LOADER_BATCHES: subjects.BATCHES,
+    pipelines.LOADER_WAIT: subjects.LOADER_WAIT,
+    pipelines.LOADER_FIRST_WAIT: subjects.FIRST_WAIT,
+    pipelines.LOADER_STEP: subjects.LOADER_STEP,
+}
+_ROUTE_TOTALS = {
+    pipelines.ROUTE_REQUESTS: subjects.REQUESTS,
+    pipelines.ROUTE_FAILURES: subjects.FAILURES,
+    pipelines.ROUTE_SECONDS: subjects.REQUEST_SECONDS,
+}
 _POOL_SUMS = {
     allocators.ALLOCATED: subjects.ALLOCATED,
     allocators.RESERVED: subjects.RESERVED,
@@ -64,6 +75,8 @@ class SeriesWriter:
             subjects.POOL: self._pool,
             subjects.SETTING: self._setting,
             subjects.DROPS: self._drops,
+            subjects.LOADER: self._loader,
+            subjects.ROUTE: self._route,
         }
 
     def write(self, draft: Draft) -> None:
@@ -89,8 +102,7 @@ class SeriesWriter:
     def _stage(self, series: Series, labels: Labels, live: list[Values]) -> None:
         self._latency(series, labels)
         draft = self._draft
-        for metric, index in _STAGE_TOTALS.items():
-            draft.set(metric, labels, series.total(index))
+        self._counters(_STAGE_TOTALS, series, labels)
         for details in series.details:
             draft.set(pipelines.STAGE_INFO, labels + details, 1)
         entries = {entry for entry, _ in series.live}
@@ -206,6 +218,23 @@ class SeriesWriter:
 
     def _drops(self, series: Series, labels: Labels, live: list[Values]) -> None:
         self._draft.set(pipelines.CLIENT_DROPPED, labels, series.total(subjects.DROPPED))
+
+    def _loader(self, series: Series, labels: Labels, live: list[Values]) -> None:
+        self._counters(_LOADER_TOTALS, series, labels)
+        self._set(pipelines.LOADER_WORKERS, labels, _sum(live, subjects.LOADER_WORKERS))
+        for metric, position in (
+            (pipelines.LOADER_LENGTH, subjects.LOADER_LENGTH),
+            (pipelines.LOADER_TRAINS, subjects.TRAINS),
+        ):
+            for values in _highest(live, position):
+                self._set(metric, labels, values[position])
+
+    def _route(self, series: Series, labels: Labels, live: list[Values]) -> None:
+        self._counters(_ROUTE_TOTALS, series, labels)
+
+    def _counters(self, indexes: dict[Metric, int], series: Series, labels: Labels) -> None:
+        for metric, index in indexes.items():
+            self._draft.set(metric, labels, series.total(index))
 
     def _gpu_uuid(self, device: DeviceLabels | PoolLabels) -> str:
         """The GPU's UUID.

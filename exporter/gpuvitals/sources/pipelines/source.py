@@ -13,6 +13,7 @@ from gpuvitals.sources.pipelines import gpu_payload, saved
 from gpuvitals.sources.pipelines.folder import Folder
 from gpuvitals.sources.pipelines.folder_lock import FolderLock
 from gpuvitals.sources.pipelines.follower import Follower
+from gpuvitals.sources.pipelines.jobs import Jobs
 from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals
 from gpuvitals.sources.pipelines.series import SeriesWriter
 from gpuvitals.sources.source import Draft
@@ -28,13 +29,20 @@ class PipelineSource:
 
     collector = "pipelines"
 
-    def __init__(self, settings: Settings, read_only: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, read_only: bool = False, only_job: str | None = None
+    ) -> None:
         path = str(settings.pipeline_dir)
         self._settings = settings
         self._state_path = settings.state_dir / saved.FILE_NAME
-        self._folder = Folder(path, log.warning, hold_dead=not read_only, only_uid=None)
+        self._folder = Folder(
+            path, log.warning, hold_dead=not read_only, only_uid=None, only_job=only_job
+        )
         self._totals = PipelineTotals(log.warning)
-        self._follower = Follower(self._folder, self._totals, trust_owner=settings.trust_owner)
+        self._jobs = Jobs(settings.classic_buckets, stacks="stacks" in settings.collectors)
+        self._follower = Follower(
+            self._folder, self._totals, trust_owner=settings.trust_owner, jobs=self._jobs
+        )
         self._series = SeriesWriter(self._totals, settings.classic_buckets)
         self._folder_lock = None if read_only else FolderLock(path)
         self._boot = _boot_id()
@@ -63,6 +71,7 @@ class PipelineSource:
         self._totals.expire(draft.monotonic)
         self._note_full_folder(draft)
         self._series.write(draft)
+        self._jobs.write(draft)
         # Save before the snapshot is served, so that a scraper never sees a total that would be
         # lost in a restart.
         if self._totals.unsaved:

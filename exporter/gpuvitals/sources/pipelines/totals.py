@@ -103,6 +103,8 @@ class FollowedSegment:
     refused: set[Entry] = field(default_factory=set)
     alive: bool = False
     """Whether its writer was alive at the latest reading."""
+    job: str = ""
+    sampled: bool = False
     missing_since: float | None = None
 
     def follow(self, entry: Entry, series: Series) -> None:

@@ -8,6 +8,7 @@ import os
 import sys
 
 _WARNED = "GPUVITALS_INSTRUMENT_WARNED"
+_CLIENT = ("client", "file_locks", "folders", "histogram", "programs", "segment", "text")
 
 
 def _run_hidden_sitecustomize():  # type: () -> None
@@ -24,6 +25,38 @@ def _run_hidden_sitecustomize():  # type: () -> None
         sys.modules.setdefault("sitecustomize", ours)
 
 
+class _OnlyTheClient:
+    """Refuses the rest of our package, which needs libraries that the program may not have."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):  # type: (str, object, object) -> None
+        parts = name.split(".")
+        if parts[0] == "gpuvitals" and parts[1:] and parts[1] not in _CLIENT:
+            message = name + " is not part of the client: install gpuvitals to use it"
+            raise ModuleNotFoundError(message, name=name)
+
+
+def _provide_client():  # type: () -> None
+    """Loads the client from where this file is, unless the program has one that is as new.
+
+    Nothing is added to `sys.path`, so the packages installed beside ours stay out of reach.
+    """
+    from importlib import util
+
+    theirs = util.find_spec("gpuvitals")
+    folders = list(theirs.submodule_search_locations or ()) if theirs else []
+    if any(os.path.isdir(os.path.join(folder, "client", "stacks")) for folder in folders):
+        return
+    package = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
+    spec = util.spec_from_file_location("gpuvitals", os.path.join(package, "__init__.py"))
+    assert spec
+    assert spec.loader
+    sys.modules["gpuvitals"] = module = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not folders:
+        sys.meta_path.insert(0, _OnlyTheClient)
+
+
 def _instrument():  # type: () -> None
     if "GPUVITALS_INSTRUMENT" not in os.environ:
         return
@@ -31,14 +64,12 @@ def _instrument():  # type: () -> None
         _warn("it is older than 3.11")
         return
     try:
+        _provide_client()
         from gpuvitals.client.integrations import follow_parent
 
         follow_parent()
     except Exception as error:
-        if getattr(error, "name", None) == "gpuvitals":
-            _warn("gpuvitals is not installed for it (use its pip on a gpuvitals checkout)")
-        else:
-            _warn(repr(error))
+        _warn(repr(error))
 
 
 def _warn(cause):  # type: (str) -> None

@@ -1,0 +1,89 @@
+"""A web request: an end-to-end item, its time in the handler, and its route's counters."""
+
+import contextvars
+import functools
+from collections.abc import Awaitable
+from time import monotonic
+from typing import Any, TypeVar
+
+from gpuvitals.client import threads
+from gpuvitals.client.cells import Counters
+from gpuvitals.client.integrations import session
+from gpuvitals.client.integrations.patching import Function
+from gpuvitals.client.stacks import registry
+from gpuvitals.segment import layout, subjects
+from gpuvitals.segment.layout import Subject
+
+STAGE = "handler"
+KEY = "gpuvitals.request"
+"""Marks the scope or environment, so that a request counts once in a server and a framework."""
+MOST_ROUTES = 64
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+_T = TypeVar("_T")
+
+_routes: dict[tuple[str, ...], Counters] = {}
+_current: contextvars.ContextVar[Subject | None] = contextvars.ContextVar("gpuvitals", default=None)
+
+
+def stays_open(accept: str, upgrade: str) -> bool:
+    """A WebSocket or a subscription to events is a connection, and would look like a stuck item."""
+    return upgrade.lower() == "websocket" or accept.startswith("text/event-stream")
+
+
+class Request:
+    def __init__(self, method: object) -> None:
+        self.route: object = None
+        """The template that matched. It is never the path itself, which anyone can make up."""
+        self.failed = False
+        self._method = method if isinstance(method, str) and method in _METHODS else "(other)"
+        self._pipeline = session.current.automatic.name
+        self._began = monotonic()
+        self._stage = session.current.stage(STAGE)
+        self._timer = self._stage.time().__enter__()
+        self._item = session.current.pipeline.begin()
+        self._ended = False
+
+    def end(self, *, failed: bool = False) -> None:
+        """A second call does nothing."""
+        if self._ended:
+            return
+        self._ended, failed = True, failed or self.failed
+        self._timer.__exit__(Exception if failed else None, None, None)
+        self._item.end()
+        self._counters().add(
+            (subjects.REQUESTS, 1),
+            (subjects.FAILURES, failed),
+            (subjects.REQUEST_SECONDS, monotonic() - self._began),
+        )
+
+    async def follow(self, handling: Awaitable[_T]) -> _T:
+        """Awaits it, so that the threads which work for it are known to."""
+        token = _current.set(self._stage._counters.subject)
+        try:
+            return await handling
+        finally:
+            _current.reset(token)
+
+    def _counters(self) -> Counters:
+        route = self.route if isinstance(self.route, str) else "(unmatched)"
+        labels = (*self._pipeline, self._method, route[: layout.MAX_LABEL_LENGTH] or "/")
+        if labels not in _routes and len(_routes) >= MOST_ROUTES:
+            labels = (*self._pipeline, "(other)", "(other)")
+        if labels not in _routes:
+            _routes.setdefault(labels, Counters(Subject(subjects.ROUTE, labels)))
+        return _routes[labels]
+
+
+def for_current_request(function: Function) -> Function:
+    """Makes the thread that runs it count as a part of this request's handler."""
+    stage = _current.get()
+    return function if stage is None else functools.partial(_helping, stage, function)
+
+
+def _helping(stage: Subject, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    thread = threads.native.get_ident()
+    try:
+        registry.helpers[thread] = stage
+        return function(*args, **kwargs)
+    finally:
+        registry.helpers.pop(thread, None)

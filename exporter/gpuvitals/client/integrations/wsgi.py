@@ -1,0 +1,114 @@
+"""WSGI: any application on gunicorn or wsgiref, and Flask on any server."""
+
+import functools
+import threading
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from gpuvitals.client.integrations import requests, session
+from gpuvitals.client.integrations.patching import Function, Patches
+from gpuvitals.client.integrations.requests import KEY, Request
+
+_WITH_THREADS = {"SyncWorker", "ThreadWorker"}
+_WITH_GREENLETS = {"AsyncWorker"}
+
+
+def patch_gunicorn(module: ModuleType, patches: Patches) -> None:
+    def loading(original: Function) -> Function:
+        @functools.wraps(original)
+        def load_wsgi(worker: Any) -> None:
+            original(worker)
+            # Other kinds of worker keep an ASGI or aiohttp application under the same name.
+            kinds = {kind.__name__ for kind in type(worker).__mro__}
+            if kinds & (_WITH_THREADS | _WITH_GREENLETS) and session.current.records("gunicorn"):
+                worker.wsgi = functools.partial(serve, "gunicorn", worker.wsgi)
+                if kinds & _WITH_THREADS:  # A worker that has had no request yet is room to spare.
+                    stage = session.current.stage(requests.STAGE)
+                    stage._configure(None, worker.cfg.threads, None, None)
+                    stage._join()
+
+        return load_wsgi
+
+    patches.wrap("load_wsgi", loading, module.Worker)
+
+
+def patch_wsgiref(module: ModuleType, patches: Patches) -> None:
+    def running(original: Function) -> Function:
+        @functools.wraps(original)
+        def run(handler: Any, application: Function) -> Any:
+            # prometheus_client serves a program's own metrics with wsgiref.
+            if not str(getattr(application, "__module__", "")).startswith("prometheus_client"):
+                application = functools.partial(serve, "wsgiref", application)
+            return original(handler, application)
+
+        return run
+
+    patches.wrap("run", running, module.BaseHandler)
+
+
+def patch_flask(module: ModuleType, patches: Patches) -> None:
+    patches.wrap("wsgi_app", functools.partial(timed_method, "flask"), module.Flask)
+
+
+def timed_method(integration: str, original: Function) -> Function:
+    @functools.wraps(original)
+    def call(self: Any, environ: Any, start_response: Function) -> Any:
+        return serve(integration, functools.partial(original, self), environ, start_response)
+
+    return call
+
+
+def serve(integration: str, application: Function, environ: Any, start_response: Function) -> Any:
+    if (
+        KEY in environ
+        or requests.stays_open(environ.get("HTTP_ACCEPT", ""), environ.get("HTTP_UPGRADE", ""))
+        or not session.current.records(integration)
+    ):
+        return application(environ, start_response)
+    if "process_request_thread" in threading.current_thread().name:
+        session.current.stage(requests.STAGE)._unlimited = True
+    request = environ[KEY] = Request(environ.get("REQUEST_METHOD"))
+
+    def start_and_note(status: Any, *args: Any, **kwargs: Any) -> Any:
+        request.failed = str(status).startswith("5")
+        rule = getattr(environ.get("werkzeug.request"), "url_rule", None)
+        request.route = request.route or getattr(rule, "rule", None)
+        return start_response(status, *args, **kwargs)
+
+    try:
+        body = application(environ, start_and_note)
+    except BaseException:
+        request.end(failed=True)
+        raise
+    # Servers look at the type of these, to add a length or to send a file without copying it.
+    if hasattr(body, "__len__") or type(body) is environ.get("wsgi.file_wrapper"):
+        request.end()
+        return body
+    return _Body(body, request)
+
+
+class _Body:
+    """A response that may do its work while it is sent."""
+
+    def __init__(self, body: Any, request: Request) -> None:
+        self._body = body
+        self._request = request
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._body, name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._body:  # noqa: UP028  # `yield from` would close it a second time.
+                yield chunk
+        except Exception:
+            self._request.failed = True
+            raise
+        finally:
+            self._request.end()
+
+    def close(self) -> None:
+        self._request.end()
+        if hasattr(self._body, "close"):
+            self._body.close()

@@ -1,0 +1,88 @@
+"""When the sampler wakes: often enough for the shares, within its budget, and without bias.
+
+A thread that wakes must wait for the GIL. It gets it after the switch interval of 5 ms, or sooner
+if the holder calls something that releases it. So it would find the program in such calls far too
+often, and would never see Python code that runs for under 5 ms between two of them. Once that is
+seen to happen, it wakes a little early and shortens the interval until the sample is due.
+"""
+
+import resource
+import sys
+from time import monotonic, thread_time
+
+from gpuvitals.client import runtime, threads
+
+BUDGET = 0.003
+"""The share of a core that sampling may take."""
+_SHORTEST, _LONGEST_WHEN_IDLE = 0.025, 1.0
+_QUIET_PER_PERIOD = 5
+_SHORT_INTERVAL = 0.000_217
+"""An odd number, so that it is not taken for the program's own choice."""
+_PROMPT_SAMPLES = 200
+_COST_MEMORY = 0.9
+
+
+class Schedule:
+    def __init__(self, pause: threads.Pause) -> None:
+        self.gil_was_held = False
+        self.period = _SHORTEST
+        self._pause = pause
+        self._cpu = thread_time()
+        self._cost = 0.0
+        self._prompt_samples = 0
+
+    def wait(self, quiet_seconds: float) -> bool:
+        """Returns when the next sample is due. False means that the thread must end."""
+        before, self._cpu = self._cpu, thread_time()
+        self._cost = self._cost * _COST_MEMORY + (self._cpu - before) * (1 - _COST_MEMORY)
+        idle = min(quiet_seconds / _QUIET_PER_PERIOD, _LONGEST_WHEN_IDLE)
+        self.period = max(_SHORTEST, self._cost / BUDGET, idle)
+        # The clock's low digits serve as a random number, so that the samples do not fall into step
+        # with a periodic load.
+        now = monotonic()
+        due = now + self.period * (0.6 + 0.8 * (now * 1e7 % 1))
+        interval = sys.getswitchinterval()
+        lead = min(1.2 * interval, self.period / 2) if self._prompt_samples > 0 else 0.0
+
+        switches = _switches()
+        if not self._pause(due - lead - now):
+            return False
+        late = monotonic() - (due - lead)
+        self.gil_was_held = _switches() - switches > 1
+        released_early = self.gil_was_held and late < interval
+        self._prompt_samples = _PROMPT_SAMPLES if released_early else self._prompt_samples - 1
+        if late >= lead:
+            return True
+        _interval.shorten()
+        try:
+            return self._pause(lead - late)
+        finally:
+            _interval.restore()
+
+
+class _SwitchInterval:
+    def __init__(self) -> None:
+        self._programs = sys.getswitchinterval()
+
+    def shorten(self) -> None:
+        if not self._is_ours():
+            self._programs = sys.getswitchinterval()
+        if self._programs > _SHORT_INTERVAL:
+            sys.setswitchinterval(_SHORT_INTERVAL)
+
+    def restore(self) -> None:
+        if self._is_ours():
+            # Python rounds down to whole microseconds.
+            sys.setswitchinterval(self._programs + 1e-7)
+
+    def _is_ours(self) -> bool:
+        return abs(sys.getswitchinterval() - _SHORT_INTERVAL) < 1.5e-6
+
+
+def _switches() -> int:
+    """A sleep is one voluntary switch, so a second one means a wait for the GIL."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
+_interval = _SwitchInterval()
+runtime.on_fork(_interval.restore)

@@ -1,0 +1,82 @@
+"""Finds the user's own code in a stack, and the library function that it calls."""
+
+import builtins
+import functools
+import os
+import sys
+from types import CodeType
+
+from gpuvitals.client.stacks import bytecode
+from gpuvitals.client.stacks.frames import Stack
+from gpuvitals.client.thread_state import is_client
+from gpuvitals.segment.code import Site
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_LAUNCHERS = os.path.dirname(sys.executable or os.__file__)
+_INSTALLED = ("/site-packages/", "/dist-packages/")
+_GENERATED = ("<frozen ", "<eval_with_key>", "/torchinductor_")
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_library_file(filename: str) -> bool:
+    return (
+        filename.startswith(_STANDARD_LIBRARY)
+        or os.path.dirname(filename) == _LAUNCHERS
+        or any(part in filename for part in (*_INSTALLED, *_GENERATED))
+        or is_client(filename)
+    )
+
+
+def own_frame(stack: Stack) -> int | None:
+    """The position of the innermost frame that is the user's own."""
+    for position, (code, _, module, _) in enumerate(stack):
+        name = code.co_filename
+        # `python -c` has this name, and so has generated code, such as a dataclass's methods.
+        if not _is_library_file(name) and (
+            name != "<string>" or code.co_name == "<module>" or module == "__main__"
+        ):
+            return position
+    return None
+
+
+def is_importing(stack: Stack, own: int | None) -> bool:
+    return any(code.co_filename == "<frozen importlib._bootstrap>" for code, *_ in stack[:own])
+
+
+def site_of(stack: Stack, own: int | None) -> Site:
+    """With no code of the user's on the stack, it is the innermost library function."""
+    below = [frame for frame in stack[:own] if not is_client(frame[0].co_filename)]
+    if own is None and not below:
+        return Site()
+    code, instruction, *_ = below[0] if own is None else stack[own]
+    calls = ""
+    if own is not None and below:
+        calls = _library_function(below[::-1])
+    elif own is not None:
+        calls = bytecode.outline(code).callee(instruction) or ""
+        if calls in (bytecode.ENTER, bytecode.NEXT) or hasattr(builtins, calls):
+            calls = ""
+    file = os.path.basename(code.co_filename)
+    return Site(function_name(code), file, bytecode.line_of(code, instruction), calls)
+
+
+def function_name(code: CodeType) -> str:
+    """A comprehension or a lambda goes by the function that it is in."""
+    if not code.co_name.startswith("<"):
+        return code.co_name
+    names = (name for name in reversed(code.co_qualname.split(".")) if not name.startswith("<"))
+    return next(names, "<lambda>" if code.co_name == "<lambda>" else "<module>")
+
+
+def _library_function(outermost_first: Stack) -> str:
+    """The first that is public, which passes over decorators' wrappers."""
+    code, _, module, _ = next(
+        (frame for frame in outermost_first if _is_public(frame[0])), outermost_first[0]
+    )
+    packages = module.split(".") if type(module) is str else []
+    return ".".join([*(name for name in packages if not name.startswith("_")), code.co_qualname])
+
+
+def _is_public(code: CodeType) -> bool:
+    name = code.co_name
+    return "<" not in code.co_qualname and (not name.startswith("_") or name.endswith("__"))

@@ -1,0 +1,100 @@
+"""What each thread notes about its own work, so that the stack sampler can tell what it sees."""
+
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from gpuvitals.client import threads
+
+_CLIENT = os.path.dirname(os.path.abspath(__file__)) + os.sep
+
+
+class ThreadState:
+    """Only its thread writes to it, except that the sampler clears timers that have ended."""
+
+    __slots__ = (
+        *("__weakref__", "has_item", "items_passed", "items_taken", "native_id"),
+        *("on_loop", "on_stack", "tasks", "timers"),
+    )
+
+    def __init__(self) -> None:
+        self.native_id: int = threads.native.get_native_id()
+        self.timers: dict[int, tuple[float, int]] = {}
+        """The start and the `task_frame` of timers that it began, by cell.
+
+        A timer is still running if its cell has that start, so ending one costs nothing here.
+        """
+        self.tasks: dict[weakref.ref[Any], bool] = {}
+        """The asyncio tasks that have an item. False if one took another before passing it on."""
+        self.on_loop = self.has_item = False
+        self.items_taken = self.items_passed = 0
+        self.on_stack: Callable[[Any, float], None] | None = None
+        """The sampler calls it with the thread's stack, and a time just before it read that."""
+        by_ident[threads.native.get_ident()] = weakref.ref(self)
+
+    def take_item(self) -> None:
+        self.has_item = True
+        self.items_taken += 1
+        if self.on_loop and (task := _current_task()):
+            reference = weakref.ref(task, self.tasks.pop)
+            self.tasks[reference] = reference not in self.tasks
+
+    def pass_item_on(self) -> None:
+        self.has_item = False
+        self.items_passed += 1
+        if self.tasks and (task := _current_task()):
+            self.tasks.pop(weakref.ref(task), None)
+
+    @property
+    def works_on_an_item(self) -> bool:
+        """A thread that hands its items over in a way that we cannot see only seems to keep one."""
+        return self.has_item and self.items_passed > self.items_taken // 3
+
+
+by_ident: "dict[int, weakref.ref[ThreadState]]" = {}
+
+
+def of(ident: int) -> ThreadState | None:
+    reference = by_ident.get(ident)
+    return reference() if reference else None
+
+
+class _Local(threads.native._local):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.state = ThreadState()
+
+
+local = _Local()
+
+
+def _current_task() -> Any:
+    try:
+        return sys.modules["asyncio"].current_task()
+    except (KeyError, AttributeError, RuntimeError):  # Some other kind of loop runs here.
+        return None
+
+
+def is_client(filename: str) -> bool:
+    return filename.startswith(_CLIENT)
+
+
+def task_frame() -> int:
+    """The id of the frame that begins a timer. It is on the stack only while its task runs."""
+    frame: FrameType = sys._getframe(2)
+    while (back := frame.f_back) and (
+        is_client(frame.f_code.co_filename)
+        or "contextlib" in (frame.f_globals.get("__name__"), back.f_globals.get("__name__"))
+    ):
+        frame = back
+    return id(frame)
+
+
+def _after_fork() -> None:
+    by_ident.clear()
+    local.state = ThreadState()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,131 @@
+"""Limits that no timer shows: a lock, a thread or event loop with no idle time, or the cores."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpuvitals.diagnosis import load
+from gpuvitals.diagnosis.bottleneck import Bottleneck
+from gpuvitals.diagnosis.load import OUTER_ROLES, StageLoad
+from gpuvitals.diagnosis.profile import ON_THREADS, Profile
+from gpuvitals.diagnosis.report import UNTIMED
+from gpuvitals.diagnosis.window import Window
+from gpuvitals.segment import code
+
+FULL_THREAD = 0.6
+"""A thread takes a moment to be known to have no idle time, so this much of one is enough."""
+IN_DOUBT = 0.25
+"""From this share of a thread's time in waits that may be idleness, we do not know."""
+_QUEUE_AT_LOCK = 0.7
+"""The share of the time in which something waits. With random arrivals it is then 85% taken."""
+_FULL_GIL = 0.8
+
+
+def find_lock(
+    stages: Sequence[StageLoad], profile: Profile, saturated: Bottleneck | None
+) -> Bottleneck | None:
+    """If a stage is saturated, only a lock inside that one can be the reason."""
+    if not profile.sampled:
+        return None
+    outermost = {
+        key.stages[0] if key.stages else UNTIMED for key, _ in profile.rows if key.kind == code.LOCK
+    }
+    candidates = (
+        [saturated.worker]
+        if saturated
+        else [s for s in (*stages, profile.untimed_stage()) if s.name in outermost]
+    )
+    for stage in candidates:
+        waits, work = (
+            profile.total(stage.name, code.LOCK),
+            profile.total(stage.name, *ON_THREADS, code.AWAIT),
+        )
+        if (
+            waits.flat_out >= _QUEUE_AT_LOCK
+            and waits.wall >= 0.3 * work.wall
+            and profile.code(stage.name, code.LOCK)
+        ):
+            holder = replace(stage, workers=None, busy=work.wall, split=profile.split(stage.name))
+            return Bottleneck(profile.innermost(holder, stages), holder, limit="lock")
+    return None
+
+
+def find_sampled_limit(
+    window: Window, stages: Sequence[StageLoad], profile: Profile
+) -> Bottleneck | None:
+    if not profile.sampled:
+        return None
+    return _full_threads(stages, profile) or _full_cores(window, stages, profile)
+
+
+def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck | None:
+    """The largest part of the time of the threads that have none to spare."""
+    by_name = {stage.name: stage for stage in (*stages, profile.untimed_stage())}
+    parts: defaultdict[str, float] = defaultdict(float)
+    for key, times in profile.rows:
+        stage = by_name.get(key.stages[0] if key.stages else UNTIMED)
+        if (
+            stage
+            and key.kind in ON_THREADS
+            and (key.kind == code.ON_LOOP or _owns_its_threads(stage))
+        ):
+            parts[stage.name] += times.flat_out
+    unsure, for_pools = (
+        profile.total(UNTIMED, kind).flat_out for kind in (code.UNSURE, code.POOL_WAIT)
+    )
+    whole = sum(parts.values()) + unsure + for_pools
+    name = max(parts, key=lambda name: parts[name], default=None)
+    if (
+        name is None
+        or whole < FULL_THREAD
+        or unsure >= IN_DOUBT * whole
+        or for_pools >= parts[name]
+    ):
+        return None
+
+    threads = max(round(whole), 1)
+    on_loop = profile.total(name, code.ON_LOOP).flat_out > parts[name] / 2
+    if not on_loop and whole < FULL_THREAD * (by_name[name].workers or 0):
+        return None  # Its other workers have time to spare.
+    shares = {each: threads * part / whole for each, part in parts.items()}
+    turns = {
+        each: replace(by_name[each], workers=threads, busy=share)
+        for each, share in shares.items()
+        if each == name or share >= 0.02 * threads
+    }
+    worker = turns[name]
+    if on_loop:
+        worker = replace(worker, split=profile.split(name, code.ON_LOOP))
+    return Bottleneck(
+        profile.innermost(worker, stages, *ON_THREADS),
+        worker,
+        tuple(turns.values()) if len(turns) > 1 else (),
+        limit="event loop" if on_loop else "workers",
+    )
+
+
+def _owns_its_threads(stage: StageLoad) -> bool:
+    """One busy thread of a pool says nothing of the others, and a loader only waits for input."""
+    if stage.role in OUTER_ROLES:
+        return not stage.items
+    return stage.role != "loader"
+
+
+def _full_cores(window: Window, stages: Sequence[StageLoad], profile: Profile) -> Bottleneck | None:
+    """A stage that may have any number of items in flight is limited by what they all share."""
+    unlimited = [stage for stage in stages if not stage.workers]
+    stage = max(
+        unlimited, key=lambda each: profile.total(each.name, *ON_THREADS).wall, default=None
+    )
+    if stage is None or (times := profile.total(stage.name, *ON_THREADS)).wall < 1:
+        return None
+    worker = replace(stage, split=profile.split(stage.name, *ON_THREADS))
+    named = profile.innermost(worker, stages, *ON_THREADS)
+    program = load.measure_program(window, stage)
+    if times.gil >= FULL_THREAD and profile.total(None, *ON_THREADS).gil >= _FULL_GIL:
+        return Bottleneck(named, replace(worker, busy=times.wall), limit="gil")
+    used = program.cpu or 0.0
+    cpu = times.cpu + times.native_cpu
+    if cpu >= max(used / 2, FULL_THREAD) and load.idle_cores(window, program, used) < 0.2 * used:
+        return Bottleneck(named, replace(worker, busy=times.wall))
+    return None

@@ -1,0 +1,148 @@
+"""Keeps each job's own totals, so that two jobs with one pipeline name can be judged apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gpuvitals.catalog import gpu, pipelines
+from gpuvitals.segment import subjects
+from gpuvitals.snapshot import JobKey, Labels, PipelineDetail, Snapshot
+from gpuvitals.sources.pipelines.code_totals import CodeTotals
+from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals, present_gauges
+from gpuvitals.sources.pipelines.series import SeriesWriter
+from gpuvitals.sources.pipelines.totals import FollowedSegment, Series
+from gpuvitals.sources.source import Draft
+
+_REMEMBERED_SECONDS = 60.0
+"""The work of a job that has ended is in the sums for as long as the diagnosis looks back."""
+MOST_JOBS = 64
+"""Of one owner. Any further ones are judged together, with the processes that have no job."""
+
+
+class _Details:
+    """What the diagnosis needs to know of pipelines, other than their series."""
+
+    def __init__(self) -> None:
+        self._code = CodeTotals()
+        self._sampled: dict[Labels, set[str]] = {}
+
+    def add(self, segment: FollowedSegment, its_pipelines: list[Labels]) -> None:
+        self._code.add(segment.owner, segment.reader.code_growth)
+        if segment.sampled:
+            entries = segment.reader.by_kind[subjects.PROGRAM]
+            programs = {e.subject.label("program") for e in entries if present_gauges(segment, e)}
+            for pipeline in its_pipelines:
+                self._sampled.setdefault(pipeline, set()).update(programs)
+
+    def finish(self, draft: Draft, jobs: Mapping[Labels, str]) -> dict[Labels, PipelineDetail]:
+        sampled, self._sampled = self._sampled, {}
+        return {
+            labels: PipelineDetail(
+                jobs.get(labels, ""), tuple(sorted(sampled.get(labels, ()))), code
+            )
+            for labels, code in self._code.finish(
+                draft.family(pipelines.PIPELINE_PROCESSES)
+            ).items()
+        }
+
+
+class _Job:
+    def __init__(self, edges: range) -> None:
+        self.totals = PipelineTotals(lambda *_, **__: None)
+        self.writer = SeriesWriter(self.totals, edges)
+        self.details = _Details()
+        self.seen = 0.0
+        self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
+        self.running: set[Labels] = set()
+
+    def add(self, segment: FollowedSegment, now: float) -> None:
+        for entry, summed in segment.series.items():
+            if summed is None:
+                continue
+            key = summed.key
+            if (series := self.totals.series.get(key)) is None:
+                series = self.totals.series[key] = Series(key, segment.uid, last_active=now)
+                if key.kind == subjects.STAGE:
+                    self.stages[key.pipeline_labels()].add(key.labels[-1])
+            if entry.growth:
+                series.add(entry.growth)
+            series.live += present_gauges(segment, entry)
+
+
+class Jobs:
+    def __init__(self, edges: range, *, stacks: bool) -> None:
+        self._edges = edges
+        self._stacks = stacks
+        self._details = _Details()
+        self._jobs: dict[JobKey, _Job] = {}
+        self._owners: Counter[str] = Counter()
+
+    def take(self, segment: FollowedSegment, now: float) -> None:
+        """Call it for each reading, once that is in the sums."""
+        running = [
+            (segment.owner, *entry.subject.labels)
+            for entry in segment.reader.by_kind[subjects.PIPELINE]
+            if present_gauges(segment, entry)
+        ]
+        if self._stacks:
+            self._details.add(segment, running)
+        # Processes with no job need totals of their own only beside one that has.
+        if not (segment.job or self._owners[segment.owner]):
+            return
+        key = JobKey(segment.owner, segment.job)
+        if key not in self._jobs and self._owners[segment.owner] >= MOST_JOBS:
+            key = key._replace(job="")
+        if key not in self._jobs:
+            self._jobs[key] = _Job(self._edges)
+            self._owners[key.owner] += bool(key.job)
+        job = self._jobs[key]
+        job.add(segment, now)
+        job.running.update(running)
+        if self._stacks:
+            job.details.add(segment, running)
+        if segment.alive or not job.seen:
+            job.seen = now
+
+    def write(self, draft: Draft) -> None:
+        """Call it once the sums are in the draft."""
+        self._forget(draft.monotonic)
+        jobs_of: defaultdict[Labels, list[JobKey]] = defaultdict(list)
+        for key, job in self._jobs.items():
+            for pipeline in job.running:
+                job.stages.setdefault(pipeline, set())
+            for pipeline in job.stages:
+                jobs_of[pipeline].append(key)
+        shared = {pipeline for pipeline, keys in jobs_of.items() if self._are_apart(pipeline, keys)}
+        only = {pipeline: keys[0].job for pipeline, keys in jobs_of.items() if len(keys) == 1}
+        draft.details = self._details.finish(draft, only)
+        for key, job in self._jobs.items():
+            if apart := job.running & shared:
+                draft.jobs[key] = self._snapshot(key, job, apart, draft)
+            else:
+                job.details.finish(draft, {})
+            job.running = set()
+            job.totals.begin_refresh()
+
+    def _are_apart(self, pipeline: Labels, keys: list[JobKey]) -> bool:
+        """Jobs that each run other stages are parts of one pipeline, such as its two ends."""
+        stages = [self._jobs[key].stages[pipeline] or {""} for key in keys]
+        return len(set().union(*stages)) < sum(map(len, stages)) or (
+            len(keys) > 1 and {""} in stages
+        )
+
+    def _snapshot(self, key: JobKey, job: _Job, apart: set[Labels], whole: Draft) -> Snapshot:
+        draft = Draft(whole.timestamp, whole.monotonic)
+        draft.series[gpu.MIG_INFO] = dict(whole.family(gpu.MIG_INFO))
+        job.writer.write(draft)
+        details = job.details.finish(draft, dict.fromkeys(apart, key.job))
+        return replace(
+            draft.finish(), details={each: details[each] for each in apart & details.keys()}
+        )
+
+    def _forget(self, now: float) -> None:
+        for key, job in list(self._jobs.items()):
+            crowded = self._owners[key.owner] >= MOST_JOBS and job.seen < now
+            if crowded or now - job.seen > _REMEMBERED_SECONDS:
+                del self._jobs[key]
+                self._owners[key.owner] -= bool(key.job)
+        self._owners = +self._owners
