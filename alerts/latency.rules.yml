@@ -39,7 +39,8 @@ groups:
             $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
             {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
-            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
+            {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
@@ -87,7 +88,8 @@ groups:
             $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
             {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
-            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
+            {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
@@ -135,7 +137,8 @@ groups:
             $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
             {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
-            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
+            {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
@@ -183,7 +186,8 @@ groups:
             $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
             {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
-            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
+            {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
@@ -264,7 +268,8 @@ groups:
             $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
             {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
-            {{ if eq $bound "cpu" }}add workers, or make it cheaper.
+            {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
+            {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.

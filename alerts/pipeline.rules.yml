@@ -56,11 +56,16 @@ groups:
           ) / (gpuvitals_stage_items_total > 0)
 
       # Stages that have work and finish none, and are not just held back by a later one. The
-      # counts of a program that is unable to report stand still, and say nothing.
+      # counts of a program that is unable to report stand still, and say nothing. A pool's task
+      # or a request may last for as long as it likes, if nothing waits behind it.
       - record: stage:gpuvitals_stage_halted:info
         expr: |
           (stage:gpuvitals_stage_items:rate5m == 0) + 1
-          and (gpuvitals_stage_in_flight > 0 or stage:gpuvitals_queue_depth:max > 0)
+          and (
+            gpuvitals_stage_in_flight > 0
+            unless ignoring (program, role) gpuvitals_stage_info{role=~"task|handler"}
+            or stage:gpuvitals_queue_depth:max > 0
+          )
           unless (
             gpuvitals_stage_oldest_in_flight_seconds < 3 * stage:gpuvitals_stage_usual_seconds:max
             and gpuvitals_stage_in_flight > 0

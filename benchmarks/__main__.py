@@ -11,7 +11,7 @@ import click
 
 from benchmarks import results
 
-PARTS = ("exporter", "client", "binding", "overhead", "polling", "growth", "diagnosis")
+PARTS = ("exporter", "client", "sampler", "binding", "overhead", "polling", "growth", "diagnosis")
 
 
 @click.command()

@@ -12,6 +12,7 @@ from gpuvitals.alert_config import LONGEST_WAIT
 from gpuvitals.catalog import reference as metrics_page
 from gpuvitals.catalog.alerts import ALERTS, FILES, Limit, reference
 from gpuvitals.catalog.alerts.config import DEFAULTS, RESERVED_LABELS, AlertConfig
+from gpuvitals.client.integrations.declarations import INTEGRATIONS
 from gpuvitals.diagnosis.findings import CHECKS
 from gpuvitals.durations import parse_duration
 from gpuvitals.generate import rules
@@ -26,6 +27,7 @@ _CHART_HEADER = """\
 
 def files() -> dict[Path, str]:
     alerts, diagnosis = ROOT / "docs/alerts.md", ROOT / "docs/diagnosis.md"
+    run = ROOT / "docs/run.md"
     checks = reference.checks(list(CHECKS))
     return {
         **{ROOT / "alerts" / file.name: rules.render(file, DEFAULTS) for file in FILES},
@@ -33,8 +35,17 @@ def files() -> dict[Path, str]:
         ROOT / "deploy/helm/gpuvitals/alert-limits.yml": _for_the_chart(),
         ROOT / "docs/metrics.md": metrics_page.render(),
         alerts: _with_tables(alerts, alerts=reference.alerts(), limits=reference.limits()),
+        run: _with_tables(run, versions=_versions()),
         diagnosis: _with_tables(diagnosis, checks=checks, not_judged=reference.not_judged()),
     }
+
+
+def _versions() -> str:
+    names: dict[str, list[str]] = {}
+    for name, integration in INTEGRATIONS.items():
+        names.setdefault(integration.versions, []).append(f"`{name}`")
+    rows = (f"| {', '.join(each)} | {versions} |\n" for versions, each in names.items())
+    return "".join(["| Integration | Versions |\n|---|---|\n", *rows])
 
 
 def _with_tables(page: Path, **tables: str) -> str:

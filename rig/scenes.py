@@ -8,8 +8,10 @@ from typing import Any, Self
 from gpuvitals.catalog import Metric, driver, gpu, health, host, pipelines
 from gpuvitals.catalog.labels import GpuLabels, PipelineLabels, PoolLabels, ProgramLabels
 from gpuvitals.diagnosis.report import Report, Verdict
+from gpuvitals.segment import code
+from gpuvitals.segment.code_reader import CodeKey
 from gpuvitals.settings import Settings
-from gpuvitals.snapshot import HistogramFamily, Labels, Snapshot
+from gpuvitals.snapshot import HistogramFamily, Labels, PipelineDetail, Snapshot
 from gpuvitals.sources.diagnosis import DiagnosisSource
 from gpuvitals.sources.source import Draft
 
@@ -33,6 +35,7 @@ class Scene:
         self.series: dict[Metric, dict[Labels, float]] = defaultdict(dict)
         self.histograms: dict[Metric, HistogramFamily] = {}
         self.rates: dict[tuple[Metric, Labels], float] = {}
+        self.samples: dict[CodeKey, code.Times] = {}
         self.snapshot = Snapshot(EPOCH, self.clock)
         self.set(driver.NVML_UP, (), 1).set(host.EXPECTED_GPUS, (), 2)
         self.set(host.CPUS, (), 8).grow(host.CPU_BUSY, (), 1).grow(host.SWAPPED_IN, (), 0)
@@ -138,6 +141,37 @@ class Scene:
         self.grow(pipelines.QUEUE_PUT_BLOCKED, key, put)
         return self.grow(pipelines.QUEUE_GET_BLOCKED, key, get)
 
+    def code(
+        self,
+        stages: Sequence[str],
+        function: str,
+        wall: float,
+        *,
+        kind: int = code.WORK,
+        calls: str = "",
+        line: int = 1,
+        **parts: float,
+    ) -> Self:
+        """Stack samples, in seconds a second. `parts` are the other fields of `Times`."""
+        if not self.series[pipelines.PROGRAM_PROCESSES]:
+            self.program()
+        key = CodeKey(tuple(stages), kind, code.Site(function, "app.py", line, calls))
+        self.samples[key] = code.Times(wall, **parts)
+        return self.set(pipelines.PIPELINE_PROCESSES, PIPE, 1)
+
+    def loader(
+        self, number: int, *, waited: float, stepped: float, workers: int, first: float = 0
+    ) -> Self:
+        """The first one trains."""
+        key = (*PIPE, str(number))
+        self.set(pipelines.LOADER_WORKERS, key, workers).set(
+            pipelines.LOADER_TRAINS, key, number == 1
+        )
+        self.grow(pipelines.LOADER_BATCHES, key, 10).grow(pipelines.LOADER_FIRST_WAIT, key, first)
+        return self.grow(pipelines.LOADER_WAIT, key, waited).grow(
+            pipelines.LOADER_STEP, key, stepped
+        )
+
     def play(self, seconds: float) -> Self:
         for _ in range(round(seconds / self.interval)):
             self.clock += self.interval
@@ -145,6 +179,12 @@ class Scene:
                 self.series[metric][labels] += rate * self.interval
             series = {metric: dict(family) for metric, family in self.series.items()}
             draft = Draft(EPOCH + self.clock, self.clock, series, dict(self.histograms))
+            if self.samples:
+                totals = {
+                    key: code.Times._make(part * self.clock for part in times)
+                    for key, times in self.samples.items()
+                }
+                draft.details = {PIPE: PipelineDetail("", (PROGRAM.program,), totals)}
             self.source.read(draft)
             self.snapshot = draft.finish()
         return self

@@ -36,8 +36,10 @@ BOUNDS = {
     "io": "waiting for I/O: overlap its waits",
     "gpu": "on a busy GPU",
     "memory": "waiting for swap: free host memory",
-    "contention": "waiting for a core or the GIL",
+    "contention": "waiting for a core, a lock or the GIL",
 }
+_WITHOUT_WORKERS = 'stage=~"step|checkpoint|[(]untimed[)]"'
+_HAS_A_CALL = 'calls!=""'
 SATURATED = GPU_STARVED["saturation_ratio"]
 STARVED = GPU_STARVED["busy_ratio"]
 FULL = QUEUE_SATURATED["full_ratio"]
@@ -53,7 +55,12 @@ def _verdict() -> Panel:
     counted = f"count by (stage, bound) ({FLOW(diagnosis.BOTTLENECK)})"
     top = f"topk(1, {counted})"
     hot = labelled("bound", "on a throttled GPU", top, where="bound", matches="gpu")
-    found = f"({first_of(f'{hot} and on () {used_gpus(throttled(NODES))}', top)})"
+    # These stages can have no more workers, so they get the bound without the advice.
+    alone = f"{top} and on (stage) {FLOW(diagnosis.BOTTLENECK, _WITHOUT_WORKERS)}"
+    for bound in ("cpu", "io"):
+        text = BOUNDS[bound].partition(":")[0]
+        alone = labelled("bound", text, alone, where="bound", matches=bound)
+    found = f"({first_of(f'{hot} and on () {used_gpus(throttled(NODES))}', alone, top)})"
     for bound, text in BOUNDS.items():
         found = labelled("bound", text, found, where="bound", matches=bound)
     sentence = "{stage} is the bottleneck, {bound}"
@@ -84,7 +91,13 @@ def _verdict() -> Panel:
             Color.UNKNOWN,
         ),
         Case("Over its objective, but no bottleneck found", MISSED, Color.WARNING),
+        Case(
+            "No verdict: too little evidence",
+            f"{ITEMS} and on () {FLOW(diagnosis.UNKNOWN)}",
+            Color.UNKNOWN,
+        ),
         Case("No bottleneck found", ITEMS, Color.GOOD),
+        Case("No verdict: it has no stages", FLOW(pipelines.PIPELINE_PROCESSES), Color.UNKNOWN),
         absent="No such pipeline is reported",
         size=20,
     )
@@ -149,6 +162,48 @@ def _tiles() -> list[Panel]:
             levels=fault_from(LATE_P99),
             absent="Not measured",
         ).decimals(1),
+    ]
+
+
+def _explanation() -> list[Panel]:
+    running = FLOW(pipelines.PIPELINE_PROCESSES)
+    lines = f"count by (function, file, line, calls) ({FLOW(diagnosis.CODE_INFO)})"
+    code = f"topk(1, {lines})"
+    calling = f"{code} and on (calls) {FLOW(diagnosis.CODE_INFO, _HAS_A_CALL)}"
+    workers = f'count_values without () ("workers", {FLOW(diagnosis.FORECAST_WORKERS)})'
+    speedup = f"round(10 * {FLOW(diagnosis.FORECAST_SPEEDUP)}) / 10"
+    speedup += f" * ignoring (workers) group_right () {workers}"
+    forecast = f'topk(1, count_values by (stage, then, workers) ("speedup", {speedup}))'
+    return [
+        words(
+            "Its code",
+            "The line of the program's own code that takes most of the bottleneck's time, and the "
+            "library function that it calls. The node's status page has the other lines.",
+            Case("{function} ({file}:{line}), in {calls}", calling, Color.PLAIN),
+            Case("{function} ({file}:{line})", code, Color.PLAIN),
+            Case("No code is singled out", running, Color.UNKNOWN),
+            size=14,
+        ),
+        words(
+            "Forecast",
+            "The workers that the exporter advises, the throughput that they should give as a "
+            "multiple of today's, and the stage that would limit it then.",
+            Case(
+                "{workers} {stage} workers: about {speedup} times; then {then} limits",
+                forecast,
+                Color.PLAIN,
+            ),
+            Case("More workers are not advised", running, Color.UNKNOWN),
+            size=14,
+        ),
+        figure(
+            "In no stage",
+            "The share of the program's working time that no stage covers. Where it is high, the "
+            "stages below show only a part of the program.",
+            "percentunit",
+            f"avg({FLOW(diagnosis.UNTIMED)})",
+            absent="Not sampled",
+        ).decimals(0),
     ]
 
 
@@ -272,9 +327,10 @@ def dashboard() -> Dashboard:
         annotations=[*alert_marks(FLOW), xid_marks(used_gpus(NODES(xid.XID_LAST_SEEN)))],
         first_screen=[
             Line(3, _tiles(), (10, 5, 5, 4)),
+            Line(2, _explanation(), (10, 10, 4)),
             Line(6, [_stages()]),
-            Line(7, _latency(), (9, 8, 7)),
-            Line(7, _load(), (9, 8, 7)),
+            Line(6, _latency(), (9, 8, 7)),
+            Line(6, _load(), (9, 8, 7)),
         ],
         rows=pipeline_rows.rows(),
     )

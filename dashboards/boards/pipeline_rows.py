@@ -260,6 +260,49 @@ def _host() -> list[Panel]:
     ]
 
 
+def _loaders() -> Panel:
+    def per_node(metric: Metric) -> str:
+        return f"avg by (loader) ({FLOW.rate(metric)})"
+
+    kinds: States = {0: State("validation", Color.PLAIN), 1: State("training", Color.PLAIN)}
+    return table(
+        "Loaders, most waited for first",
+        "Each DataLoader, numbered in the order of first use. The waits and steps are in seconds "
+        "a second, over the ranks of a node. A long wait is bad.",
+        [Key("loader", "Loader", 70)],
+        [
+            Column("Used for", max_by("loader", FLOW(pipelines.LOADER_TRAINS)), states=kinds),
+            Column("Waited for", per_node(pipelines.LOADER_WAIT), decimals=2),
+            Column("In its steps", per_node(pipelines.LOADER_STEP), decimals=2),
+            Column("Workers", sum_by("loader", FLOW(pipelines.LOADER_WORKERS))),
+            Column("Batches/s", sum_by("loader", FLOW.rate(pipelines.LOADER_BATCHES)), decimals=1),
+        ],
+        highest="Waited for",
+        absent="No DataLoader is watched",
+    )
+
+
+def _routes() -> Panel:
+    requests, failures, seconds = (
+        sum_by("method, route", FLOW.rate(metric))
+        for metric in (pipelines.ROUTE_REQUESTS, pipelines.ROUTE_FAILURES, pipelines.ROUTE_SECONDS)
+    )
+    return table(
+        "Routes, busiest first",
+        "A service's requests under gpuvitals run. In flight is how many of a route's requests "
+        "are in progress on average. Failures are bad.",
+        [Key("method", "Method", 80), Key("route", "Route")],
+        [
+            Column("In flight", seconds, decimals=2, width=80),
+            Column("Requests/s", requests, decimals=1, width=95),
+            Column("Mean", f"{seconds} / ({requests} > 0)", "s", width=80),
+            share("Failed", f"{failures} / ({requests} > 0)", width=70),
+        ],
+        highest="In flight",
+        absent="No service is watched",
+    )
+
+
 def rows() -> list[Row]:
     end_to_end = distribution(
         "End-to-end distribution",
@@ -281,6 +324,7 @@ def rows() -> list[Row]:
         Row("Alerts, GPUs and nodes", [Line(7, [alert_table(FLOW), _gpus()]), Line(6, [nodes])]),
         Row("Why it is slow", [Line(8, [_time_split(), end_to_end]), Line(8, _one_stage())]),
         Row("Queues", [Line(7, _queues())]),
+        Row("Loaders and routes", [Line(6, [_loaders(), _routes()])]),
         Row("Variants", [Line(5, [variants]), Line(7, by_variant)]),
         Row("Programs and hosts", [Line(7, _host())]),
     ]

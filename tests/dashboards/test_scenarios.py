@@ -288,7 +288,7 @@ def selections(board):
         return [
             *({"instance": node, "pipeline": "thumbnails", "stage": "resize"} for node in DEMOS),
             {"instance": "hot", "pipeline": "training"},
-            {"instance": "odd"},
+            *({"instance": "odd", "pipeline": name} for name in ("renders", "shop")),
         ]
     gpus = [uuid_of(index) for index in (SERVICE_GPU, LLM_GPU, MIG_GPU)]
     return [

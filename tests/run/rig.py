@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from rig.exporter import GPUVITALS, private_paths, start_serve
 from rig.processes import Process
 from rig.repository import ROOT
+from rig.waiting import wait_for
 
 EXAMPLES = ROOT / "examples"
 PYTHON = sys.executable
@@ -59,6 +61,28 @@ class Node:
     def items(self, pipeline):
         return self.settled().by("stage", "stage_items_total", pipeline=pipeline)
 
+    def verdicts(self, pipeline):
+        report = self.exporter.json("/api/v1/diagnosis")
+        return [each for each in report["pipelines"] if each["pipeline"] == pipeline]
+
+    def verdict_until(self, pipeline, condition, *, never=None):
+        """`never` is a state that would be a wrong answer at any moment."""
+
+        def satisfying():
+            verdicts = self.verdicts(pipeline)
+            if any(verdict["state"] == never for verdict in verdicts):
+                raise RuntimeError(f"a wrong answer: {verdicts}")
+            found = next(filter(condition, verdicts), None)
+            assert found, verdicts
+            return found
+
+        return wait_for(satisfying, 120, 0.3)
+
+    def doctor(self):
+        command = [*GPUVITALS, "doctor", f"--url={self.exporter.url}"]
+        env = os.environ | {"COLUMNS": "200"}
+        return subprocess.run(command, env=env, capture_output=True, text=True).stdout
+
 
 class Program(Process):
     def proceed(self):
@@ -73,7 +97,9 @@ class Program(Process):
 @contextlib.contextmanager
 def watched_node():
     folder = Path(tempfile.mkdtemp(prefix="gv"))
-    collectors = [f"--collector.{name}" for name in ("disable-defaults", "pipelines", "diagnosis")]
+    collectors = [
+        f"--collector.{name}" for name in ("disable-defaults", "pipelines", "stacks", "diagnosis")
+    ]
     node = Node(folder)
     try:
         with start_serve(folder, "--collect.interval=100ms", *collectors) as node.exporter:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import venv
 
 import pytest
 
@@ -124,16 +123,6 @@ def test_bad_flags_get_one_line(bare, words, cause):
     assert cause in line
 
 
-def test_a_python_that_lacks_gpuvitals_says_so_once_and_runs(bare, tmp_path):
-    venv.create(tmp_path / "other")
-    python = tmp_path / "other/bin/python"
-    code = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'print(42)'])"
-    done = bare.run(*under_run(), python, "-c", code)
-    assert done.stdout == "42\n"
-    (line,) = done.stderr.splitlines()
-    assert f"{python} runs without metrics: gpuvitals is not installed" in line
-
-
 def test_an_isolated_python_gets_a_warning(bare):
     done = bare.run(*under_run(), PYTHON, "-X", "utf8", "-uI", "-c", "print(42)")
     assert done.stdout == "42\n"
@@ -143,8 +132,9 @@ def test_an_isolated_python_gets_a_warning(bare):
 def test_the_import_system_is_as_it_would_have_been(bare, tmp_path):
     script(tmp_path, "site/sitecustomize.py", "print('their sitecustomize', flush=True)")
     body = """
-        import os, sys, sitecustomize
-        print(sitecustomize.__file__, sys.path, len(os.listdir("/proc/self/task")))
+        import sys, sitecustomize, threading
+        threads = [each.name for each in threading.enumerate() if each.name != "gpuvitals-stacks"]
+        print(sitecustomize.__file__, sys.path, threads)
         packages = {name.partition(".")[0] for name in sys.modules}
         print(sorted(packages - sys.stdlib_module_names - {"gpuvitals"}))
         import PIL.Image

@@ -120,7 +120,7 @@ def test_children_of_every_kind_are_followed(node, tmp_path, photo):
     script(tmp_path, "family.py", THUMBNAIL, body)
     done = node.run(*under_run(), PYTHON, "-m", "family", photo, cwd=tmp_path)
     assert not done.stderr
-    assert node.items("family") == each(42)
+    assert node.items("family") == each(42) | {"task": 30, "task_2": 10}
 
 
 def test_names_and_objectives_are_flags(node, tmp_path, photo):
@@ -180,7 +180,7 @@ def test_instrument_does_the_same_from_code_and_can_be_called_again(node, tmp_pa
             thumbnail()
         """
     node.run(PYTHON, script(tmp_path, "cells.py", THUMBNAIL, body), photo)
-    assert node.items("notebook") == each(3)
+    assert node.items("notebook") == each(3) | {"task": 2}
     assert node.items("second try") == each(1)
     objectives = node.settled().by("stage", "stage_objective_seconds", pipeline="notebook")
     assert objectives == {"decode": 0.5}

@@ -35,7 +35,8 @@ def test_with_no_exporter_it_prints_stages_tails_and_the_verdict(workdir, photog
     node = Node(workdir)
     done = node.run(*under_run("--summary"), PYTHON, path, photographs / "rocket.jpg", 3, 5)
     count = int(done.stdout)
-    assert table(done.stderr) == {"decode": count, "resize": 2 * count, "compress": count}
+    items = {"task": 3, "decode": count, "resize": 2 * count, "compress": count}
+    assert table(done.stderr) == items
     assert done.stderr.strip().startswith("shrink.py: resize is the bottleneck")
     assert not os.path.exists(node.env["GPUVITALS_DIR"])
 

@@ -10,6 +10,10 @@ BOTTLENECK = _verdict.gauge(
     "stage",
     "bound",
 )
+UNKNOWN = _verdict.gauge(
+    "pipeline_verdict_unknown",
+    "1 while there is too little evidence to name a bottleneck, or to say that there is none. Absent otherwise.",
+)
 UNTIMED = _verdict.gauge(
     "pipeline_untimed_ratio",
     "The share of the program's working time that is in no stage. Absent without stack samples.",

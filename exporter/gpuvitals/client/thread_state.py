@@ -4,6 +4,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -39,7 +40,7 @@ class ThreadState:
         self.has_item = True
         self.items_taken += 1
         if self.on_loop and (task := _current_task()):
-            reference = weakref.ref(task, self.tasks.pop)
+            reference = weakref.ref(task, partial(_forget, self.tasks))
             self.tasks[reference] = reference not in self.tasks
 
     def pass_item_on(self) -> None:
@@ -51,7 +52,7 @@ class ThreadState:
     @property
     def works_on_an_item(self) -> bool:
         """A thread that hands its items over in a way that we cannot see only seems to keep one."""
-        return self.has_item and self.items_passed > self.items_taken // 3
+        return self.has_item and not self.on_loop and self.items_passed > self.items_taken // 3
 
 
 by_ident: "dict[int, weakref.ref[ThreadState]]" = {}
@@ -68,6 +69,10 @@ class _Local(threads.native._local):  # type: ignore[misc]
 
 
 local = _Local()
+
+
+def _forget(tasks: dict[Any, bool], task: object) -> None:
+    tasks.pop(task, None)
 
 
 def _current_task() -> Any:

@@ -10,7 +10,7 @@ from gpuvitals.catalog.alerts.job import GPU_STARVED
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.load import OUTER_ROLES, QueueLoad, StageLoad, measure_program
 from gpuvitals.diagnosis.profile import Profile
-from gpuvitals.diagnosis.report import UNTIMED, LoaderView
+from gpuvitals.diagnosis.report import LoaderView
 from gpuvitals.diagnosis.window import Window
 
 SATURATION = GPU_STARVED["saturation_ratio"]
@@ -19,6 +19,7 @@ _BETWEEN_BLOCKS = 0.05
 _SAMPLING_ERROR = 0.15
 PREFETCH_WAIT = 0.2
 """A loop that waits this much for batches that busy workers prepare is limited by them."""
+_NEARLY_AS_LONG = 0.7
 WORKERS_BUSY = 0.7
 GIL_TAKEN = 0.6
 """From this share of probes that find it taken, a program's work is done under the GIL."""
@@ -67,9 +68,14 @@ def find_bottleneck(
     ):
         return elsewhere
     turns = (*loop, rest) if rest.saturation > _BETWEEN_BLOCKS else tuple(loop)
-    largest = max(turns, key=lambda stage: stage.saturation)
-    if largest.name == UNTIMED or largest.role == "checkpoint":
-        return Bottleneck(largest, largest, turns)
+    pauses = [stage for stage in turns if stage.role in ("checkpoint", "untimed")]
+    paused = sum(stage.saturation for stage in pauses)
+    # The steps are what the loop is for, so pauses that take nearly as long are the thing to cut.
+    if paused > max(
+        _NEARLY_AS_LONG * (step.saturation if step else 0), loader.saturation if loader else 0
+    ):
+        longest = max(pauses, key=lambda stage: stage.saturation)
+        return Bottleneck(longest, longest, turns)
 
     if loader:
         views = load.measure_loaders(window, loader.labels[:3], load.loops(stages))

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 
 from gpuvitals.diagnosis import load
+from gpuvitals.diagnosis.bottleneck import GIL_TAKEN
 from gpuvitals.diagnosis.case import Case
 from gpuvitals.diagnosis.profile import ON_THREADS
 from gpuvitals.diagnosis.report import UNTIMED, Forecast
@@ -39,6 +40,7 @@ def forecast(case: Case, *, processes: bool = False) -> Forecast | None:
     processes |= case.bottleneck.limit == "event loop"
     if not processes and workers > 1 and workers <= case.program.processes:
         gil = math.inf, _GIL  # Its workers are processes already.
+        processes = case.program.gil_taken >= GIL_TAKEN
     else:
         gil = _gil(case)
         on_cpu = not case.split or case.split.off_cpu < 0.5

@@ -18,6 +18,7 @@ IN_DOUBT = 0.25
 """From this share of a thread's time in waits that may be idleness, we do not know."""
 _QUEUE_AT_LOCK = 0.7
 """The share of the time in which something waits. With random arrivals it is then 85% taken."""
+_MOST_WORKERS = 0.75
 _FULL_GIL = 0.8
 
 
@@ -83,9 +84,9 @@ def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck |
     ):
         return None
 
-    threads = max(round(whole), 1)
+    threads, workers = max(round(whole), 1), by_name[name].workers or 0
     on_loop = profile.total(name, code.ON_LOOP).flat_out > parts[name] / 2
-    if not on_loop and whole < FULL_THREAD * (by_name[name].workers or 0):
+    if not on_loop and workers > 1 and whole < _MOST_WORKERS * workers:
         return None  # Its other workers have time to spare.
     shares = {each: threads * part / whole for each, part in parts.items()}
     turns = {
@@ -105,9 +106,9 @@ def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck |
 
 
 def _owns_its_threads(stage: StageLoad) -> bool:
-    """One busy thread of a pool says nothing of the others, and a loader only waits for input."""
+    """One busy thread says nothing of a pool of unknown size, and a loader waits for input."""
     if stage.role in OUTER_ROLES:
-        return not stage.items
+        return bool(stage.workers or not stage.items)
     return stage.role != "loader"
 
 

@@ -12,7 +12,7 @@ from gpuvitals.diagnosis.bottleneck import Bottleneck, find_bottleneck, find_gil
 from gpuvitals.diagnosis.bound import Cause, find_cause
 from gpuvitals.diagnosis.case import Case
 from gpuvitals.diagnosis.load import StageLoad
-from gpuvitals.diagnosis.profile import Profile
+from gpuvitals.diagnosis.profile import ON_THREADS, Profile
 from gpuvitals.diagnosis.report import UNTIMED, State, Verdict
 from gpuvitals.diagnosis.room import find_room
 from gpuvitals.diagnosis.sampled_limits import find_lock, find_sampled_limit
@@ -23,21 +23,35 @@ from gpuvitals.snapshot import Labels
 
 FEWEST_SECONDS = 1.9
 FEWEST_ITEMS = 3
+_A_PHASE = 0.15
 _UNTIMED_SECONDS = 4.0
 """A live program's work outside every stage may be its start-up, until it has gone on this long."""
 
 
-def window_for(pipeline: Labels, recent: Window, minute: Window) -> Window:
+def window_for(pipeline: PipelineLabels, recent: Window, minute: Window) -> Window:
     """The last few seconds, so that a verdict follows a change; the minute, if items are rare."""
     recent = recent.since_first(pipelines.PIPELINE_PROCESSES, pipeline)
     recent = after_start_up(recent, pipeline)
+    minute = after_start_up(minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline), pipeline)
     stages = recent.under(pipelines.STAGE_ITEMS, pipeline)
     items = max((recent.increase(pipelines.STAGE_ITEMS, s) or 0 for s in stages), default=0)
+    if items and _has_phases(minute, pipeline):
+        return minute
     if items >= FEWEST_ITEMS or _oldest_item(recent, stages) >= recent.seconds:
         return recent
     if not any(recent.increase(pipelines.STAGE_BUSY, stage) for stage in stages):
         return recent
-    return after_start_up(minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline), pipeline)
+    return minute
+
+
+def _has_phases(minute: Window, pipeline: PipelineLabels) -> bool:
+    """A few seconds of a job that also validates or saves would show only one of its phases."""
+    loaders = minute.under(pipelines.LOADER_BATCHES, pipeline)
+    read = sum(bool(minute.gained(pipelines.LOADER_BATCHES, loader)) for loader in loaders)
+    if read != 1:
+        return read > 1
+    saving = minute.rate(pipelines.STAGE_BUSY, (*pipeline, "checkpoint")) or 0.0
+    return saving + Profile(minute, pipeline).total(UNTIMED, *ON_THREADS).flat_out >= _A_PHASE
 
 
 def after_start_up(window: Window, pipeline: Labels) -> Window:

@@ -52,6 +52,8 @@ def _series_of(verdicts: Iterable[Verdict]) -> dict[Metric, dict[Labels, float]]
         key = verdict.key
         if verdict.bottleneck is not None and verdict.bound is not None:
             series[diagnosis.BOTTLENECK][*key, verdict.bottleneck, verdict.bound] = 1
+        if verdict.state == "unknown":
+            series[diagnosis.UNKNOWN][key] = 1
         if verdict.untimed is not None:
             series[diagnosis.UNTIMED].setdefault(key, verdict.untimed)
         if key in explained or not (verdict.code or verdict.forecast):

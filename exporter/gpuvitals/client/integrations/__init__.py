@@ -83,7 +83,7 @@ def _adapt(name: str, adapter: str, module: ModuleType) -> None:
         library = module.__name__.partition(".")[0]
         version = vars(sys.modules.get(library, module)).get("__version__", "of unknown version")
         warn_once(
-            f"integration {name}",
+            f"integration {library}",
             "%s %s is not built as gpuvitals expects, so it is left alone: %s. It supports %s",
             library,
             version,

@@ -4,6 +4,8 @@ import { h, section } from "./dom.js";
 import { BOUNDS, amount, count, duration, percent } from "./words.js";
 
 const QUEUE_SLOTS = 8;
+const MOST_LINES = 5;
+const UNTIMED = "(untimed)";
 const SPLIT = { cpu: "on a CPU", core_wait: "waiting for a core", off_cpu: "asleep" };
 const STATES = { stalled: "Stalled", clear: "No bottleneck", idle: "Idle", unknown: "Too little evidence" };
 
@@ -26,16 +28,45 @@ function pipeline(verdict, inTrouble, fullRatio) {
   const unbound = { clear: "ok", stalled: "limited" }[verdict.state] ?? "unknown";
   const tone = verdict.bound === "gpu" && !inTrouble ? "working" : verdict.bound ? "limited" : unbound;
   return h(
-    `article.pipeline.card.${tone}.${verdict.stages.length <= 2 ? "short" : ""}`,
+    `article.pipeline.card.${tone}.${verdict.stages.length + (verdict.bottleneck === UNTIMED) <= 2 ? "short" : ""}`,
     h(
       "header",
       h("h3", verdict.pipeline),
-      h("span.quiet", verdict.variant === "default" ? verdict.owner : `${verdict.variant} · ${verdict.owner}`),
+      h("span.quiet", [verdict.variant !== "default" && verdict.variant, verdict.owner, verdict.job && `job ${verdict.job}`].filter(Boolean).join(" · ")),
       h("span.pill", BOUNDS[verdict.bound] ?? STATES[verdict.state]),
       verdict.latency && h("div.end-to-end", h("span.quiet", "End to end"), tails(verdict)),
     ),
     h("ol.flow", flow(verdict, fullRatio)),
-    h("div.reasons", h("b", verdict.summary), h("p", verdict.advice), h("p.evidence", verdict.evidence.join(" "))),
+    h(
+      "div.reasons",
+      h("b", verdict.summary),
+      h("p", verdict.advice),
+      verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
+      h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
+      verdict.code.length > 0 && code(verdict.code),
+    ),
+  );
+}
+
+function code(lines) {
+  const row = ({ function: name, file, line, calls, share }) =>
+    h(
+      "li",
+      h("b", percent(share)),
+      h("div.bar", h("i.unsplit", { style: `width: ${100 * share}%` })),
+      h("span", h("code", name), h("span.quiet", ` ${file}:${line}`), calls && [h("span.quiet", " → "), h("code", calls)]),
+    );
+  return h("div.code", h("span.quiet", `Where the time of ${lines[0].stage} goes`), h("ol", lines.slice(0, MOST_LINES).map(row)));
+}
+
+function untimed({ untimed: share }) {
+  return h(
+    "li.stage.bottleneck",
+    h("span.flag", "Bottleneck"),
+    h("div.name", h("h4", UNTIMED)),
+    h("div.load", h("b", percent(share)), h("span.quiet", "of the work")),
+    h("div.bar", h("i.unsplit", { style: `width: ${100 * share}%` })),
+    h("div.facts", "Code that is in no stage"),
   );
 }
 
@@ -57,7 +88,8 @@ function flow({ stages, bottleneck, ...verdict }, fullRatio) {
       loose.filter(({ producer }) => producer === each.stage).map((output) => queue(output)),
     ];
   });
-  return [parts, loose.filter(({ producer }) => !names.has(producer)).map((each) => queue(each))];
+  const rest = bottleneck === UNTIMED && [stages.length > 0 && h("li.link", { "aria-hidden": "true" }), untimed(verdict)];
+  return [parts, rest, loose.filter(({ producer }) => !names.has(producer)).map((each) => queue(each))];
 }
 
 function stage(view, flag) {

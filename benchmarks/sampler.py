@@ -1,0 +1,50 @@
+"""The stack sampler's CPU time, beside py-spy's on the same program."""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.node import running
+from benchmarks.results import Row, absolute, at_most, heading
+from benchmarks.subprogram import subprogram
+
+_SETTLE_SECONDS, _SECONDS = 8, 15
+_PROGRAMS = {
+    "One busy thread": (1, 0),
+    "9 busy threads": (9, 0),
+    "200 busy threads": (200, 0),
+    "One busy thread and 1,000 idle ones": (1, 1000),
+    "An idle program with 9 threads": (0, 8),
+}
+
+
+def rows() -> Iterator[Row]:
+    yield heading("Stack sampler, share of a core", "gpuvitals", "py-spy")
+    with running() as node:
+        for name, threads in _PROGRAMS.items():
+            with subprogram("sampled", *threads, env=node.env) as program:
+                time.sleep(_SETTLE_SECONDS)
+                program.tell()
+                before, began = program.answer()[0], time.monotonic()
+                time.sleep(_SECONDS)
+                program.tell()
+                ours = (program.answer()[0] - before) / (time.monotonic() - began)
+                theirs = _py_spy(program.pid)
+            yield absolute(name, "%", 100 * ours, 100 * theirs, at_most(0.5))
+
+
+def _py_spy(pid: int) -> float:
+    options = f"--rate 20 --duration {_SECONDS} --nonblocking --format raw --output {os.devnull}"
+    command = [str(Path(sys.executable).with_name("py-spy")), "record", "--pid", str(pid)]
+    before, began = _children_cpu(), time.monotonic()
+    subprocess.run([*command, *options.split()], check=True, capture_output=True)
+    return (_children_cpu() - before) / (time.monotonic() - began)
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
