@@ -36,6 +36,7 @@ class Scene:
         self.histograms: dict[Metric, HistogramFamily] = {}
         self.rates: dict[tuple[Metric, Labels], float] = {}
         self.samples: dict[CodeKey, code.Times] = {}
+        self._sampled: dict[CodeKey, code.Times] = {}
         self.snapshot = Snapshot(EPOCH, self.clock)
         self.set(driver.NVML_UP, (), 1).set(host.EXPECTED_GPUS, (), 2)
         self.set(host.CPUS, (), 8).grow(host.CPU_BUSY, (), 1).grow(host.SWAPPED_IN, (), 0)
@@ -180,9 +181,14 @@ class Scene:
             series = {metric: dict(family) for metric, family in self.series.items()}
             draft = Draft(EPOCH + self.clock, self.clock, series, dict(self.histograms))
             if self.samples:
-                totals = {
-                    key: code.Times._make(part * self.clock for part in times)
-                    for key, times in self.samples.items()
+                totals = self._sampled = {
+                    key: code.Times._make(
+                        before + rate * self.interval
+                        for before, rate in zip(
+                            self._sampled.get(key, code.Times()), rates, strict=True
+                        )
+                    )
+                    for key, rates in self.samples.items()
                 }
                 draft.details = {PIPE: PipelineDetail("", (PROGRAM.program,), totals)}
             self.source.read(draft)

@@ -4,6 +4,7 @@ import hashlib
 import sys
 import threading
 import time
+from pathlib import Path
 
 import gpuvitals
 
@@ -27,11 +28,10 @@ def main(busy: int, idle: int) -> None:
         threading.Thread(target=threading.Event().wait, daemon=True).start()
     for _ in range(busy):
         threading.Thread(target=work, args=(stage, _DEPTH), daemon=True).start()
-    (sampler,) = (each for each in threading.enumerate() if each.name == "gpuvitals-stacks")
-    assert sampler.ident
-    clock = time.pthread_getcpuclockid(sampler.ident)
     for _ in sys.stdin:
-        print(time.clock_gettime(clock), flush=True)
+        tasks = Path("/proc/self/task").iterdir()
+        sampler = next(each for each in tasks if (each / "comm").read_text() == "gpuvitals-stack\n")
+        print(int((sampler / "schedstat").read_text().split()[0]) / 1e9, flush=True)
 
 
 main(*map(int, sys.argv[1:]))

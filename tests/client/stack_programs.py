@@ -12,7 +12,7 @@ import time
 import weakref
 
 import gpuvitals
-from gpuvitals.client.stacks import frames, schedule
+from gpuvitals.client.stacks import frames, sampler, schedule
 
 BLOCK = bytes(2**16)
 
@@ -57,7 +57,7 @@ def split(unit, seconds):
 
 def stress(seconds):
     """Finalizers that start threads, at every allocation, while the sampler runs flat out."""
-    schedule.BUDGET, schedule._SHORTEST = 10.0, 0.0002
+    schedule.BUDGET, schedule._SHORTEST, sampler._BATCH_SECONDS = 10.0, 0.0002, 0.002
     looks, read = [], frames.of_threads
     frames.of_threads = lambda idents: looks.append(None) or read(idents)
     stage = gpuvitals.Pipeline("stress").stage("work")

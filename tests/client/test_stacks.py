@@ -54,7 +54,7 @@ def by_function(view, pipeline):
 def test_the_shares_are_right_whether_code_holds_the_gil_or_not(node):
     """Half a millisecond makes each function far shorter than Python's switch interval."""
     programs = {
-        unit: start(sys.executable, node.segments, "split", unit, 15) for unit in (0.0005, 0.01)
+        unit: start(sys.executable, node.segments, "split", unit, 40) for unit in (0.0005, 0.01)
     }
     truths = {unit: result(program) for unit, program in programs.items()}
     view = node.read()
@@ -103,7 +103,8 @@ def test_the_variable_turns_it_off(node, workdir, stack, value, warnings):
     )
     node.until(lambda view: (view.value("stage_items_total") or 0) > 30)
     assert b"confidential_name" not in node.files()[0].read_bytes()
-    assert "gpuvitals-stacks" not in app.get("[each.name for each in threading.enumerate()]")
+    names = [path.read_text() for path in Path(f"/proc/{app.pid}/task").glob("*/comm")]
+    assert [name for name in names if name.startswith("gpuvitals")] == ["gpuvitals\n"]
     assert len(app.warnings) == warnings
 
 
@@ -146,7 +147,7 @@ def test_an_audit_hook_that_refuses_stops_only_the_sampler(node, workdir, stack)
 
 
 @pytest.mark.parametrize(
-    ("cost", "quiet", "period"), [(1e-5, 0, 0.025), (3e-3, 0, 1), (1e-5, 60, 1)]
+    ("cost", "quiet", "period"), [(1e-5, 0, 0.025), (4.3e-3, 0, 1), (1e-5, 60, 1)]
 )
 def test_it_slows_down_to_keep_its_budget_and_in_an_idle_program(monkeypatch, cost, quiet, period):
     clock = iter(range(1000))

@@ -16,7 +16,8 @@ from rig.waiting import wait_for
 GIB = 1 << 30
 # What an H100 under Slurm lacks, and what only a fault brings.
 NOT_WHEN_HEALTHY = (
-    "fan_speed|retired_pages|kubelet|clock_boost"
+    "loader_|route_|pipeline_(code|forecast|verdict)"
+    "|fan_speed|retired_pages|kubelet|clock_boost"
     "|_missing|sensor_failing|sxid|acknowledged|last_fatal"
     "|stalled_first|gpus_awaited|unable_to_report|over_limit|threads_ended"
     "|_error$|_last_timestamp|nvml_fallback|call_errors|dropped|skipped|debug_setting"

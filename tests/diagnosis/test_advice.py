@@ -207,3 +207,10 @@ def test_a_job_with_phases_is_judged_on_all_of_them():
     scene.stage("dataloader", 0.9, role="loader").stage("step", 0.1, role="step")
     scene.grow(pipelines.LOADER_STEP, (*PIPE, "1"), 0).loader(2, waited=0.9, stepped=0.1, workers=0)
     assert verdict(scene).bottleneck == "step"
+
+
+@pytest.mark.parametrize(("lately", "shown"), [(0.7, 0.61), (0.95, 0.95)])
+def test_the_code_covers_the_minute_unless_the_program_has_changed(lately, shown):
+    scene = Scene().stage("a", 1).code(["a"], "f", 0.6).code(["a"], "g", 0.4).play(52)
+    found = verdict(scene.code(["a"], "f", lately).code(["a"], "g", 1 - lately))
+    assert found.code[0].share == pytest.approx(shown, abs=0.02)

@@ -133,8 +133,7 @@ def test_the_import_system_is_as_it_would_have_been(bare, tmp_path):
     script(tmp_path, "site/sitecustomize.py", "print('their sitecustomize', flush=True)")
     body = """
         import sys, sitecustomize, threading
-        threads = [each.name for each in threading.enumerate() if each.name != "gpuvitals-stacks"]
-        print(sitecustomize.__file__, sys.path, threads)
+        print(sitecustomize.__file__, sys.path, threading.active_count())
         packages = {name.partition(".")[0] for name in sys.modules}
         print(sorted(packages - sys.stdlib_module_names - {"gpuvitals"}))
         import PIL.Image
@@ -148,3 +147,14 @@ def test_the_import_system_is_as_it_would_have_been(bare, tmp_path):
     assert done.stdout == "their sitecustomize\n" + bare.run(*command, env=env).stdout
     assert not done.stderr
     assert not os.path.exists(bare.env["GPUVITALS_DIR"])
+
+
+def test_a_program_that_waits_for_all_its_threads_does_not_wait_for_ours(bare, tmp_path):
+    body = """
+        import concurrent.futures, threading
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            pool.submit(int)
+        print([each.name for each in threading.enumerate()])
+        """
+    done = bare.run(*under_run(), PYTHON, script(tmp_path, "joins.py", body))
+    assert done.stdout == "['MainThread']\n"

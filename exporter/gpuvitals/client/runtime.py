@@ -51,6 +51,8 @@ class Process:
 
     def __init__(self) -> None:
         self.forked = False
+        self.uninvited = False
+        """True under `gpuvitals run`, where the program does not know that we are there."""
         self._reset()
 
     @property
@@ -100,7 +102,9 @@ class Process:
                         callback()
             starting, self._has_thread = not self._has_thread, True
         if starting:  # If it cannot start now, the next claim tries again.
-            self._has_thread = threads.start("gpuvitals", self._run_ticks)
+            self._has_thread = threads.start(
+                "gpuvitals", self._run_ticks, listed=not self.uninvited
+            )
         return taken
 
     def postpone(self, callback: Callback) -> bool:
@@ -214,4 +218,4 @@ def _start_polling(callback: Callback) -> None:
         while pause(TICK):
             contain(callback)
 
-    threads.start("gpuvitals-poll", run)
+    threads.start("gpuvitals-poll", run, listed=not PROCESS.uninvited)

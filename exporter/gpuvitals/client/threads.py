@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import BuiltinImporter
 from typing import Any
 
@@ -69,11 +70,16 @@ def sleep(seconds: float) -> None:
         lock.acquire(timeout=seconds)
 
 
-def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False) -> bool:
+def start(
+    name: str, run: Callable[[Pause], None], *, program_code: bool = False, listed: bool = True
+) -> bool:
     """Start a real thread. False if that cannot be done now.
 
     With `program_code`, it starts a greenlet if the program's threads are greenlets, since that
     code may share their sockets.
+
+    A thread that is not `listed` is unknown to `threading`, so that a program which waits for all
+    its threads to end does not wait for ours.
     """
     if sys.is_finalizing():  # Python 3.11 would wait for ever for it to start.
         return False
@@ -89,13 +95,16 @@ def start(name: str, run: Callable[[Pause], None], *, program_code: bool = False
             signal.pthread_sigmask(signal.SIG_BLOCK, _PROGRAM_SIGNALS)
             _ours.add(native.get_native_id())
             masked.release()
+            with suppress(OSError), open("/proc/thread-self/comm", "wb", buffering=0) as file:
+                file.write(name.encode())
         try:
             run(lambda seconds: not stop.acquire(timeout=seconds))
         finally:
             _ours.discard(native.get_native_id())
 
     try:
-        if green:  # The patched `threading` would print an error for it in a forked child.
+        # The patched `threading` would print an error for it in a forked child.
+        if green or not (listed or in_subinterpreter()):
             (native if real else _thread).start_new_thread(main, ())
         else:
             thread = threading.Thread(target=main, name=name, daemon=True)

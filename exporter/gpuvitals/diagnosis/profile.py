@@ -15,8 +15,11 @@ from gpuvitals.snapshot import Labels, Snapshot
 
 ON_THREADS = (code.WORK, code.ON_LOOP)
 WORKING = (*ON_THREADS, code.AWAIT)
+_ALL = (*WORKING, code.LOCK, code.UNSURE, code.POOL_WAIT, code.NO_INPUT)
 _MOST_LINES = 8
 _SMALLEST_SHARE = 0.02
+_BY_CHANCE = 0.2
+"""A share can differ this much between the samples of two windows."""
 _NOTICEABLE = 0.1
 """Of one thread's time."""
 _Row = tuple[CodeKey, Times]
@@ -25,8 +28,11 @@ _Row = tuple[CodeKey, Times]
 class Profile:
     """Its times are per second, so 1 is one thread's time. Without samples they are all 0."""
 
-    def __init__(self, window: Window, pipeline: PipelineLabels) -> None:
+    def __init__(
+        self, window: Window, pipeline: PipelineLabels, longer: Window | None = None
+    ) -> None:
         self._pipeline = pipeline
+        self._longer = longer if longer and longer.seconds > window.seconds else None
         details = [each for frame in window.frames if (each := frame.details.get(pipeline))]
         self.job = details[-1].job if details else ""
         self._programs = tuple(sorted({name for each in details for name in each.sampled_programs}))
@@ -53,6 +59,18 @@ class Profile:
         return _sum(times for _, times in self._of(stage, kinds))
 
     def code(self, stage: str, *kinds: int) -> tuple[Code, ...]:
+        """A longer window has more samples, so it is used unless the program has changed since."""
+        recent = self._code(stage, kinds)
+        if not (recent and self._longer):
+            return recent
+        longer = Profile(self._longer, self._pipeline)._code(stage, kinds)
+        change: defaultdict[object, float] = defaultdict(float)
+        for sign, lines in ((1, recent), (-1, longer)):
+            for each in lines:
+                change[each.function, each.file, each.calls] += sign * each.share
+        return longer if longer and max(map(abs, change.values())) < _BY_CHANCE else recent
+
+    def _code(self, stage: str, kinds: Sequence[int]) -> tuple[Code, ...]:
         """A function's lines that call the same thing count together, under the busiest of them."""
         groups: defaultdict[Site, Counter[int]] = defaultdict(Counter)
         rows = self._of(stage, kinds or WORKING)
@@ -75,7 +93,13 @@ class Profile:
         )
 
     def untimed_share(self, stages: Sequence[StageLoad]) -> float | None:
-        untimed = self.total(UNTIMED, *WORKING).wall
+        untimed, whole = self.total(UNTIMED, *WORKING).wall, self.total(None, *_ALL)
+        threads = round(whole.wall)
+        plain = self.total(None, *ON_THREADS)
+        # Where the threads never rest, the timers give the share exactly, and samples only roughly.
+        if threads and plain.flat_out > 0.8 * whole.wall and abs(whole.wall - threads) < 0.15:
+            timed = sum(stage.busy * self._outermost_share(stage.name) for stage in stages)
+            return round(max(1 - timed / threads, 0.0), 3)
         # The timers also cover tasks that are not sampled, and stages too brief to have been seen.
         timed = max([self.total(None, *WORKING).wall - untimed, *(stage.busy for stage in stages)])
         return round(untimed / (untimed + timed), 3) if self.sampled and untimed + timed else None
@@ -147,6 +171,11 @@ class Profile:
             inside[key.stages[-1] if key.stages else UNTIMED] += times.wall  # type: ignore[assignment]
         name = next((name for name, wall in inside.items() if wall > 0.6 * inside.total()), None)
         return next((s for s in stages if s.name == name != outer.name), outer)
+
+    def _outermost_share(self, stage: str) -> float:
+        rows = self._by_stage.get(stage, [])
+        outermost = sum(times.wall for key, times in rows if key.stages[:1] == (stage,))
+        return outermost / sum(times.wall for _, times in rows) if rows else 1.0
 
     def _of(self, stage: str | None, kinds: Sequence[int]) -> list[_Row]:
         rows = self.rows if stage is None else self._by_stage.get(stage, [])

@@ -51,7 +51,7 @@ class Recording:
             PipelineLabels._make, sorted(whole.now.family(pipelines.PIPELINE_PROCESSES))
         ):
             working = _working_part(run, pipeline)
-            verdict = judge(working, pipeline, DEFAULTS, live=False)
+            verdict = judge(working, pipeline, DEFAULTS)
             verdicts.append(views.with_views(verdict, working, whole, DEFAULTS))
         return verdicts
 

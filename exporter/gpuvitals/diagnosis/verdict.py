@@ -77,10 +77,11 @@ def judge(
     config: AlertConfig,
     stall: Stall | None = None,
     *,
-    live: bool = True,
+    minute: Window | None = None,
 ) -> Verdict:
+    """A live verdict has the last `minute`. One on a whole run has none."""
     measured = load.measure_stages(window, pipeline, config)
-    profile = Profile(window, pipeline)
+    profile = Profile(window, pipeline, minute and after_start_up(minute, pipeline))
 
     def verdict(state: State, summary: str, advice: str, *evidence: str) -> Verdict:
         return Verdict(
@@ -154,7 +155,7 @@ def judge(
             f"A verdict needs at least {FEWEST_ITEMS} items within a minute.",
         )
     in_training = any(stage.role == "step" for stage in stages)
-    if not timed and (in_training or (live and window.seconds < _UNTIMED_SECONDS)):
+    if not timed and (in_training or (minute and window.seconds < _UNTIMED_SECONDS)):
         return replace(
             verdict(
                 "unknown",

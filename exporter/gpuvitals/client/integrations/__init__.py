@@ -56,6 +56,7 @@ def instrument(
 
 def follow_parent() -> None:
     """Instrument a Python that is starting up below `gpuvitals run` or `instrument`."""
+    PROCESS.uninvited = True
     _start(Options.inherited())
 
 

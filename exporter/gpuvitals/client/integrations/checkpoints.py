@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import threading
 from types import ModuleType
 from typing import Any
@@ -11,8 +12,8 @@ from gpuvitals.client.integrations.patching import Function, Patches
 from gpuvitals.client.integrations.steps import this_thread
 
 
-def patch_torch(torch: ModuleType, patches: Patches) -> None:
-    patches.wrap("save", functools.partial(_saving, "checkpoint"), torch.serialization, torch)
+def patch_torch(module: ModuleType, patches: Patches) -> None:
+    patches.wrap("save", functools.partial(_saving, "checkpoint"), module, sys.modules["torch"])
 
 
 def patch_distributed(module: ModuleType, patches: Patches) -> None:

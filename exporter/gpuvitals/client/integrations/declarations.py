@@ -37,7 +37,7 @@ INTEGRATIONS = {
     "checkpoint": Integration(
         _PYTORCH,
         {
-            "torch": "checkpoints.patch_torch",
+            "torch.serialization": "checkpoints.patch_torch",
             "torch.distributed.checkpoint": "checkpoints.patch_distributed",
         },
     ),

@@ -19,7 +19,8 @@ _thread = _Calling()
 
 
 def patch(torch: ModuleType, patches: Patches) -> None:
-    patches.wrap("__call__", functools.partial(_calling, torch), torch.nn.Module)
+    if hasattr(torch, "nn"):
+        patches.wrap("__call__", functools.partial(_calling, torch), torch.nn.Module)
 
 
 def hide_from_compiler(dynamo: ModuleType, patches: Patches) -> None:

@@ -26,6 +26,7 @@ class Loader:
         self.trust = 0
         """The steps that were seen to stay in the loop that is now taken for its own."""
         self.trains = False
+        self.last_step_seconds = 0.0
         self._counters = Counters(subject)
         self._gauges = Gauges(subject)
 
@@ -48,6 +49,7 @@ class Loader:
         )
 
     def count_step(self, seconds: float) -> None:
+        self.last_step_seconds = seconds
         self._counters.add((subjects.LOADER_STEP, seconds))
 
 

@@ -5,6 +5,7 @@ sampler sees it: the loop is no longer on the thread's stack.
 """
 
 import contextlib
+import math
 import sys
 import threading
 from collections.abc import Iterator
@@ -58,8 +59,10 @@ class Step:
         self._place = place
         self._began = monotonic()
         self._seen_in_loop = self._left_loop = False
+        self._state = local.state
         self._timer: Timer | None = start("step")
-        this_thread.step, local.state.on_stack = self, self._check_loop
+        this_thread.step, self._state.on_stack = self, self._check_loop
+        self._state.stack_wanted_at = self._began + 1.5 * loader.last_step_seconds
         declare_gpus("step")
 
     @property
@@ -100,10 +103,12 @@ class Step:
                 self._began += monotonic() - paused_at
                 timer = start("step")
                 timer._move_start(self._began)
-                self._timer = timer
+                self._timer, self._state.stack_wanted_at = timer, self._began
 
     def _take_timer(self) -> Timer | None:
         timer, self._timer = self._timer, None
+        if timer:
+            self._state.stack_wanted_at = math.inf
         return timer
 
     def _doubt_loop(self, seconds: float) -> None:

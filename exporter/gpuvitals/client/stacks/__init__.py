@@ -46,7 +46,7 @@ def _start() -> None:
         with runtime.PROCESS.locked():
             starting, _started = not _started, True
         if starting:
-            _started = threads.start("gpuvitals-stacks", _run)
+            _started = threads.start("gpuvitals-stack", _run, listed=False)
 
 
 def _run(pause: threads.Pause) -> None:

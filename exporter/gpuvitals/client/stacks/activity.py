@@ -42,7 +42,6 @@ class Activity(NamedTuple):
 
 
 IDLE = Activity(None, asleep=True)
-UNSEEN = Activity(None)
 _STARTING = Activity(None, starting=True)
 
 

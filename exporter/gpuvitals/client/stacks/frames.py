@@ -5,21 +5,18 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from operator import attrgetter, call, methodcaller
+from operator import attrgetter, call
 from types import CodeType, FrameType
 from typing import Any
 
-Frame = tuple[CodeType, int, Any, int]
-"""A frame's code, its instruction, the name of its module, and its id."""
+Frame = tuple[CodeType, int, int]
+"""A frame's code, its instruction, and its id."""
 Stack = list[Frame]
 """The innermost frame first."""
 
 DEEPEST = 200
 _Step = Callable[[], object]
-_CODE, _INSTRUCTION, _GLOBALS, _CALLER = map(
-    attrgetter, ("f_code", "f_lasti", "f_globals", "f_back")
-)
-_MODULE_NAME = methodcaller("get", "__name__", "")
+_CODE, _INSTRUCTION, _CALLER = map(attrgetter, ("f_code", "f_lasti", "f_back"))
 
 
 def are_safe_to_read() -> bool:
@@ -56,10 +53,7 @@ def of_task(task: Callable[[], Any]) -> Stack:
 
 def _copying(top: Iterator[FrameType | None], stack: Stack, depth: int = DEEPEST) -> list[_Step]:
     frames: list[FrameType] = []
-    modules = map(_MODULE_NAME, map(_GLOBALS, frames))
-    copies = zip(
-        map(_CODE, frames), map(_INSTRUCTION, frames), modules, map(id, frames), strict=False
-    )
+    copies = zip(map(_CODE, frames), map(_INSTRUCTION, frames), map(id, frames), strict=False)
     return [
         partial(frames.extend, filter(None, top)),
         # The list grows while it is read, so this follows the callers to the end.

@@ -12,14 +12,17 @@ from time import monotonic, thread_time
 
 from gpuvitals.client import runtime, threads
 
-BUDGET = 0.003
+BUDGET = 0.0043
 """The share of a core that sampling may take."""
 _SHORTEST, _LONGEST_WHEN_IDLE = 0.025, 1.0
 _QUIET_PER_PERIOD = 5
 _SHORT_INTERVAL = 0.000_217
 """An odd number, so that it is not taken for the program's own choice."""
-_PROMPT_SAMPLES = 200
+_TOLERATED_BIAS, _BIAS_MEMORY = 0.03, 0.96
+"""The share of recent samples that may land late, in a call that has released the GIL."""
 _COST_MEMORY = 0.9
+_CREDIT = 0.01
+"""Seconds of CPU time that it may use ahead of its budget, as when it first reads some bytecode."""
 
 
 class Schedule:
@@ -28,21 +31,22 @@ class Schedule:
         self.period = _SHORTEST
         self._pause = pause
         self._cpu = thread_time()
-        self._cost = 0.0
-        self._prompt_samples = 0
+        self._cost = self._debt = 0.0
+        self._bias = 0.0
 
     def wait(self, quiet_seconds: float) -> bool:
         """Returns when the next sample is due. False means that the thread must end."""
         before, self._cpu = self._cpu, thread_time()
         self._cost = self._cost * _COST_MEMORY + (self._cpu - before) * (1 - _COST_MEMORY)
         idle = min(quiet_seconds / _QUIET_PER_PERIOD, _LONGEST_WHEN_IDLE)
-        self.period = max(_SHORTEST, self._cost / BUDGET, idle)
+        self._debt = max(self._debt + self._cpu - before - self.period * BUDGET, 0.0)
+        self.period = max(_SHORTEST, self._cost / BUDGET, (self._debt - _CREDIT) / BUDGET, idle)
         # The clock's low digits serve as a random number, so that the samples do not fall into step
         # with a periodic load.
         now = monotonic()
         due = now + self.period * (0.6 + 0.8 * (now * 1e7 % 1))
         interval = sys.getswitchinterval()
-        lead = min(1.2 * interval, self.period / 2) if self._prompt_samples > 0 else 0.0
+        lead = min(1.2 * interval, self.period / 2) if self._bias > _TOLERATED_BIAS else 0.0
 
         switches = _switches()
         if not self._pause(due - lead - now):
@@ -50,7 +54,7 @@ class Schedule:
         late = monotonic() - (due - lead)
         self.gil_was_held = _switches() - switches > 1
         released_early = self.gil_was_held and late < interval
-        self._prompt_samples = _PROMPT_SAMPLES if released_early else self._prompt_samples - 1
+        self._bias += (released_early - self._bias) * (1 - _BIAS_MEMORY)
         if late >= lead:
             return True
         _interval.shorten()

@@ -14,29 +14,28 @@ from gpuvitals.segment.code import Site
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LAUNCHERS = os.path.dirname(sys.executable or os.__file__)
 _INSTALLED = ("/site-packages/", "/dist-packages/")
-_GENERATED = ("<frozen ", "<eval_with_key>", "/torchinductor_")
+_GENERATED = ("<eval_with_key>", "/torchinductor_")
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_library_file(filename: str) -> bool:
-    return (
-        filename.startswith(_STANDARD_LIBRARY)
-        or os.path.dirname(filename) == _LAUNCHERS
-        or any(part in filename for part in (*_INSTALLED, *_GENERATED))
-        or is_client(filename)
-    )
+def library_module(filename: str) -> str | None:
+    """The name of the library's module that is in this file. None for the user's own code."""
+    if filename.startswith("<frozen "):
+        return filename.removeprefix("<frozen ").removesuffix(">")
+    for folder in (*_INSTALLED, _STANDARD_LIBRARY):
+        if folder in filename:
+            path = filename.rpartition(folder)[2].removesuffix(".py").removesuffix("/__init__")
+            return path.replace("/", ".")
+    # `python -c` gives its code this name, and so do dataclasses to the methods that they make.
+    made = filename == "<string>" and "-c" not in sys.orig_argv
+    made = made or any(part in filename for part in _GENERATED)
+    return "" if made or is_client(filename) or os.path.dirname(filename) == _LAUNCHERS else None
 
 
 def own_frame(stack: Stack) -> int | None:
     """The position of the innermost frame that is the user's own."""
-    for position, (code, _, module, _) in enumerate(stack):
-        name = code.co_filename
-        # `python -c` has this name, and so has generated code, such as a dataclass's methods.
-        if not _is_library_file(name) and (
-            name != "<string>" or code.co_name == "<module>" or module == "__main__"
-        ):
-            return position
-    return None
+    own = (at for at, frame in enumerate(stack) if library_module(frame[0].co_filename) is None)
+    return next(own, None)
 
 
 def is_importing(stack: Stack, own: int | None) -> bool:
@@ -70,10 +69,9 @@ def function_name(code: CodeType) -> str:
 
 def _library_function(outermost_first: Stack) -> str:
     """The first that is public, which passes over decorators' wrappers."""
-    code, _, module, _ = next(
-        (frame for frame in outermost_first if _is_public(frame[0])), outermost_first[0]
-    )
-    packages = module.split(".") if type(module) is str else []
+    codes = [frame[0] for frame in outermost_first]
+    code = next(filter(_is_public, codes), codes[0])
+    packages = filter(None, (library_module(code.co_filename) or "").split("."))
     return ".".join([*(name for name in packages if not name.startswith("_")), code.co_qualname])
 
 

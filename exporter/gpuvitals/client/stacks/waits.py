@@ -57,7 +57,8 @@ def wait_of(stack: Stack, own: int | None, *, mostly_running: bool) -> Wait | No
     Names such as `get` and `select` have other uses, so outside the standard library's waits they
     count only for a thread that is not `mostly_running`.
     """
-    code, instruction, module, _ = stack[0]
+    code, instruction, _ = stack[0]
+    module = sites.library_module(code.co_filename)
     # Reading bytecode takes time, and most functions have no name that could be a wait.
     if own != 0 and module not in _ONLY_WAIT and _BY_CALL.keys().isdisjoint(code.co_names):
         return _named_by_library(stack, own, None) if not mostly_running else None
@@ -78,9 +79,9 @@ def awaited(stack: Stack, own: int | None) -> Wait | None:
 
 
 def _named_by_library(stack: Stack, own: int | None, wait: Wait | None) -> Wait | None:
-    for code, _, module, _ in stack[:own]:
-        if type(module) is str and module in _BY_MODULE:
-            wait = _BY_MODULE[module].get(code.co_name, wait)
+    for code, *_ in stack[:own]:
+        if names := _BY_MODULE.get(sites.library_module(code.co_filename) or ""):
+            wait = names.get(code.co_name, wait)
     return wait
 
 

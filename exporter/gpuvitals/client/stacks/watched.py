@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import time
+from typing import NamedTuple
 
 from gpuvitals.client import cpu_split, spans, thread_state, threads
 from gpuvitals.client.runtime import PROCESS
@@ -18,72 +19,93 @@ _MEMORY_SECONDS = 1.0
 _SHORTEST_HISTORY = 0.25
 
 
+class Glance(NamedTuple):
+    """One thread at one moment."""
+
+    cpu: float
+    stack: Stack
+    state: thread_state.ThreadState | None
+    timers: list[tuple[int, float, int]]
+    """The cell, the start and the `task_frame` of each that is running."""
+    has_item: bool
+    helps: Subject | None
+
+
 class Watched:
     def __init__(self, ident: int, native_id: int, now: float, *, new: bool) -> None:
         self.ident = ident
         self.native_id = native_id
         self.scheduled: cpu_split.Thread | None = None
         """Made when it first works, since the scheduler's figures are read for only a few."""
-        self.activity = activity.UNSEEN
+        self.activity = activity.IDLE
         self.stages: tuple[Subject, ...] = ()
         self.pipeline: registry.PipelineName | None = None
         """That of the last stage that it ran."""
         self.moved_at = now
         self.cpu = 0.0
-        """Since the last look."""
+        """Since the look before the one that is being booked."""
+        self.seen = False
         self.unbooked_cpu = 0.0
         """What it used in intervals that ended with it asleep."""
         # Linux derives a thread's CPU clock from its id. `pthread_getcpuclockid` would give the
         # same, but can crash if the thread has ended.
         self._clock = (~native_id << 3) | 6
         self._total_cpu = 0.0
+        self._last_cell = 0
         self._timers: dict[int, list[tuple[float, Subject]]] = {}
         """The start and the stage of each running timer, by its `task_frame`."""
-        self._busy = self._seen = 0.0
+        self._busy = self._known = 0.0
         if not new:
             self.read_cpu()
 
-    def read_cpu(self) -> bool:
-        """False if the thread has ended."""
+    def read_cpu(self) -> float | None:
+        """Its CPU time since the last call. None if the thread has ended."""
+        before = self._total_cpu
         try:
-            total = time.clock_gettime(self._clock)
+            self._total_cpu = time.clock_gettime(self._clock)
         except OSError:
-            return False
-        self.cpu, self._total_cpu = max(total - self._total_cpu, 0.0), total
-        return True
+            return None
+        return self._total_cpu - before
 
     def note_busy(self, seconds: float, busy: float) -> bool:
         """Returns whether it runs flat out."""
         kept = math.exp(-seconds / _MEMORY_SECONDS)
-        self._busy, self._seen = self._busy * kept + busy, self._seen * kept + seconds
-        return self._seen >= _SHORTEST_HISTORY and self._busy >= FLAT_OUT * self._seen
+        self._busy, self._known = self._busy * kept + busy, self._known * kept + seconds
+        return self._known >= _SHORTEST_HISTORY and self._busy >= FLAT_OUT * self._known
 
     def core_wait(self, cpu: float) -> float:
         self.scheduled = self.scheduled or cpu_split.Thread(self.native_id)
         return self.scheduled.core_wait(cpu)
 
-    def read_timers(self, state: thread_state.ThreadState | None) -> None:
-        self._timers = {}
-        for cell, timer in state.timers.copy().items() if state else ():
-            assert state
-            start, frame = timer
-            owner = spans.by_cell.get(cell)
-            if owner is None:
-                continue
-            stage = owner.counters.subject
-            self.pipeline = stage.labels[:2]
-            if PROCESS.writer.cells[cell] == start:
-                self._timers.setdefault(frame, []).append((start, stage))
-            elif (newer := state.timers.pop(cell)) is not timer:
-                state.timers.setdefault(cell, newer)
+    def glance(self, cpu: float, stack: Stack) -> Glance:
+        """Call it just after the stack was read."""
+        self.seen, helps = True, registry.helpers.get(self.ident)
+        state = thread_state.of(self.ident)
+        if state is None:
+            return Glance(cpu, stack, None, [], False, helps)
+        cells, running = PROCESS.writer.cells, []
+        for cell, timer in state.timers.copy().items():
+            if cells[cell] == timer[0]:
+                running.append((cell, *timer))
+            else:
+                self._last_cell = cell
+                if (newer := state.timers.pop(cell)) is not timer:
+                    state.timers.setdefault(cell, newer)
+        return Glance(cpu, stack, state, running, state.works_on_an_item, helps)
+
+    def note_timers(self, glance: Glance) -> None:
+        self._timers = {0: [(0.0, glance.helps)]} if glance.helps else {}
+        for cell, start, frame in [(self._last_cell, 0.0, 0), *glance.timers]:
+            if owner := spans.by_cell.get(cell):
+                self.pipeline = owner.counters.subject.labels[:2]
+                if start:
+                    self._timers.setdefault(frame, []).append((start, owner.counters.subject))
 
     def stages_of(self, stack: Stack) -> tuple[Subject, ...]:
         """The stages that the thread, or one of its tasks, is in. The outermost is first."""
         running = list(self._timers.get(0, ()))
         if self._timers.keys() - {0}:
-            running += [each for frame in stack for each in self._timers.get(frame[3], ())]
-        if helped := registry.helpers.get(self.ident):
-            running.append((0.0, helped))
+            running += [each for frame in stack for each in self._timers.get(frame[2], ())]
         return tuple(dict.fromkeys(stage for _, stage in sorted(running)))
 
 
