@@ -41,6 +41,8 @@ def one_long_call(seconds, text="a" * 17):
 
 def split(unit, seconds):
     """Prints the share of each function, by its own clock."""
+    # More samples than usual, so that a test sees a bias and not chance.
+    schedule.BUDGET, schedule._SHORTEST = 0.1, 0.015
     stage = gpuvitals.Pipeline(f"split-{unit}").stage("work")
     plan = {holds_the_gil: 4, releases_the_gil: 3, sleeps: 2}
     if float(unit) > 0.002:

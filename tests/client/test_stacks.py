@@ -51,17 +51,13 @@ def by_function(view, pipeline):
 
 
 @pytest.mark.alone
-def test_the_shares_are_right_whether_code_holds_the_gil_or_not(node):
-    """Half a millisecond makes each function far shorter than Python's switch interval."""
-    programs = {
-        unit: start(sys.executable, node.segments, "split", unit, 40) for unit in (0.0005, 0.01)
-    }
-    truths = {unit: result(program) for unit, program in programs.items()}
-    view = node.read()
-    for unit, truth in truths.items():
-        seconds = by_function(view, f"split-{unit}")
-        shares = {name: seconds[name] / seconds.total() for name in truth}
-        assert shares == pytest.approx(truth, abs=0.1), unit
+@pytest.mark.parametrize("unit", [0.001, 0.01])
+def test_the_shares_are_right_whether_code_holds_the_gil_or_not(node, unit):
+    """A millisecond makes each function shorter than Python's switch interval."""
+    truth = result(start(sys.executable, node.segments, "split", unit, 10))
+    seconds = by_function(node.read(), f"split-{unit}")
+    shares = {name: seconds[name] / seconds.total() for name in truth}
+    assert shares == pytest.approx(truth, abs=0.1)
 
 
 def test_it_survives_collections_and_forks_and_keeps_nothing_alive(node):

@@ -214,3 +214,15 @@ def test_the_code_covers_the_minute_unless_the_program_has_changed(lately, shown
     scene = Scene().stage("a", 1).code(["a"], "f", 0.6).code(["a"], "g", 0.4).play(52)
     found = verdict(scene.code(["a"], "f", lately).code(["a"], "g", 1 - lately))
     assert found.code[0].share == pytest.approx(shown, abs=0.02)
+
+
+def test_a_heartbeat_in_a_pool_is_no_bottleneck():
+    scene = Scene().program(cpu=0).stage("task", 1, role="task", items=0, split=ASLEEP)
+    scene.set(pipelines.STAGE_OLDEST_IN_FLIGHT, (*PIPE, "task"), 60)
+    found = verdict(scene.code(["task"], "beat", 1, flat_out=1, asleep=1))
+    assert (found.state, found.code[0].function) == ("unknown", "beat")
+
+
+def test_a_stray_item_does_not_hide_untimed_work():
+    scene = Scene().stage("task", 0.01, role="task", items=0.01)
+    assert verdict(scene.code([], "crunch", 1, flat_out=1, cpu=1)).bottleneck == "(untimed)"

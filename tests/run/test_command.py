@@ -158,3 +158,36 @@ def test_a_program_that_waits_for_all_its_threads_does_not_wait_for_ours(bare, t
         """
     done = bare.run(*under_run(), PYTHON, script(tmp_path, "joins.py", body))
     assert done.stdout == "['MainThread']\n"
+
+
+def test_the_programs_own_modules_come_before_those_that_the_client_uses(bare, tmp_path):
+    for name in ("queue", "resource"):
+        script(tmp_path, f"{name}.py", "mine = True")
+    body = "import queue, resource; print(queue.mine, resource.mine)"
+    assert bare.run(*under_run(), PYTHON, script(tmp_path, "app.py", body)).stdout == "True True\n"
+
+
+def test_a_signal_that_the_program_waits_for_does_not_reach_our_threads(bare):
+    code = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGRTMIN})
+os.kill(os.getpid(), signal.SIGRTMIN)
+print(signal.sigwait({signal.SIGRTMIN}).name)
+"""
+    assert bare.run(*under_run(), PYTHON, "-c", code).stdout == "SIGRTMIN\n"
+
+
+def test_a_forked_child_may_close_and_open_descriptors_at_once(bare, tmp_path):
+    body = """
+        import os, sys, time
+        for _ in range(40):
+            if not os.fork():
+                os.closerange(3, 64)
+                descriptor = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+                time.sleep(0.005)
+                os.write(descriptor, b".")
+                os._exit(0)
+            os.wait()
+        """
+    bare.run(*under_run(), PYTHON, script(tmp_path, "daemon.py", body), tmp_path / "out")
+    assert (tmp_path / "out").read_text() == "." * 40

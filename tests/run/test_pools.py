@@ -1,5 +1,7 @@
 """The pools of concurrent.futures and multiprocessing."""
 
+import venv
+
 import pytest
 
 from tests.run.rig import PYTHON, script, under_run
@@ -73,7 +75,7 @@ def test_pools_are_told_apart_by_where_they_are_used(node, tmp_path):
     }
 
 
-def test_workers_that_are_not_followed_still_run_their_tasks(node, tmp_path):
+def test_workers_that_lack_the_client_still_run_their_tasks(node, tmp_path):
     body = """
         import multiprocessing, os
         if __name__ == "__main__":
@@ -81,5 +83,18 @@ def test_workers_that_are_not_followed_still_run_their_tasks(node, tmp_path):
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 print(pool.map(abs, [-1, -2]))
         """
-    done = node.run(*under_run(), PYTHON, script(tmp_path, "unfollowed.py", body))
+    venv.create(tmp_path / "empty")
+    command = [tmp_path / "empty/bin/python", script(tmp_path, "unfollowed.py", body)]
+    done = node.run(*under_run(), *command)
     assert (done.stdout, done.stderr) == ("[1, 2]\n", "")
+
+
+def test_a_map_over_tiny_items_is_not_timed_for_long(node, tmp_path):
+    body = """
+        import multiprocessing
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(sum(pool.map(abs, range(400_000))))
+        """
+    done = node.run(*under_run(), PYTHON, script(tmp_path, "tiny.py", body))
+    assert int(done.stdout) == sum(range(400_000))
+    assert 0 < node.items("tiny.py")["task"] < 40_000

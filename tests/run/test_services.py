@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("run-services")
 
 FASTAPI = """
     import asyncio, threading, time
-    from fastapi import FastAPI
+    from fastapi import APIRouter, FastAPI
     from fastapi.responses import StreamingResponse
     app, device, slots = FastAPI(), threading.Lock(), asyncio.Semaphore(1)
 
@@ -49,6 +49,12 @@ FASTAPI = """
     async def limited():
         async with slots:
             await ask_backend()
+
+    router, mounted = APIRouter(), FastAPI()
+    router.get("/{name}")(lambda name: 0)
+    mounted.get("/files/{path:path}")(lambda path: 0)
+    app.include_router(router, prefix="/teams/{team}/users")
+    app.mount("/v2", mounted)
 
     for number in range(100):
         app.get(f"/many{number}")(lambda: 0)
@@ -110,11 +116,16 @@ WSGIREF = """
     import sys, wsgiref.simple_server
     wsgiref.simple_server.make_server("127.0.0.1", int(sys.argv[1]), app).serve_forever()
     """
+ON_ASGI = """
+    from asgiref.wsgi import WsgiToAsgi
+    bridged = WsgiToAsgi(app)
+    """
 SERVICES = {
     "fastapi": ([FASTAPI], UVICORN + "shop:app", "/items/{number}"),
     "flask": ([FLASK], GUNICORN + "shop:app", "/items/<int:number>"),
     "flask-threads": ([FLASK], GUNICORN + "--threads 2 shop:app", "/items/<int:number>"),
     "flask-gevent": ([FLASK], GUNICORN + "-k gevent shop:app", "/items/<int:number>"),
+    "flask-on-asgi": ([FLASK, ON_ASGI], UVICORN + "shop:bridged", "/items/<int:number>"),
     "django-wsgiref": ([DJANGO, WSGIREF], "shop.py {port}", "/items/<int:number>"),
     "django-asgi": ([DJANGO], UVICORN + "shop:asgi_app", "/items/<int:number>"),
     "aiohttp": ([AIOHTTP], "shop.py {port}", "/items/{number}"),
@@ -184,6 +195,29 @@ def test_each_request_counts_once_under_its_template(node, tmp_path, service):
     figures = ("stage_items_total", "stage_errors_total", "stage_in_flight")
     assert [scrape.value(name, **handler) for name in figures] == [6, 1, 0]
     assert "secret" not in scrape.text
+
+
+def test_a_template_has_the_prefixes_of_routers_and_mounts(node, tmp_path):
+    with serving(node, tmp_path, "fastapi", "prefixes") as port:
+        assert [get(port, path)[0] for path in ("/teams/red/users/ann", "/v2/files/a/b")] == [
+            200
+        ] * 2
+        requests = node.settled().by("route", "route_requests_total", pipeline="prefixes")
+    assert set(requests) == {
+        "/items/{number}",
+        "/teams/{team}/users/{name}",
+        "/v2/files/{path:path}",
+    }
+
+
+def test_servers_and_middleware_can_use_the_application_as_before(node, tmp_path):
+    hook = "def post_worker_init(worker): worker.wsgi.app_context()"
+    script(tmp_path, "gunicorn.conf.py", hook)
+    with serving(node, tmp_path, "flask", "hooked"):
+        pass
+    call = "next(shop.app(werkzeug.test.create_environ('/items/1'), lambda *_: 0))"
+    code = f"import shop, werkzeug.test; print({call})"
+    assert node.run(*under_run(), PYTHON, "-c", code, cwd=tmp_path).stdout == "b'1'\n"
 
 
 def test_routes_are_bounded(node, tmp_path):

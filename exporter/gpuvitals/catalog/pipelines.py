@@ -134,7 +134,10 @@ LOADER_STEP = _loader.counter(
     "loader_step_seconds_total", "Time in the steps that follow its batches."
 )
 LOADER_WORKERS = _loader.gauge("loader_workers", "Its num_workers, over all live processes.")
-LOADER_LENGTH = _loader.gauge("loader_pass_batches", "Batches in one pass. Absent for a stream.")
+LOADER_LENGTH = _loader.gauge(
+    "loader_pass_batches",
+    "Batches in one pass. Absent for a stream, or a sampler that is not PyTorch's.",
+)
 LOADER_TRAINS = _loader.gauge(
     "loader_trains",
     "1 if its steps train a model, 0 if it is read with gradients off. Absent if neither was seen.",

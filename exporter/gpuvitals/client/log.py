@@ -1,6 +1,7 @@
 """The client's log. Each problem gets one line, on the logger `gpuvitals`."""
 
 import contextlib
+import sys
 from collections import deque
 from collections.abc import Iterator
 
@@ -46,6 +47,12 @@ def flush() -> None:
         # The application's handlers may raise, or it may be shutting down.
         with contextlib.suppress(Exception):
             message, arguments = pending.popleft()
+            text = printable(message % arguments)
+            # `logging` would add this thread to those that the program sees, and a fork during its
+            # import would leave the child unable to import it.
+            if threads.in_unlisted():
+                print(f"gpuvitals: {text}", file=sys.stderr, flush=True)
+                continue
             import logging
 
-            logging.getLogger("gpuvitals").warning("gpuvitals: %s", printable(message % arguments))
+            logging.getLogger("gpuvitals").warning("gpuvitals: %s", text)

@@ -51,7 +51,7 @@ class Process:
 
     def __init__(self) -> None:
         self.forked = False
-        self.uninvited = False
+        self.hides_threads = False
         """True under `gpuvitals run`, where the program does not know that we are there."""
         self._reset()
 
@@ -103,7 +103,7 @@ class Process:
             starting, self._has_thread = not self._has_thread, True
         if starting:  # If it cannot start now, the next claim tries again.
             self._has_thread = threads.start(
-                "gpuvitals", self._run_ticks, listed=not self.uninvited
+                "gpuvitals", self._run_ticks, listed=not self.hides_threads
             )
         return taken
 
@@ -218,4 +218,4 @@ def _start_polling(callback: Callback) -> None:
         while pause(TICK):
             contain(callback)
 
-    threads.start("gpuvitals-poll", run, listed=not PROCESS.uninvited)
+    threads.start("gpuvitals-poll", run, listed=not PROCESS.hides_threads)

@@ -19,7 +19,7 @@ class ThreadState:
 
     __slots__ = (
         *("__weakref__", "has_item", "items_passed", "items_taken", "native_id"),
-        *("on_loop", "on_stack", "stack_wanted_at", "tasks", "timers"),
+        *("on_loop", "on_stack", "step_overdue_at", "tasks", "timers"),
     )
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class ThreadState:
         self.items_taken = self.items_passed = 0
         self.on_stack: Callable[[Any, float], None] | None = None
         """The sampler calls it with the thread's stack, and a time just before it read that."""
-        self.stack_wanted_at = math.inf
+        self.step_overdue_at = math.inf
         """From this time on it does so at once. Before, it may be a moment late."""
         by_ident[threads.native.get_ident()] = weakref.ref(self)
 

@@ -14,10 +14,13 @@ from typing import Any
 Pause = Callable[[float], bool]
 """Sleeps for that many seconds. False means that the thread must end."""
 
-_PROGRAM_SIGNALS = (
+_USUAL_SIGNALS = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1),
     *(signal.SIGUSR2, signal.SIGALRM, signal.SIGCHLD, signal.SIGWINCH),
 )
+"""A command that the program's own code starts on our thread inherits its mask."""
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+_ALL_SIGNALS = signal.valid_signals() - _FAULTS
 _LONGEST_WAIT = 1.0
 
 
@@ -48,6 +51,10 @@ def is_ours(native_id: int) -> bool:
 
 def in_ours() -> bool:
     return native.get_native_id() in _ours
+
+
+def in_unlisted() -> bool:
+    return in_ours() and native.get_ident() not in threading._active  # type: ignore[attr-defined]
 
 
 @functools.cache
@@ -92,11 +99,14 @@ def start(
         if real:
             # Block these signals in our thread, because the program may block them too and wait for
             # them. The masks of its own threads are not changed.
-            signal.pthread_sigmask(signal.SIG_BLOCK, _PROGRAM_SIGNALS)
+            signal.pthread_sigmask(
+                signal.SIG_BLOCK, _USUAL_SIGNALS if program_code else _ALL_SIGNALS
+            )
             _ours.add(native.get_native_id())
-            masked.release()
+            # Do this while the caller waits, since a forked child may close descriptors next.
             with suppress(OSError), open("/proc/thread-self/comm", "wb", buffering=0) as file:
                 file.write(name.encode())
+            masked.release()
         try:
             run(lambda seconds: not stop.acquire(timeout=seconds))
         finally:

@@ -72,6 +72,8 @@ class Case:
     @property
     def can_have_workers(self) -> bool:
         """A step must wait for the one before it, and we do not know what untimed code does."""
+        if self.stage.role == "task" and not (self.stage.items or self.stage.backlog):
+            return False  # It has no further task to give them.
         return self.stage.role not in ("step", "checkpoint", "untimed")
 
     @property

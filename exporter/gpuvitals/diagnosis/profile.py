@@ -45,7 +45,7 @@ class Profile:
             first = details[0].code.get(key, Times())
             if latest.wall < first.wall:  # It was dropped for a while, and started again.
                 first = Times()
-            if latest.wall > first.wall:
+            if latest.wall > first.wall + 1e-9:
                 rates = (
                     max(new - old, 0.0) / window.seconds
                     for new, old in zip(latest, first, strict=True)

@@ -63,6 +63,16 @@ def _unknown_limit(
     stages: Sequence[StageLoad], profile: Profile, config: AlertConfig
 ) -> Room | None:
     for stage in stages:
+        if (
+            stage.role == "task"
+            and not stage.items
+            and stage.saturation >= nearly_saturated(config)
+        ):
+            return _doubt(
+                f"{stage.name} is always in progress, and none finishes",
+                "That may be a long task, or a loop that runs in the background.",
+                profile.code(stage.name),
+            )
         if stage.workers or stage.busy < nearly_saturated(config):
             continue
         in_flight, where = f"It has {count(stage.busy, 'item')} in flight", profile.code(stage.name)

@@ -108,7 +108,9 @@ def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck |
 def _owns_its_threads(stage: StageLoad) -> bool:
     """One busy thread says nothing of a pool of unknown size, and a loader waits for input."""
     if stage.role in OUTER_ROLES:
-        return bool(stage.workers or not stage.items)
+        # A task that never ends and mostly sleeps is a background loop, such as a heartbeat.
+        computes = stage.split is not None and stage.split.off_cpu < 0.5
+        return bool(stage.workers) if stage.items else computes
     return stage.role != "loader"
 
 

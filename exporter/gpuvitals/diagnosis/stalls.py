@@ -125,7 +125,7 @@ class _StallFinder:
         if self._in_flight(stage) and not self._item_is_overdue(stage):
             return None
         # A pool's task may be a loop that runs for ever, and a request may be a long poll.
-        if stage.role in ("task", "handler") and not self._backlog(stage):
+        if stage.role in load.OUTER_ROLES and not self._backlog(stage):
             return None
         now = self._now.monotonic
         seconds = state.halted_seconds(now)

@@ -123,7 +123,14 @@ def judge(
         return replace(stalled, bottleneck=stall.stage.stage or None)
     stages = [profile.refined(stage) for stage in measured]
     lately = f"in the last {amount(window.seconds)} s"
-    timed = any(stage.busy or stage.items for stage in stages)
+    items = max((stage.items for stage in stages), default=0)
+    # A stray item says nothing of a program whose work is nearly all in no stage.
+    stray = (
+        items < FEWEST_ITEMS
+        and profile.shows_untimed_work
+        and (profile.untimed_share(stages) or 0) > 0.8
+    )
+    timed = any(stage.busy or stage.items for stage in stages) and not stray
     if not timed and (waiting := _waiting_queue(window, pipeline, config)):
         return replace(
             verdict(
@@ -140,7 +147,6 @@ def judge(
             "unknown", "Too little evidence: it has no stages.", "Time its steps with stage.time()."
         )
 
-    items = max((stage.items for stage in stages), default=0)
     oldest = _oldest_item(window, [stage.labels for stage in stages])
     if timed and _is_starting(window, stages):
         return verdict(

@@ -29,20 +29,16 @@ class RunRecord:
             for labels, value in snapshot.family(metric).items():
                 peaks[labels] = max(value, peaks.get(labels, 0))
 
-    def __bool__(self) -> bool:
-        return bool(self._recording.verdicts() or self._pools())
-
     def render(self) -> str:
-        if not self:
-            return (
-                "gpuvitals: nothing to summarise: it timed no stage, used no CUDA memory, and was"
-                " not seen to work for half a second.\n"
-            )
+        """Empty if nothing was recorded."""
+        verdicts, pools = self._recording.verdicts(), self._pools()
+        if not (verdicts or pools):
+            return ""
         console = Console(stderr=True)
         with console.capture() as captured:
-            for verdict in self._recording.verdicts():
+            for verdict in verdicts:
                 console.print("", render_verdict(verdict))
-            for pool in self._pools():
+            for pool in pools:
                 console.print(plain(""), plain(self._describe(pool)), sep="\n")
         return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 

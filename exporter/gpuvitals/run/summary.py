@@ -13,6 +13,7 @@ from gpuvitals.run.child import Child, exit_like
 from gpuvitals.run.program import CANNOT_EXECUTE, NOT_FOUND, say
 from gpuvitals.run.record import RunRecord
 from gpuvitals.segment import exporter_file
+from gpuvitals.segment.layout import stored_job
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.host import HostSource
@@ -20,6 +21,10 @@ from gpuvitals.sources.pipelines import PipelineSource
 from gpuvitals.sources.sampler import Sampler
 
 _INTERVAL = 0.25
+_NOTHING = (
+    "gpuvitals: nothing to summarise: it timed no stage, used no CUDA memory, and was not seen to "
+    "work for half a second.\n"
+)
 _COLLECTORS = frozenset(
     {"utilization", "clocks", "throttle", "engines", "mig", "host", "pipelines", "stacks"}
 )
@@ -38,10 +43,10 @@ def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoRe
             collectors=_COLLECTORS,
         )
         child = Child(command, {**environ, "GPUVITALS_DIR": str(settings.pipeline_dir)})
-        with _watching(settings, record, environ[jobs.VARIABLE] if shared else None):
+        with _watching(settings, record, stored_job(environ[jobs.VARIABLE]) if shared else None):
             result = child.run()
-    if record or result not in (CANNOT_EXECUTE, NOT_FOUND):
-        say(record.render())
+    if (summary := record.render()) or result not in (CANNOT_EXECUTE, NOT_FOUND):
+        say(summary or _NOTHING)
     exit_like(result)
 
 

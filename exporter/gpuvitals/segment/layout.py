@@ -111,6 +111,11 @@ def pack_header(segment_id: bytes, owner: str) -> bytes:
     return fixed.ljust(_OWNER.start, b"\0") + claim.ljust(MAX_OWNER_BYTES, b"\0")
 
 
+def stored_job(job: str) -> str:
+    """As much of a job's name as the header has room for."""
+    return job.encode(errors="replace")[: JOB.stop - JOB.start].decode(errors="ignore")
+
+
 def parse_header(data: bytes) -> Header:
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise Unreadable("garbage")

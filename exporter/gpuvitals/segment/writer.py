@@ -84,7 +84,7 @@ class Writer:
 
     def set_job(self, job: str) -> None:
         size = layout.JOB.stop - layout.JOB.start
-        self._write(layout.JOB.start, job.encode(errors="replace")[:size].ljust(size, b"\0"))
+        self._write(layout.JOB.start, layout.stored_job(job).encode().ljust(size, b"\0"))
 
     def offset_of(self, subject: Subject) -> int | None:
         """Where the subject's record is. It is added if there is none yet."""

@@ -8,7 +8,7 @@ from gpuvitals.cli.options import option, together
 from gpuvitals.cli.values import Duration
 from gpuvitals.client import jobs
 from gpuvitals.client.integrations.declarations import INTEGRATIONS
-from gpuvitals.client.integrations.options import STAGES, Options
+from gpuvitals.client.integrations.options import STAGES, VARIABLE, Options
 from gpuvitals.run.program import become, isolating_flag
 
 
@@ -80,7 +80,9 @@ def command(
     if flag := isolating_flag(words):
         cause = f"{flag} stops it from loading gpuvitals"
         click.echo(f"gpuvitals: this Python runs without metrics: {cause}", err=True)
-    environ = {**os.environ, jobs.VARIABLE: jobs.new()}
+    # A name that comes from an outer `gpuvitals run` is that one's, and not the user's choice.
+    chosen = None if VARIABLE in os.environ else os.environ.get(jobs.VARIABLE)
+    environ = {**os.environ, jobs.VARIABLE: chosen or jobs.new()}
     options.export(environ)
     if summary:
         from gpuvitals.run.summary import run_with_summary

@@ -56,7 +56,7 @@ def instrument(
 
 def follow_parent() -> None:
     """Instrument a Python that is starting up below `gpuvitals run` or `instrument`."""
-    PROCESS.uninvited = True
+    PROCESS.hides_threads = True
     _start(Options.inherited())
 
 

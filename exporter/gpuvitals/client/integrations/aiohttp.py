@@ -21,7 +21,8 @@ def _handling(original: Function) -> Function:
             return await original(application, theirs)
         request = requests.Request(theirs.method)
         try:
-            response = await request.follow(original(application, theirs))
+            with request.as_current():
+                response = await original(application, theirs)
             request.failed = getattr(response, "status", 500) >= 500
             return response
         except Exception as error:  # A redirect or a 404 is raised too.

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuvitals.client.integrations import requests, session
 from gpuvitals.client.integrations.patching import Function, Patches
-from gpuvitals.client.integrations.requests import KEY, Request
+from gpuvitals.client.integrations.requests import Request
 
 
 def patch_uvicorn(module: ModuleType, patches: Patches) -> None:
@@ -14,7 +14,7 @@ def patch_uvicorn(module: ModuleType, patches: Patches) -> None:
         @functools.wraps(original)
         def load(config: Any) -> None:
             original(config)
-            config.loaded_app = functools.partial(serve, "uvicorn", config.loaded_app)
+            config.loaded_app = requests.Application(serve, "uvicorn", config.loaded_app)
 
         return load
 
@@ -49,12 +49,12 @@ def timed_method(integration: str, original: Function) -> Function:
 async def serve(
     integration: str, application: Function, scope: Any, receive: Any, send: Any
 ) -> Any:
-    if KEY in scope or not (_is_request(scope) and session.current.records(integration)):
+    if requests.current() or not (_is_request(scope) and session.current.records(integration)):
         return await application(scope, receive, send)
-    request = scope[KEY] = Request(scope.get("method"))
+    request = Request(scope.get("method"))
 
     def end(*, failed: bool = False) -> None:
-        request.route = request.route or getattr(scope.get("route"), "path", None)
+        request.route = request.route or _template(scope)
         request.end(failed=failed)
 
     async def send_and_note(message: Any) -> None:
@@ -67,7 +67,8 @@ async def serve(
             end()
 
     try:
-        return await request.follow(application(scope, receive, send_and_note))
+        with request.as_current():
+            return await application(scope, receive, send_and_note)
     except Exception:
         end(failed=True)
         raise
@@ -80,3 +81,20 @@ def _is_request(scope: Any) -> bool:
         return False
     accept = next((value for name, value in scope.get("headers", ()) if name == b"accept"), b"")
     return not requests.stays_open(accept.decode("latin-1"), "")
+
+
+def _template(scope: Any) -> str | None:
+    """Starlette's route lacks the prefixes of routers and mounts, so those come from the path."""
+    own = getattr(scope.get("route"), "path", None)
+    if not isinstance(own, str):
+        return None
+    values = {name: str(value) for name, value in (scope.get("path_params") or {}).items()}
+    inside = {name for name in values if f"{{{name}}}" in own or f"{{{name}:" in own}
+    parts = own.count("/") + sum(values[name].count("/") for name in inside)
+    prefix = str(scope.get("path")).split("/")
+    prefix = prefix[: max(len(prefix) - parts, 0)]
+    for name in values.keys() - inside:
+        if values[name] not in prefix:  # We cannot tell which part of the prefix is a value.
+            return own
+        prefix = [f"{{{name}}}" if part == values[name] else part for part in prefix]
+    return "/".join(prefix) + own if hasattr(scope["route"], "endpoint") else own

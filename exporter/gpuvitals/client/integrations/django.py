@@ -4,9 +4,8 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from gpuvitals.client.integrations import asgi, wsgi
+from gpuvitals.client.integrations import asgi, requests, wsgi
 from gpuvitals.client.integrations.patching import Function, Patches
-from gpuvitals.client.integrations.requests import KEY
 
 
 def patch_wsgi(module: ModuleType, patches: Patches) -> None:
@@ -25,7 +24,7 @@ def _noting_the_route(original: Function) -> Function:
     @functools.wraps(original)
     def resolve_request(handler: Any, request: Any) -> Any:
         match = original(handler, request)
-        if ours := getattr(request, "scope", request.META).get(KEY):
+        if ours := requests.current():
             ours.route = f"/{match.route}"
         return match
 

@@ -75,10 +75,12 @@ def of(source: Any, iterator: Any) -> Loader:
 
 
 def _batches(iterator: Any) -> int | None:
-    with contextlib.suppress(
-        Exception
-    ):  # A stream has no length, and a sampler may raise anything.
-        return len(iterator._index_sampler)
+    """Only PyTorch's own samplers are asked. Another may count by drawing random numbers."""
+    sampler = getattr(iterator, "_index_sampler", None)
+    parts = sampler, getattr(sampler, "sampler", sampler)
+    if all(type(part).__module__.startswith("torch.") for part in parts):
+        with contextlib.suppress(TypeError):  # A stream has no length.
+            return len(sampler)  # type: ignore[arg-type]
     return None
 
 

@@ -1,7 +1,6 @@
 """The pools of `concurrent.futures` and `multiprocessing`: a queue for the backlog, and a stage."""
 
 import functools
-import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -10,8 +9,8 @@ from typing import Any, NamedTuple
 
 from gpuvitals.client import runtime
 from gpuvitals.client.integrations import requests, session
-from gpuvitals.client.integrations.options import BOOTSTRAP
 from gpuvitals.client.integrations.patching import Function, Patches
+from gpuvitals.client.integrations.tasks import Task
 from gpuvitals.client.thread_state import is_client
 
 MOST_GROUPS = 8
@@ -24,7 +23,6 @@ class _Kind(NamedTuple):
     backlog: Callable[[Any], int]
     threads: Callable[[Any], int]
     """How many it has. For a pool of processes it is 0, since each of those counts itself."""
-    start_method: Callable[[Any], str]
 
 
 def _executor_backlog(executor: Any) -> int:
@@ -39,24 +37,21 @@ def _pool_backlog(pool: Any) -> int:
 
 def _unfinished(result: Any) -> int:
     if hasattr(result, "_number_left"):
-        return int(min(result._number_left * result._chunksize, len(result._value or ())))
+        # Once a task has failed, the list of results is replaced by its exception.
+        most = len(result._value) if isinstance(result._value, list) else 0
+        return int(min(result._number_left * result._chunksize, most))
     if hasattr(result, "_index"):
         return int(getattr(result, "_gpuvitals_sent", 0) - result._index)
     return 1
 
 
-_THREADS = _Kind(
-    _executor_backlog, lambda pool: pool._max_workers * (not pool._shutdown), lambda _: ""
-)
+_THREADS = _Kind(_executor_backlog, lambda pool: pool._max_workers * (not pool._shutdown))
 _PROCESSES = _Kind(
     lambda pool: max(len(pool._pending_work_items) - pool._max_workers, 0),
     lambda _: 0,
-    lambda pool: pool._mp_context.get_start_method(),
 )
-_POOL = _Kind(_pool_backlog, lambda _: 0, lambda pool: pool._ctx.get_start_method())
-_THREAD_POOL = _Kind(
-    _pool_backlog, lambda pool: pool._processes * (pool._state == "RUN"), lambda _: ""
-)
+_POOL = _Kind(_pool_backlog, lambda _: 0)
+_THREAD_POOL = _Kind(_pool_backlog, lambda pool: pool._processes * (pool._state == "RUN"))
 
 
 def patch_thread_executor(module: ModuleType, patches: Patches) -> None:
@@ -78,20 +73,6 @@ def patch_pool(module: ModuleType, patches: Patches) -> None:
     patches.wrap("_guarded_task_generation", _counting_tasks, module.Pool)
 
 
-class _Task:
-    """A function that times itself. It pickles, to run in another process."""
-
-    def __init__(self, stage: str, function: Function) -> None:
-        self._stage = stage
-        self._function = function
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not hasattr(session, "current"):  # This worker was started with `python -I`.
-            return self._function(*args, **kwargs)
-        with session.current.stage(self._stage).time():
-            return self._function(*args, **kwargs)
-
-
 class _Group:
     """The pools that one line of the program uses. Many programs make a new one for each batch."""
 
@@ -111,7 +92,7 @@ class _Group:
     def wrap(self, function: Function) -> Function:
         if self.stage == requests.STAGE:
             return requests.for_current_request(function)
-        return _Task(self.stage, function)
+        return Task(self.stage, function)
 
     def _backlog(self) -> int:
         return sum(kind.backlog(pool) for pool, kind in self._live())
@@ -144,7 +125,9 @@ def _group_of(pool: Any, kind: _Kind) -> _Group | None:
     try:
         if pool not in _by_pool:
             _by_pool[pool] = None
-            if _workers_have_the_client(pool, kind) and (group := _group_for(_caller())):
+            if type(pool).__name__ != "InterpreterPoolExecutor" and (
+                group := _group_for(_caller())
+            ):
                 group.add(pool, kind)
                 _by_pool[pool] = group
         return _by_pool[pool]
@@ -153,12 +136,6 @@ def _group_of(pool: Any, kind: _Kind) -> _Group | None:
             "pools", "a pool is not built as gpuvitals expects, so it is left alone: %s", error
         )
         return None
-
-
-def _workers_have_the_client(pool: Any, kind: _Kind) -> bool:
-    if type(pool).__name__ == "InterpreterPoolExecutor":
-        return False
-    return kind.start_method(pool) in ("", "fork") or BOOTSTRAP in os.environ.get("PYTHONPATH", "")
 
 
 def _group_for(caller: FrameType) -> _Group | None:

@@ -1,10 +1,11 @@
 """A web request: an end-to-end item, its time in the handler, and its route's counters."""
 
+import contextlib
 import contextvars
 import functools
-from collections.abc import Awaitable
+from collections.abc import Iterator
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from gpuvitals.client import threads
 from gpuvitals.client.cells import Counters
@@ -15,14 +16,19 @@ from gpuvitals.segment import layout, subjects
 from gpuvitals.segment.layout import Subject
 
 STAGE = "handler"
-KEY = "gpuvitals.request"
-"""Marks the scope or environment, so that a request counts once in a server and a framework."""
 MOST_ROUTES = 64
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
-_T = TypeVar("_T")
 
 _routes: dict[tuple[str, ...], Counters] = {}
-_current: contextvars.ContextVar[Subject | None] = contextvars.ContextVar("gpuvitals", default=None)
+_current: "contextvars.ContextVar[Request | None]" = contextvars.ContextVar(
+    "gpuvitals", default=None
+)
+
+
+def current() -> "Request | None":
+    """A server and a framework both see a request, and only the first to do so times it."""
+    request = _current.get()
+    return None if request is None or request.ended else request
 
 
 def stays_open(accept: str, upgrade: str) -> bool:
@@ -41,13 +47,13 @@ class Request:
         self._stage = session.current.stage(STAGE)
         self._timer = self._stage.time().__enter__()
         self._item = session.current.pipeline.begin()
-        self._ended = False
+        self.ended = False
 
     def end(self, *, failed: bool = False) -> None:
         """A second call does nothing."""
-        if self._ended:
+        if self.ended:
             return
-        self._ended, failed = True, failed or self.failed
+        self.ended, failed = True, failed or self.failed
         self._timer.__exit__(Exception if failed else None, None, None)
         self._item.end()
         self._counters().add(
@@ -56,13 +62,14 @@ class Request:
             (subjects.REQUEST_SECONDS, monotonic() - self._began),
         )
 
-    async def follow(self, handling: Awaitable[_T]) -> _T:
-        """Awaits it, so that the threads which work for it are known to."""
-        token = _current.set(self._stage._counters.subject)
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
         try:
-            return await handling
+            yield
         finally:
-            _current.reset(token)
+            with contextlib.suppress(ValueError):  # The collector may close a task from anywhere.
+                _current.reset(token)
 
     def _counters(self) -> Counters:
         route = self.route if isinstance(self.route, str) else "(unmatched)"
@@ -76,8 +83,9 @@ class Request:
 
 def for_current_request(function: Function) -> Function:
     """Makes the thread that runs it count as a part of this request's handler."""
-    stage = _current.get()
-    return function if stage is None else functools.partial(_helping, stage, function)
+    if (request := _current.get()) is None:
+        return function
+    return functools.partial(_helping, request._stage._counters.subject, function)
 
 
 def _helping(stage: Subject, function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -87,3 +95,21 @@ def _helping(stage: Subject, function: Function, /, *args: Any, **kwargs: Any) -
         return function(*args, **kwargs)
     finally:
         registry.helpers.pop(thread, None)
+
+
+class Application:
+    """Stands for the server's application, which the server's hooks may look into."""
+
+    def __init__(self, serve: Function, integration: str, inner: Function) -> None:
+        vars(self).update(
+            _gpuvitals_call=functools.partial(serve, integration, inner), __wrapped__=inner
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._gpuvitals_call(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.__wrapped__, name, value)

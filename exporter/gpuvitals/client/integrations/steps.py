@@ -62,7 +62,7 @@ class Step:
         self._state = local.state
         self._timer: Timer | None = start("step")
         this_thread.step, self._state.on_stack = self, self._check_loop
-        self._state.stack_wanted_at = self._began + 1.5 * loader.last_step_seconds
+        self._state.step_overdue_at = self._began + 1.5 * loader.last_step_seconds
         declare_gpus("step")
 
     @property
@@ -103,12 +103,12 @@ class Step:
                 self._began += monotonic() - paused_at
                 timer = start("step")
                 timer._move_start(self._began)
-                self._timer, self._state.stack_wanted_at = timer, self._began
+                self._timer, self._state.step_overdue_at = timer, self._began
 
     def _take_timer(self) -> Timer | None:
         timer, self._timer = self._timer, None
         if timer:
-            self._state.stack_wanted_at = math.inf
+            self._state.step_overdue_at = math.inf
         return timer
 
     def _doubt_loop(self, seconds: float) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuvitals.client.integrations import requests, session
 from gpuvitals.client.integrations.patching import Function, Patches
-from gpuvitals.client.integrations.requests import KEY, Request
+from gpuvitals.client.integrations.requests import Request
 
 _WITH_THREADS = {"SyncWorker", "ThreadWorker"}
 _WITH_GREENLETS = {"AsyncWorker"}
@@ -22,7 +22,7 @@ def patch_gunicorn(module: ModuleType, patches: Patches) -> None:
             # Other kinds of worker keep an ASGI or aiohttp application under the same name.
             kinds = {kind.__name__ for kind in type(worker).__mro__}
             if kinds & (_WITH_THREADS | _WITH_GREENLETS) and session.current.records("gunicorn"):
-                worker.wsgi = functools.partial(serve, "gunicorn", worker.wsgi)
+                worker.wsgi = requests.Application(serve, "gunicorn", worker.wsgi)
                 if kinds & _WITH_THREADS:  # A worker that has had no request yet is room to spare.
                     stage = session.current.stage(requests.STAGE)
                     stage._configure(None, worker.cfg.threads, None, None)
@@ -60,24 +60,21 @@ def timed_method(integration: str, original: Function) -> Function:
 
 
 def serve(integration: str, application: Function, environ: Any, start_response: Function) -> Any:
-    if (
-        KEY in environ
-        or requests.stays_open(environ.get("HTTP_ACCEPT", ""), environ.get("HTTP_UPGRADE", ""))
-        or not session.current.records(integration)
+    header = environ.get
+    if not session.current.records(integration) or requests.stays_open(
+        header("HTTP_ACCEPT", ""), header("HTTP_UPGRADE", "")
     ):
         return application(environ, start_response)
+    if outer := requests.current():
+        return application(environ, functools.partial(_noting, outer, environ, start_response))
     if "process_request_thread" in threading.current_thread().name:
         session.current.stage(requests.STAGE)._unlimited = True
-    request = environ[KEY] = Request(environ.get("REQUEST_METHOD"))
-
-    def start_and_note(status: Any, *args: Any, **kwargs: Any) -> Any:
-        request.failed = str(status).startswith("5")
-        rule = getattr(environ.get("werkzeug.request"), "url_rule", None)
-        request.route = request.route or getattr(rule, "rule", None)
-        return start_response(status, *args, **kwargs)
-
+    request = Request(environ.get("REQUEST_METHOD"))
     try:
-        body = application(environ, start_and_note)
+        with request.as_current():
+            body = application(
+                environ, functools.partial(_noting, request, environ, start_response)
+            )
     except BaseException:
         request.end(failed=True)
         raise
@@ -85,7 +82,22 @@ def serve(integration: str, application: Function, environ: Any, start_response:
     if hasattr(body, "__len__") or type(body) is environ.get("wsgi.file_wrapper"):
         request.end()
         return body
-    return _Body(body, request)
+    return (_Iterator if hasattr(body, "__next__") else _Body)(body, request)
+
+
+def _noting(
+    request: Request,
+    environ: Any,
+    start_response: Function,
+    status: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    request.failed = str(status).startswith("5")
+    rule = getattr(environ.get("werkzeug.request"), "url_rule", None)
+    request.route = request.route or getattr(rule, "rule", None)
+    return start_response(status, *args, **kwargs)
 
 
 class _Body:
@@ -99,16 +111,22 @@ class _Body:
         return getattr(self._body, name)
 
     def __iter__(self) -> Iterator[bytes]:
-        try:
-            for chunk in self._body:  # noqa: UP028  # `yield from` would close it a second time.
-                yield chunk
-        except Exception:
-            self._request.failed = True
-            raise
-        finally:
-            self._request.end()
+        return _Iterator(iter(self._body), self._request)
 
     def close(self) -> None:
         self._request.end()
         if hasattr(self._body, "close"):
             self._body.close()
+
+
+class _Iterator(_Body):
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        try:
+            chunk: bytes = next(self._body)
+        except BaseException as error:
+            self._request.end(failed=not isinstance(error, StopIteration))
+            raise
+        return chunk

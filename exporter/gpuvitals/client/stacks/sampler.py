@@ -9,7 +9,7 @@ from time import monotonic, process_time, thread_time
 
 from gpuvitals.client import thread_state, threads
 from gpuvitals.client.stacks import frames, watched
-from gpuvitals.client.stacks.booking import Books, Look
+from gpuvitals.client.stacks.accounting import Accounting, Look
 from gpuvitals.client.stacks.schedule import Schedule
 from gpuvitals.client.stacks.watched import Watched
 
@@ -29,18 +29,21 @@ class Sampler:
         self._list_threads(first=True)
 
     def run(self, pause: threads.Pause) -> None:
-        schedule, books = Schedule(pause), Books()
+        schedule, accounting = Schedule(pause), Accounting()
         looks: list[Look] = []
-        active_at = booked_at = self._last
-        while schedule.wait(booked_at - active_at):
+        began = active_at = counted_at = self._last
+        while schedule.wait(counted_at - active_at):
             if not frames.are_safe_to_read():
                 continue
             looks.append(self._look(schedule))
-            if self._last - booked_at >= _BATCH_SECONDS or _cannot_wait(looks[-1]):
-                busy = sum(look.cpu for look in looks) > _QUIET * (self._last - booked_at)
-                booked_at = self._last
-                if books.add(looks) or busy:
-                    active_at = booked_at
+            # The first batches are short, since a worker may not live for long.
+            if self._last - counted_at >= min(_BATCH_SECONDS, counted_at - began) or _cannot_wait(
+                looks[-1]
+            ):
+                busy = sum(look.cpu for look in looks) > _QUIET * (self._last - counted_at)
+                counted_at = self._last
+                if accounting.add(looks) or busy:
+                    active_at = counted_at
                 looks.clear()
 
     def _look(self, schedule: Schedule) -> Look:
@@ -58,7 +61,7 @@ class Sampler:
             if its_cpu or its_cpu is None or not thread.seen:
                 used[thread] = its_cpu or 0.0
         stacks = frames.of_threads([thread.ident for thread in used]) if used else {}
-        moved = {thread: thread.glance(used[thread], stacks[thread.ident]) for thread in used}
+        moved = {thread: thread.sample(used[thread], stacks[thread.ident]) for thread in used}
         return Look(now, seconds, cpu, schedule.gil_was_held, self._threads, moved)
 
     def _list_threads(self, *, first: bool = False) -> None:
@@ -76,6 +79,6 @@ def _thread_identities() -> object:
 
 
 def _cannot_wait(look: Look) -> bool:
-    """Suspended tasks are read as the look is booked, and a late step may have left its loop."""
+    """Suspended tasks are read as the look is counted, and a late step may have left its loop."""
     states = (thread_state.of(thread.ident) for thread in look.threads if thread.pipeline)
-    return any(state and (state.tasks or state.stack_wanted_at < look.now) for state in states)
+    return any(state and (state.tasks or state.step_overdue_at < look.now) for state in states)

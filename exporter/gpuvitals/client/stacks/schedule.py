@@ -8,6 +8,7 @@ seen to happen, it wakes a little early and shortens the interval until the samp
 
 import resource
 import sys
+from random import Random
 from time import monotonic, thread_time
 
 from gpuvitals.client import runtime, threads
@@ -18,7 +19,7 @@ _SHORTEST, _LONGEST_WHEN_IDLE = 0.025, 1.0
 _QUIET_PER_PERIOD = 5
 _SHORT_INTERVAL = 0.000_217
 """An odd number, so that it is not taken for the program's own choice."""
-_TOLERATED_BIAS, _BIAS_MEMORY = 0.03, 0.96
+_MOST_LATE, _LATE_MEMORY = 0.03, 0.96
 """The share of recent samples that may land late, in a call that has released the GIL."""
 _COST_MEMORY = 0.9
 _CREDIT = 0.01
@@ -30,9 +31,10 @@ class Schedule:
         self.gil_was_held = False
         self.period = _SHORTEST
         self._pause = pause
+        self._random = Random().random  # The program's own generator must not be advanced.
         self._cpu = thread_time()
         self._cost = self._debt = 0.0
-        self._bias = 0.0
+        self._late_share = 0.0
 
     def wait(self, quiet_seconds: float) -> bool:
         """Returns when the next sample is due. False means that the thread must end."""
@@ -41,12 +43,11 @@ class Schedule:
         idle = min(quiet_seconds / _QUIET_PER_PERIOD, _LONGEST_WHEN_IDLE)
         self._debt = max(self._debt + self._cpu - before - self.period * BUDGET, 0.0)
         self.period = max(_SHORTEST, self._cost / BUDGET, (self._debt - _CREDIT) / BUDGET, idle)
-        # The clock's low digits serve as a random number, so that the samples do not fall into step
-        # with a periodic load.
         now = monotonic()
-        due = now + self.period * (0.6 + 0.8 * (now * 1e7 % 1))
+        # At random, so that the samples do not fall into step with a periodic load.
+        due = now + self.period * (0.6 + 0.8 * self._random())
         interval = sys.getswitchinterval()
-        lead = min(1.2 * interval, self.period / 2) if self._bias > _TOLERATED_BIAS else 0.0
+        lead = min(1.2 * interval, self.period / 2) if self._late_share > _MOST_LATE else 0.0
 
         switches = _switches()
         if not self._pause(due - lead - now):
@@ -54,7 +55,7 @@ class Schedule:
         late = monotonic() - (due - lead)
         self.gil_was_held = _switches() - switches > 1
         released_early = self.gil_was_held and late < interval
-        self._bias += (released_early - self._bias) * (1 - _BIAS_MEMORY)
+        self._late_share += (released_early - self._late_share) * (1 - _LATE_MEMORY)
         if late >= lead:
             return True
         _interval.shorten()

@@ -19,7 +19,7 @@ _MEMORY_SECONDS = 1.0
 _SHORTEST_HISTORY = 0.25
 
 
-class Glance(NamedTuple):
+class ThreadSample(NamedTuple):
     """One thread at one moment."""
 
     cpu: float
@@ -43,9 +43,9 @@ class Watched:
         """That of the last stage that it ran."""
         self.moved_at = now
         self.cpu = 0.0
-        """Since the look before the one that is being booked."""
+        """Since the look before the one that is being counted."""
         self.seen = False
-        self.unbooked_cpu = 0.0
+        self.uncounted_cpu = 0.0
         """What it used in intervals that ended with it asleep."""
         # Linux derives a thread's CPU clock from its id. `pthread_getcpuclockid` would give the
         # same, but can crash if the thread has ended.
@@ -77,12 +77,12 @@ class Watched:
         self.scheduled = self.scheduled or cpu_split.Thread(self.native_id)
         return self.scheduled.core_wait(cpu)
 
-    def glance(self, cpu: float, stack: Stack) -> Glance:
+    def sample(self, cpu: float, stack: Stack) -> ThreadSample:
         """Call it just after the stack was read."""
         self.seen, helps = True, registry.helpers.get(self.ident)
         state = thread_state.of(self.ident)
         if state is None:
-            return Glance(cpu, stack, None, [], False, helps)
+            return ThreadSample(cpu, stack, None, [], False, helps)
         cells, running = PROCESS.writer.cells, []
         for cell, timer in state.timers.copy().items():
             if cells[cell] == timer[0]:
@@ -91,11 +91,11 @@ class Watched:
                 self._last_cell = cell
                 if (newer := state.timers.pop(cell)) is not timer:
                     state.timers.setdefault(cell, newer)
-        return Glance(cpu, stack, state, running, state.works_on_an_item, helps)
+        return ThreadSample(cpu, stack, state, running, state.works_on_an_item, helps)
 
-    def note_timers(self, glance: Glance) -> None:
-        self._timers = {0: [(0.0, glance.helps)]} if glance.helps else {}
-        for cell, start, frame in [(self._last_cell, 0.0, 0), *glance.timers]:
+    def note_timers(self, sample: ThreadSample) -> None:
+        self._timers = {0: [(0.0, sample.helps)]} if sample.helps else {}
+        for cell, start, frame in [(self._last_cell, 0.0, 0), *sample.timers]:
             if owner := spans.by_cell.get(cell):
                 self.pipeline = owner.counters.subject.labels[:2]
                 if start:

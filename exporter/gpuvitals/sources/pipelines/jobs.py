@@ -10,7 +10,7 @@ from gpuvitals.snapshot import JobKey, Labels, PipelineDetail, Snapshot
 from gpuvitals.sources.pipelines.code_totals import CodeTotals
 from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals, present_gauges
 from gpuvitals.sources.pipelines.series import SeriesWriter
-from gpuvitals.sources.pipelines.totals import FollowedSegment, Series
+from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
 from gpuvitals.sources.source import Draft
 
 _REMEMBERED_SECONDS = 60.0
@@ -54,6 +54,16 @@ class _Job:
         self.seen = 0.0
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
+
+    def keep_only(self, summed: Mapping[Key, Series]) -> None:
+        """Lets go of the series that have expired from the sums, or were evicted there."""
+        if not self.totals.series.keys() <= summed.keys():
+            self.totals.series = {k: each for k, each in self.totals.series.items() if k in summed}
+            kept = {
+                key.pipeline_labels() for key in self.totals.series if key.kind == subjects.PIPELINE
+            }
+            for pipeline in self.stages.keys() - kept:
+                del self.stages[pipeline]
 
     def add(self, segment: FollowedSegment, now: float) -> None:
         for entry, summed in segment.series.items():
@@ -103,11 +113,12 @@ class Jobs:
         if segment.alive or not job.seen:
             job.seen = now
 
-    def write(self, draft: Draft) -> None:
+    def write(self, draft: Draft, summed: Mapping[Key, Series]) -> None:
         """Call it once the sums are in the draft."""
         self._forget(draft.monotonic)
         jobs_of: defaultdict[Labels, list[JobKey]] = defaultdict(list)
         for key, job in self._jobs.items():
+            job.keep_only(summed)
             for pipeline in job.running:
                 job.stages.setdefault(pipeline, set())
             for pipeline in job.stages:

@@ -71,7 +71,7 @@ class PipelineSource:
         self._totals.expire(draft.monotonic)
         self._note_full_folder(draft)
         self._series.write(draft)
-        self._jobs.write(draft)
+        self._jobs.write(draft, self._totals.series)
         # Save before the snapshot is served, so that a scraper never sees a total that would be
         # lost in a restart.
         if self._totals.unsaved:

@@ -57,12 +57,28 @@ def _provide_client():  # type: () -> None
         sys.meta_path.insert(0, _OnlyTheClient)
 
 
+def _forget_shadowed(loaded):  # type: (set[str]) -> None
+    """The program's folder is not on `sys.path` yet, and it may have a `queue.py` of its own."""
+    script = os.path.realpath(sys.argv[0]) if getattr(sys, "argv", None) else ""
+    for folder in {os.curdir, os.path.dirname(script)}:
+        try:
+            files = set(os.listdir(folder))
+        except OSError:
+            continue
+        for name in loaded:
+            top = name.partition(".")[0]
+            is_package = top in files and os.path.exists(os.path.join(folder, top, "__init__.py"))
+            if top != "gpuvitals" and (is_package or top + ".py" in files):
+                sys.modules.pop(name, None)
+
+
 def _instrument():  # type: () -> None
     if "GPUVITALS_INSTRUMENT" not in os.environ:
         return
     if sys.version_info < (3, 11):  # noqa: UP036
         _warn("it is older than 3.11")
         return
+    before = set(sys.modules)
     try:
         _provide_client()
         from gpuvitals.client.integrations import follow_parent
@@ -70,6 +86,7 @@ def _instrument():  # type: () -> None
         follow_parent()
     except Exception as error:
         _warn(repr(error))
+    _forget_shadowed(set(sys.modules) - before)
 
 
 def _warn(cause):  # type: (str) -> None

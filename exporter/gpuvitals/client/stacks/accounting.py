@@ -8,7 +8,7 @@ from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.stacks import activity, frames, registry, watched
 from gpuvitals.client.stacks.activity import Activity
 from gpuvitals.client.stacks.table import RowKey, Table
-from gpuvitals.client.stacks.watched import Glance, Watched
+from gpuvitals.client.stacks.watched import ThreadSample, Watched
 from gpuvitals.segment import code, layout
 from gpuvitals.segment.code import Times
 from gpuvitals.segment.layout import Subject
@@ -36,11 +36,11 @@ class Look(NamedTuple):
     cpu: float
     gil_was_held: bool
     threads: list[Watched]
-    moved: dict[Watched, Glance]
+    moved: dict[Watched, ThreadSample]
     """A thread that has had no CPU time is where it was, so its stack is not read again."""
 
 
-class Books:
+class Accounting:
     def __init__(self) -> None:
         self._table = Table()
         self._unshown_seconds = 0.0
@@ -77,18 +77,18 @@ def _interpret(look: Look, *, helped: bool) -> None:
     alone = len(look.threads) == 1 and not PROCESS.has_relatives
     for thread in look.threads:
         thread.cpu = 0.0
-    for thread, glance in look.moved.items():
-        stack, state = glance.stack, glance.state
+    for thread, sample in look.moved.items():
+        stack, state = sample.stack, sample.state
         if state and state.on_stack:
             state.on_stack(stack, look.now)
-        thread.cpu, thread.moved_at = glance.cpu, look.now
-        thread.note_timers(glance)
+        thread.cpu, thread.moved_at = sample.cpu, look.now
+        thread.note_timers(sample)
         thread.stages = thread.stages_of(stack)
         context = activity.Context(
             stages=thread.stages,
             cpu_share=thread.cpu / look.seconds,
             helped=helped,
-            has_item=glance.has_item,
+            has_item=sample.has_item,
             feeds=bool(state and (state.items_taken or state.items_passed)),
             drives=alone or thread.pipeline is not None,
             instrumented=(thread.pipeline or registry.pipeline_for_untimed_work()) != automatic,
@@ -104,12 +104,12 @@ def _of_threads(look: Look, native_cpu: float) -> Iterator[_Sample]:
         if doing.kind == code.UNSURE and now - thread.moved_at > _LONGEST_UNSURE_SECONDS:
             doing = thread.activity = activity.IDLE
         if doing.starting:
-            thread.unbooked_cpu = 0.0
+            thread.uncounted_cpu = 0.0
             continue
         wall = min(thread.cpu, seconds) if doing.cpu_only else seconds
         busy = 0.0 if doing.kind in (None, code.NO_INPUT) else wall
         flat_out = thread.note_busy(seconds, busy) and busy > 0
-        thread.unbooked_cpu += thread.cpu
+        thread.uncounted_cpu += thread.cpu
         if doing.kind is not None and wall:
             at_work.append((thread, wall, wall * flat_out))
 
@@ -123,7 +123,7 @@ def _of_threads(look: Look, native_cpu: float) -> Iterator[_Sample]:
             times = times._replace(asleep=wall)
         else:
             # Samples come at random moments, so on average each line gets its own CPU time.
-            cpu, thread.unbooked_cpu = min(thread.unbooked_cpu, 3 * wall), 0.0
+            cpu, thread.uncounted_cpu = min(thread.uncounted_cpu, 3 * wall), 0.0
             held = seconds * thread.cpu / cpu_of_awake if gil_was_held and thread.cpu else 0.0
             times = Times(*times[:2], cpu, thread.core_wait(cpu), native_cpu / len(awake), held)
         yield from _samples(thread, thread.stages, doing, times)

@@ -1,0 +1,55 @@
+"""A pool's function that times itself, in whichever process runs it."""
+
+import importlib
+import operator
+from time import monotonic
+from typing import Any
+
+from gpuvitals.client.integrations import session
+from gpuvitals.client.integrations.patching import Function
+
+_TRIAL_CALLS, _TOO_SHORT_SECONDS = 256, 20e-6
+"""In a `map`, calls that prove this short are no longer timed, since that would slow them."""
+
+
+class Task:
+    __slots__ = ("_began", "_calls", "_function", "_stage")
+
+    def __init__(self, stage: str, function: Function) -> None:
+        self._stage: str | None = stage
+        self._function = function
+        self._calls = 0
+        self._began = 0.0
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (stage := self._stage) is None:
+            return self._function(*args, **kwargs)
+        self._calls += 1
+        if self._calls % _TRIAL_CALLS == 1:
+            before, self._began = self._began, monotonic()
+            if self._began - before < _TRIAL_CALLS * _TOO_SHORT_SECONDS:
+                self._stage = None
+        with session.current.stage(stage).time():
+            return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.call, (_TASK_OR_FUNCTION, self._stage, self._function)
+
+
+class _WhenUnpickled:
+    """Becomes the result of this call."""
+
+    def __init__(self, function: Function, *arguments: object) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+# A worker may lack the client, as when the program has replaced PYTHONPATH, and must still run the
+# task. So the pickle imports nothing of ours. It looks for this module among those that are loaded,
+# and otherwise calls `{}.get(stage, function)`, which gives the plain function.
+_MODULES = _WhenUnpickled(getattr, _WhenUnpickled(importlib.import_module, "sys"), "modules")
+_TASK_OR_FUNCTION = _WhenUnpickled(
+    getattr, _WhenUnpickled(dict.get, _MODULES, __name__), "Task", {}.get
+)
