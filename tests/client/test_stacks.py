@@ -163,8 +163,11 @@ def test_bytecode_names_calls_locks_and_loops():
         for _ in work:
             with lock:
                 os.path.join(str(1), "b").strip()
+        for _ in work:
+            work()
+            break
         return 1
 
     outline, first = bytecode.outline(sample.__code__), sample.__code__.co_firstlineno
     assert {"os.getpid", "os.path.join", "str", "strip", "__enter__"} < {*outline.callees.values()}
-    assert outline.loops == [range(first + 5, first + 8)]
+    assert outline.loops == [range(first + 5, first + 8), range(first + 8, first + 11)]

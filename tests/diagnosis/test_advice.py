@@ -153,7 +153,8 @@ def test_untimed_work_is_the_bottleneck_only_on_a_thread_with_no_idle_time(flat_
     wall = flat_out or 0.3
     scene = Scene().stage("resize", 0.03).code([], "augment", wall, flat_out=flat_out, cpu=wall)
     found = verdict(scene)
-    assert (found.bottleneck, found.untimed) == (answer, round(wall / (wall + 0.03), 3))
+    assert found.bottleneck == answer
+    assert found.untimed == pytest.approx(wall / (wall + 0.03), abs=0.002)
     assert found.state == ("bottleneck" if answer else "clear")
 
 

@@ -87,7 +87,7 @@ def test_gunicorn(node, tmp_path):
         url = server.wait_for_log(r"Listening at: (\S+)")[1]
         assert [fetch(url).body for _ in range(10)] == [bytes(4)] * 10
         assert server.stop() == 0
-    assert node.items("gunicorn") == {"resize": 10}
+    assert node.items("gunicorn") == {"handler": 10, "resize": 10}
 
 
 def test_torchrun(node, tmp_path):

@@ -102,10 +102,12 @@ PROGRAM = """
         forms += [torch.export.export(model, (x,)).module(), copy.deepcopy(model)]
         print("agree", all(torch.equal(form(x), model(x)) for form in forms))
 
-    for loop in (two_loaders, saving, kept_iterator, look_first, gathered, inference,
-                 compiled, converted):
+    def run(loop):
         gpuvitals.instrument(loop.__name__)
         loop()
+
+    run(two_loaders), run(saving), run(kept_iterator), run(look_first)
+    run(gathered), run(inference), run(compiled), run(converted)
     input("done")
     """
 

@@ -22,6 +22,7 @@ with instrumented:
     from gpuvitals.sources.pipelines import saved
     from gpuvitals.sources.pipelines.folder import Folder, SegmentContent
     from gpuvitals.sources.pipelines.follower import Follower
+    from gpuvitals.sources.pipelines.jobs import Jobs
     from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals
     from gpuvitals.sources.pipelines.series import SeriesWriter
     from gpuvitals.sources.source import Draft
@@ -49,7 +50,8 @@ class Chain:
     def __init__(self):
         self.folder = Memory()
         self.totals = PipelineTotals(lambda *_, **__: None)
-        self._follower = Follower(self.folder, self.totals, trust_owner=True)
+        self._jobs = Jobs(classic_buckets(), stacks=True)
+        self._follower = Follower(self.folder, self.totals, trust_owner=True, jobs=self._jobs)
         self._series = SeriesWriter(self.totals, classic_buckets())
 
     def read(self, data, alive=True):
@@ -57,6 +59,7 @@ class Chain:
         draft = Draft(monotonic=NOW)
         self._follower.refresh([], NOW, lambda: None)
         self._series.write(draft)
+        self._jobs.write(draft, self.totals.series)
         return draft.finish()
 
 

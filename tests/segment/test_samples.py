@@ -1,6 +1,7 @@
 """Files that earlier releases wrote must read the same for ever. Add samples; change none."""
 
 import json
+import math
 import os
 import struct
 from pathlib import Path
@@ -8,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from gpuvitals.client import readings
-from gpuvitals.segment import exporter_file, layout, subjects
+from gpuvitals.segment import code, exporter_file, layout, subjects
 from gpuvitals.sources.pipelines import saved, source
 from tests.client.rig import Node, View
 from tests.segment.fuzz_reader import Chain
 
 SAMPLES = Path(__file__).parent / "samples"
 SEGMENT = (SAMPLES / "v1.seg").read_bytes()
+WITH_CODE = (SAMPLES / "v1-code.seg").read_bytes()
 UUID = "GPU-0a1b2c3d-0000-1111-2222-333344445555"
 
 
@@ -121,3 +123,46 @@ def test_a_version_1_segment_with_records_that_wait():
         view = View(Chain().read(SEGMENT[:72] + struct.pack("<dd", 144, as_of) + SEGMENT[88:]))
         assert_is_the_sample(view)
         assert view.value("pipeline_processes_unable_to_report") == unable
+
+
+def test_a_version_1_segment_with_a_job_code_a_loader_and_a_route():
+    view = View(Chain().read(WITH_CODE))
+    augment = code.Site("augment", "train.py", 41, "skimage.transform.resize")
+    assert view.snapshot.details["vision", "train", "default"] == (
+        "4103",
+        ("train.py",),
+        {
+            (("fetch", "resize"), code.WORK, augment): (7, 6, 5, 4, 3, 2, 1),
+            ((), code.UNSURE, ("main", "train.py", 9, "")): (2, 0, 0, 0, 0, 0, 0),
+        },
+    )
+    expected = {
+        "loader_batches_total": 12,
+        "loader_wait_seconds_total": 3,
+        "loader_first_batch_seconds_total": 1,
+        "loader_step_seconds_total": 2,
+        "loader_workers": 4,
+        "loader_pass_batches": 100,
+        "loader_trains": 1,
+        "route_requests_total": 5,
+        "route_failures_total": 1,
+        "route_seconds_total": 0.5,
+    }
+    assert {name: view.value(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("damage", [b"Augment", struct.pack("<d", math.nan), struct.pack("<d", -1)])
+def test_a_damaged_row_of_code_is_passed_over(damage):
+    at = WITH_CODE.index(b"augment" if damage == b"Augment" else struct.pack("<dd", 7, 6))
+    snapshot = Chain().read(WITH_CODE[:at] + damage + WITH_CODE[at + len(damage) :])
+    (detail,) = snapshot.details.values()
+    assert [key.site.function for key in detail.code] == ["main"]
+
+
+def test_loaders_and_routes_are_saved_where_an_earlier_release_does_not_look():
+    sample = (SAMPLES / "v1-totals-added-series.json").read_bytes()
+    state = saved.decode(sample)
+    assert [each.key.labels[-1] for each in state.series[-2:]] == ["1", "/items/{id}"]
+    written = json.loads(saved.encode(state))
+    assert max(each["kind"] for each in written["series"]) <= subjects.DROPS
+    assert written == json.loads(sample)

@@ -71,7 +71,7 @@ class Step:
 
     def end(self, next_place: Place, *, same_epoch: bool) -> None:
         """Call it when the thread asks any loader for a batch."""
-        seconds, same_place = monotonic() - self._began, next_place == self._place
+        seconds, same_place = monotonic() - self._began, _is_same(next_place, self._place)
         left_loop, self._left_loop = self._left_loop, False
         if left_loop and same_epoch and same_place:
             self._doubt_loop(seconds)
@@ -142,6 +142,18 @@ def _loops(place: Place) -> list[tuple[CodeType, range]]:
         if not code.co_flags & _GENERATOR and code.co_name != "__next__"
         for lines in bytecode.outline(code).loops_around(instruction)
     ]
+
+
+def _is_same(one: Place, other: Place) -> bool:
+    """By line, since Python may compile the test of a `while` loop twice."""
+    return (
+        one == other
+        or (len(one) == len(other)
+        and all(
+            a is b and (at == to or bytecode.line_of(a, at) == bytecode.line_of(b, to))
+            for (a, at), (b, to) in zip(one, other, strict=True)
+        ))
+    )
 
 
 def _is_in(stack: frames.Stack, code: CodeType, lines: range) -> bool:

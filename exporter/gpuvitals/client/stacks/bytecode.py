@@ -5,7 +5,7 @@ A function written in C has no frame, so only its caller's bytecode can name it.
 
 import dis
 import sys
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from types import CodeType
 from typing import NamedTuple
 
@@ -67,7 +67,7 @@ def _read(code: CodeType) -> Outline:
     offsets: list[int] = []
     lines: list[int] = []
     callees: dict[int, str] = {}
-    loops: dict[int, range] = {}
+    loops: dict[int, int] = {}
     # A call starts at the same place in the source as the expression that it calls.
     names: dict[tuple[int | None, int | None], str] = {}
     previous, in_body = "", True
@@ -87,11 +87,12 @@ def _read(code: CodeType) -> Outline:
             name = names.get(start, "") if operation == "PRECALL" else names.pop(start, "")
             callees[each.offset] = name
         elif operation == "FOR_ITER":
-            callees[each.offset] = NEXT
+            callees[each.offset], loops[each.offset] = NEXT, each.argval - 2
         elif operation in _HANDLERS:
             in_body = False
         elif in_body and "JUMP_BACKWARD" in operation and "NO_INTERRUPT" not in operation:
-            inside = lines[bisect_right(offsets, each.argval) - 1 :]
-            loops[each.argval] = range(min(inside), max(inside) + 1)
+            loops[each.argval] = max(each.offset, loops.get(each.argval, 0))
         previous = operation
-    return Outline(offsets, lines, callees, list(loops.values()))
+    spans = (lines[bisect_left(offsets, a) : bisect_right(offsets, b)] for a, b in loops.items())
+    lines_of_loops = dict.fromkeys(range(min(each), max(each) + 1) for each in spans if each)
+    return Outline(offsets, lines, callees, list(lines_of_loops))

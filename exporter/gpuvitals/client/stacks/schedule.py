@@ -22,7 +22,8 @@ _SHORT_INTERVAL = 0.000_217
 _MOST_LATE, _LATE_MEMORY = 0.03, 0.96
 """The share of recent samples that may land late, in a call that has released the GIL."""
 _COST_MEMORY = 0.9
-_CREDIT = 0.01
+_SPIKE = 0.001
+_CREDIT = 0.04
 """Seconds of CPU time that it may use ahead of its budget, as when it first reads some bytecode."""
 
 
@@ -39,7 +40,9 @@ class Schedule:
     def wait(self, quiet_seconds: float) -> bool:
         """Returns when the next sample is due. False means that the thread must end."""
         before, self._cpu = self._cpu, thread_time()
-        self._cost = self._cost * _COST_MEMORY + (self._cpu - before) * (1 - _COST_MEMORY)
+        # One dear look must not slow the next ones. The debt catches those that keep coming.
+        usual = min(self._cpu - before, 2 * self._cost + _SPIKE)
+        self._cost = self._cost * _COST_MEMORY + usual * (1 - _COST_MEMORY)
         idle = min(quiet_seconds / _QUIET_PER_PERIOD, _LONGEST_WHEN_IDLE)
         self._debt = max(self._debt + self._cpu - before - self.period * BUDGET, 0.0)
         self.period = max(_SHORTEST, self._cost / BUDGET, (self._debt - _CREDIT) / BUDGET, idle)
