@@ -93,6 +93,23 @@ def stopped(history):
         add("queue_depth", depth, queue="decoded")
 
 
+def explained(history):
+    def pipeline(name):
+        add = partial(history.add, instance="c", owner="di", pipeline=name, variant="default")
+        add("pipeline_processes", 1)
+        add("stage_items_total", per_second(5), stage="step")
+        return add
+
+    loading, training, unsure = map(pipeline, ("loading", "training", "unsure"))
+    where = {"function": "augment", "file": "train.py", "line": "41"}
+    loading("pipeline_code_info", 1, stage="fetch", calls="skimage.transform.resize", **where)
+    loading("pipeline_forecast_speedup", 2.68, stage="fetch", then="step")
+    loading("pipeline_forecast_workers", 4, stage="fetch", then="step")
+    training("pipeline_bottleneck", 1, stage="step", bound="io")
+    training("pipeline_code_info", 1, stage="step", **where)
+    unsure("pipeline_verdict_unknown", 1)
+
+
 def swing(t):
     return GIB * (t // 15 % 4)
 
@@ -123,7 +140,7 @@ def allocators(history):
 @pytest.fixture(scope="module", params=[2, 3], ids="prometheus{}".format)
 def view(request, tmp_path_factory):
     history = History()
-    for part in (shared_gpus, desktop_cards, pipelines, stopped, allocators):
+    for part in (shared_gpus, desktop_cards, pipelines, stopped, explained, allocators):
         part(history)
     with history.serve(tmp_path_factory.mktemp("history"), request.param) as prometheus:
         yield partial(View, prometheus.url, end=END, seconds=LENGTH)
@@ -225,6 +242,17 @@ def test_the_verdict_is_red_only_for_the_owner_who_misses_an_objective(view):
         "embed is the bottleneck, waiting for I/O: overlap its waits",
         "fault",
     )
+
+
+def test_the_code_and_the_forecast_are_sentences_and_a_step_gets_no_workers(view):
+    loading, training, unsure = (
+        view("pipeline", pipeline=name, owner="di") for name in ("loading", "training", "unsure")
+    )
+    assert loading.says("Its code")[0] == "augment (train.py:41), in skimage.transform.resize"
+    assert loading.says("Forecast")[0] == "4 fetch workers: about 2.7 times; then step limits"
+    assert training.says("Its code")[0] == "augment (train.py:41)"
+    assert training.says("Verdict")[0] == "step is the bottleneck, waiting for I/O"
+    assert unsure.says("Verdict") == ("No verdict: too little evidence", "unknown")
 
 
 def test_each_node_of_a_pipeline_has_its_own_bottleneck(view):

@@ -73,6 +73,8 @@ def test_names_stay_text_and_the_bottleneck_is_marked_with_its_tails(visit, node
     expect(page.locator(".gpu .processes").first).to_contain_text(MARKUP)
     expect(page.locator(".finding b").first).to_contain_text(MARKUP)
     expect(page.locator("h1")).to_contain_text(f"{MARKUP} is the bottleneck")
+    expect(page.locator(".code li").first).to_contain_text(re.compile(r"sleep programs.py:\d+"))
+    expect(page.locator(".forecast")).to_contain_text("4 workers: about")
     assert page.locator("main img, #planted").count() == 0
 
     assert page.locator(".stage h4").all_inner_texts() == ["read", MARKUP]

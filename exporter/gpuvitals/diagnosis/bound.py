@@ -110,9 +110,9 @@ def _lock(case: Case) -> Cause | None:
     return Cause(
         "contention",
         "its items queue for a lock",
-        f"On average {count(waits.wall, 'item')} wait in {lock}: more workers will not help. Make "
-        f"the work under that lock cheaper{case.top_code(', which is mostly {}')}, or let more "
-        "through at once, in batches or with another copy of what it guards.",
+        f"On average {count(waits.wall, 'item')} wait in {lock.where}: more workers will not "
+        f"help. Speed up the work under that lock{case.top_code(', which is mostly {}')}, or let "
+        "more through at once, in batches or with another copy of what it guards.",
     )
 
 

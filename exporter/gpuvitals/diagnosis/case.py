@@ -41,7 +41,7 @@ class Case:
         return self.profile.code(doing.name, *kinds)
 
     def top_code(self, sentence: str) -> str:
-        return sentence.format(self.code[0]) if self.code else ""
+        return sentence.format(self.code[0].where) if self.code else ""
 
     @cached_property
     def used_cores(self) -> float:

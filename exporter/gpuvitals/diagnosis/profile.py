@@ -15,7 +15,9 @@ from gpuvitals.snapshot import Labels, Snapshot
 
 ON_THREADS = (code.WORK, code.ON_LOOP)
 WORKING = (*ON_THREADS, code.AWAIT)
-_ALL = (*WORKING, code.LOCK, code.UNSURE, code.POOL_WAIT, code.NO_INPUT)
+ALL_KINDS = (*WORKING, code.LOCK, code.UNSURE, code.POOL_WAIT, code.NO_INPUT)
+WHOLE_THREADS = 0.15
+"""Sampled time that is this near to a number of threads is all of their time."""
 _MOST_LINES = 8
 _SMALLEST_SHARE = 0.02
 _BY_CHANCE = 0.2
@@ -93,11 +95,15 @@ class Profile:
         )
 
     def untimed_share(self, stages: Sequence[StageLoad]) -> float | None:
-        untimed, whole = self.total(UNTIMED, *WORKING).wall, self.total(None, *_ALL)
+        untimed, whole = self.total(UNTIMED, *WORKING).wall, self.total(None, *ALL_KINDS)
         threads = round(whole.wall)
         plain = self.total(None, *ON_THREADS)
         # Where the threads never rest, the timers give the share exactly, and samples only roughly.
-        if threads and plain.flat_out > 0.8 * whole.wall and abs(whole.wall - threads) < 0.15:
+        if (
+            threads
+            and plain.flat_out > 0.8 * whole.wall
+            and abs(whole.wall - threads) < WHOLE_THREADS
+        ):
             timed = sum(stage.busy * self._outermost_share(stage.name) for stage in stages)
             return round(max(1 - timed / threads, 0.0), 3)
         # The timers also cover tasks that are not sampled, and stages too brief to have been seen.

@@ -48,6 +48,8 @@ class StageView:
     latency: Latency | None
     objectives: dict[str, float]
     gpus: tuple[str, ...]
+    in_flight: float | None = None
+    """Items, on average."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -71,9 +73,12 @@ class Code:
     share: float
     """Of the bottleneck's time."""
 
+    @property
+    def where(self) -> str:
+        return f"{self.function} ({self.file}:{self.line})"
+
     def __str__(self) -> str:
-        where = f"{self.function} ({self.file}:{self.line})"
-        return f"{where}, in {self.calls}" if self.calls else where
+        return f"{self.where}, in {self.calls}" if self.calls else self.where
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

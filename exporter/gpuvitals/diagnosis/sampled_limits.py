@@ -1,13 +1,13 @@
 """Limits that no timer shows: a lock, a thread or event loop with no idle time, or the cores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.bottleneck import Bottleneck
 from gpuvitals.diagnosis.load import OUTER_ROLES, StageLoad
-from gpuvitals.diagnosis.profile import ON_THREADS, Profile
+from gpuvitals.diagnosis.profile import ALL_KINDS, ON_THREADS, WHOLE_THREADS, Profile
 from gpuvitals.diagnosis.report import UNTIMED
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import code
@@ -62,7 +62,7 @@ def find_sampled_limit(
 def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck | None:
     """The largest part of the time of the threads that have none to spare."""
     by_name = {stage.name: stage for stage in (*stages, profile.untimed_stage())}
-    parts: defaultdict[str, float] = defaultdict(float)
+    parts: dict[str, float] = defaultdict(float)
     for key, times in profile.rows:
         stage = by_name.get(key.stages[0] if key.stages else UNTIMED)
         if (
@@ -75,6 +75,12 @@ def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck |
         profile.total(UNTIMED, kind).flat_out for kind in (code.UNSURE, code.POOL_WAIT)
     )
     whole = sum(parts.values()) + unsure + for_pools
+    threads = max(round(whole), 1)
+    if abs(whole - threads) < WHOLE_THREADS and not profile.total(None, code.ON_LOOP).wall:
+        parts = _by_timers(
+            parts, by_name, profile, threads - (unsure + for_pools) * threads / whole
+        )
+        whole = threads
     name = max(parts, key=lambda name: parts[name], default=None)
     if (
         name is None
@@ -84,7 +90,7 @@ def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck |
     ):
         return None
 
-    threads, workers = max(round(whole), 1), by_name[name].workers or 0
+    workers = by_name[name].workers or 0
     on_loop = profile.total(name, code.ON_LOOP).flat_out > parts[name] / 2
     if not on_loop and workers > 1 and whole < _MOST_WORKERS * workers:
         return None  # Its other workers have time to spare.
@@ -103,6 +109,18 @@ def _full_threads(stages: Sequence[StageLoad], profile: Profile) -> Bottleneck |
         tuple(turns.values()) if len(turns) > 1 else (),
         limit="event loop" if on_loop else "workers",
     )
+
+
+def _by_timers(
+    parts: Mapping[str, float], stages: Mapping[str, StageLoad], profile: Profile, working: float
+) -> dict[str, float]:
+    """A stage's timers are exact, so samples need only say how much of it is on these threads."""
+    timed = {
+        name: stages[name].busy * part / profile.total(name, *ALL_KINDS).wall
+        for name, part in parts.items()
+        if name != UNTIMED
+    }
+    return timed | {UNTIMED: max(working - sum(timed.values()), 0.0)} if UNTIMED in parts else timed
 
 
 def _owns_its_threads(stage: StageLoad) -> bool:

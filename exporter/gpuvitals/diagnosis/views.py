@@ -24,6 +24,7 @@ def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertCon
             role=stage.role,
             workers=_whole_number(stage.workers),
             saturation=stage.saturation if stage.workers and judged.seconds else None,
+            in_flight=stage.busy,
             split=stage.split,
             items_per_second=judged.rate(pipelines.STAGE_ITEMS, stage.labels) or 0.0,
             errors=round(whole.gained(pipelines.STAGE_ERRORS, stage.labels)),

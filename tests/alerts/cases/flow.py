@@ -273,3 +273,10 @@ def segment_folder_that_is_full_for_a_moment(site):
     node = site.node()
     node.set("segment_folder_full", {0: 1, 4: 0})
     node.pipeline().set("pipeline_processes_unable_to_report", {0: 1, 4: 0})
+
+
+@case(short_of="PipelineStalled")
+def tasks_and_requests_that_never_end_with_nothing_behind_them(site):
+    pipeline = site.node().pipeline()
+    for role in ("task", "handler"):
+        pipeline.stage(role, role=role).stuck(3, 40)

@@ -146,13 +146,12 @@ def _loops(place: Place) -> list[tuple[CodeType, range]]:
 
 def _is_same(one: Place, other: Place) -> bool:
     """By line, since Python may compile the test of a `while` loop twice."""
-    return (
-        one == other
-        or (len(one) == len(other)
+    return one == other or (
+        len(one) == len(other)
         and all(
             a is b and (at == to or bytecode.line_of(a, at) == bytecode.line_of(b, to))
             for (a, at), (b, to) in zip(one, other, strict=True)
-        ))
+        )
     )
 
 

@@ -104,8 +104,8 @@ function stage(view, flag) {
     h("div.name", h("h4", view.stage), view.gpus.length > 0 && h("span.tag", view.gpus.length > 1 ? count(view.gpus.length, "GPU") : "GPU")),
     h(
       "div.load",
-      h("b", saturation == null ? "–" : percent(saturation)),
-      h("span.quiet", view.role === "loader" ? "waited for" : "busy"),
+      h("b", saturation == null ? amount(view.in_flight) : percent(saturation)),
+      h("span.quiet", saturation == null ? "in flight" : view.role === "loader" ? "waited for" : "busy"),
     ),
     h("div.bar", shares),
     h("div.facts", facts.filter(Boolean).join(" · "), view.errors > 0 && h("span.over", ` · ${count(view.errors, "error")}`)),
