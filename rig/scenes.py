@@ -161,13 +161,22 @@ class Scene:
         return self.set(pipelines.PIPELINE_PROCESSES, PIPE, 1)
 
     def loader(
-        self, number: int, *, waited: float, stepped: float, workers: int, first: float = 0
+        self,
+        number: int,
+        *,
+        waited: float,
+        stepped: float,
+        workers: int,
+        first: float = 0,
+        batches: int = 0,
     ) -> Self:
         """The first one trains."""
         key = (*PIPE, str(number))
         self.set(pipelines.LOADER_WORKERS, key, workers).set(
             pipelines.LOADER_TRAINS, key, number == 1
         )
+        if batches:
+            self.set(pipelines.LOADER_LENGTH, key, batches)
         self.grow(pipelines.LOADER_BATCHES, key, 10).grow(pipelines.LOADER_FIRST_WAIT, key, first)
         return self.grow(pipelines.LOADER_WAIT, key, waited).grow(
             pipelines.LOADER_STEP, key, stepped

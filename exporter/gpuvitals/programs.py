@@ -19,7 +19,8 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*[a-z]?")
 _PYTHON_OPTION = re.compile(r"-[^cmWX]*([cmWX])(.*)", re.DOTALL)
 _OTHER_INTERPRETER = re.compile(r"(ba|da|z)?sh|node|julia|ruby|perl|Rscript|java")
 _SCRIPT = re.compile(r"\S+\.(sh|[cm]?js|ts|jl|rb|pl|R|jar)")
-_MULTIPROCESSING = "from multiprocessing."
+_WORKER = re.compile(r"(import sys; )?from multiprocessing\.|(from )?joblib\.externals\.loky\.")
+"""The start of the code or the module that multiprocessing and joblib run in their helpers."""
 _MAX_ANCESTORS = 16
 
 
@@ -76,10 +77,10 @@ def _python_program(arguments: Sequence[str]) -> str | None:
             return _label(_script_name(word))
         elif not word.startswith("--") and (option := _PYTHON_OPTION.match(word)):
             value = option[2] or next(words, "")
-            if option[1] == "m":
-                return _label(value)
-            if option[1] == "c":
-                return None if value.startswith(_MULTIPROCESSING) else "inline"
+            if option[1] in "mc" and _WORKER.match(value):
+                return None
+            if option[1] in "mc":
+                return _label(value) if option[1] == "m" else "inline"
     return "interactive"
 
 

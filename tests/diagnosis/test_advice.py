@@ -227,3 +227,18 @@ def test_a_heartbeat_in_a_pool_is_no_bottleneck():
 def test_a_stray_item_does_not_hide_untimed_work():
     scene = Scene().stage("task", 0.01, role="task", items=0.01)
     assert verdict(scene.code([], "crunch", 1, flat_out=1, cpu=1)).bottleneck == "(untimed)"
+
+
+@pytest.mark.parametrize(("waiting", "expected"), [(0, None), (4, (8, 2)), (500, (16, 4))])
+def test_a_pool_gets_no_more_workers_than_it_has_tasks_at_a_time(waiting, expected):
+    scene = Scene().program(cpu=0.1).stage("task", 4, workers=4, role="task", split=ASLEEP)
+    found = forecast(scene.queue("", "task", waiting, capacity=1e6))
+    assert (found and found[1:3]) == expected
+
+
+@pytest.mark.parametrize(("batches", "advised"), [(8, False), (8000, True)])
+def test_starting_more_workers_for_each_short_pass_does_not_pay(batches, advised):
+    scene = loop(0.25, 0.75).stage("fetch", 1.4, workers=4, role="fetch", split=ASLEEP)
+    scene.queue("fetch", "dataloader", 0, get=0.25).loader(1, waited=0, stepped=0.65, workers=0)
+    found = verdict(scene.loader(2, waited=0.25, stepped=0.1, workers=4, batches=batches))
+    assert (found.bottleneck, bool(found.forecast)) == ("dataloader", advised)

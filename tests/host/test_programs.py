@@ -32,6 +32,8 @@ from gpuvitals.programs import program_name, program_of
         (["python train.py --rank 3"], "train.py"),
         (["x" * 500], "x" * 64),
         (["python", "-c", "from multiprocessing.spawn import spawn_main"], None),
+        (["python", "-c", "import sys; from multiprocessing.forkserver import main"], None),
+        (["python", "-m", "joblib.externals.loky.backend.popen_loky_posix"], None),
         ([" "], None),
         ([], None),
     ],

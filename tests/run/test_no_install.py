@@ -22,8 +22,8 @@ PROGRAM = """
             return False
 
     if __name__ == "__main__":
-        spawn = multiprocessing.get_context("spawn")
-        with concurrent.futures.ProcessPoolExecutor(1, spawn) as pool:
+        server = multiprocessing.get_context("forkserver")
+        with concurrent.futures.ProcessPoolExecutor(1, server) as pool:
             assert list(pool.map(abs, [-1, -2])) == [1, 2]
         import gpuvitals
         with gpuvitals.Pipeline(sys.argv[1] + "-own").stage("work").time():
@@ -40,8 +40,8 @@ def empty_python(tmp_path):
 
 
 def check(node, python, folder, name):
-    path = script(folder, "job.py", PROGRAM)
-    done = node.run(*under_run("--pipeline", name), python, path, name)
+    path = script(folder, name, PROGRAM)
+    done = node.run(*under_run(), python, path, name)
     importable, search_path = json.loads(done.stdout)
     assert not done.stderr
     assert node.items(name) == {"task": 2}

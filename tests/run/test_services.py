@@ -231,8 +231,8 @@ def test_routes_are_bounded(node, tmp_path):
 @pytest.mark.parametrize(
     ("path", "state", "bound", "function", "words"),
     [
-        ("/locked", "bottleneck", "contention", "model", "wait in locked (shop.py:"),
-        ("/limited", "bottleneck", "contention", "ask_backend", "wait in limited (shop.py:"),
+        ("/locked", "bottleneck", "contention", "model", "wait at locked (shop.py:"),
+        ("/limited", "bottleneck", "contention", "ask_backend", "wait at limited (shop.py:"),
         ("/blocking", "bottleneck", "io", "model", "event loop"),
         ("/awaiting", "unknown", None, "ask_backend", "in flight"),
     ],

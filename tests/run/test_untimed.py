@@ -9,7 +9,7 @@ from tests.run.rig import PYTHON, script, under_run
 pytestmark = pytest.mark.xdist_group("run-untimed")
 
 PROGRAMS = """
-    import asyncio, itertools, queue, socket, sys, threading, time
+    import asyncio, concurrent.futures, itertools, queue, socket, sys, threading, time
     import gpuvitals
 
     def background(function):
@@ -87,6 +87,23 @@ PROGRAMS = """
             await asyncio.gather(*(work() for _ in range(8)))
         asyncio.run(main())
 
+    def awaited_without_items():
+        _, stage = own(workers=1)
+        async def save():
+            await asyncio.sleep(0.08)
+        async def main():
+            while True:
+                with stage.time():
+                    await asyncio.sleep(0.01)
+                await save()
+        asyncio.run(main())
+
+    def semaphore_before_a_pool():
+        slots = threading.Semaphore(1)
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            while slots.acquire():
+                pool.submit(read_sample).add_done_callback(lambda _: slots.release())
+
     def idle_threads():
         _, stage = own()
         for wait in (queue.Queue().get, queue.SimpleQueue().get, threading.Event().wait):
@@ -109,6 +126,8 @@ ANSWERS = {
     "inside_an_item": ("bottleneck", "(untimed)", "inside_an_item", 0.89),
     "stage_and_untimed_take_turns": ("bottleneck", "work", "stage_and_untimed_take_turns", 0.29),
     "awaited_in_no_stage": ("unknown", None, "work", 0.95),
+    "awaited_without_items": ("unknown", None, "save", None),
+    "semaphore_before_a_pool": ("unknown", None, "semaphore_before_a_pool", None),
     "idle_threads": ("clear", None, None, 0),
 }
 
@@ -118,7 +137,11 @@ def running(node):
     path = script(node.folder, "waits.py", PROGRAMS)
     with contextlib.ExitStack() as stack:
         for name in ANSWERS:
-            prefix = under_run("--pipeline", name) if name in ("flat_out", "own_pace") else []
+            prefix = (
+                under_run("--pipeline", name)
+                if name in ("flat_out", "own_pace", "semaphore_before_a_pool")
+                else []
+            )
             stack.enter_context(node.start(*prefix, PYTHON, path, name))
         yield node
 

@@ -137,7 +137,7 @@ class Stage(LatencyRecorder):
 
     def _begin_sample(self, item: _Sample) -> None:
         loop, thread = event_loops.running(), cpu_split.this_thread()
-        local.state.on_loop = loop is not None
+        local.state.note_loop(on_loop=loop is not None)
         # A thread that runs tasks or greenlets can have any number of items in the stage.
         countable = not (loop or self._unlimited)
         if not countable and self in thread.stages:

@@ -29,8 +29,12 @@ class ThreadState:
 
         A timer is still running if its cell has that start, so ending one costs nothing here.
         """
-        self.tasks: dict[weakref.ref[Any], bool] = {}
-        """The asyncio tasks that have an item. False if one took another before passing it on."""
+        self.tasks: dict[weakref.ref[Any], bool | None] = {}
+        """The asyncio tasks to sample.
+
+        True for one that has an item, False if it took another before passing that on, and None for
+        one that runs stages in a program without items.
+        """
         self.on_loop = self.has_item = False
         self.items_taken = self.items_passed = 0
         self.on_stack: Callable[[Any, float], None] | None = None
@@ -44,7 +48,12 @@ class ThreadState:
         self.items_taken += 1
         if self.on_loop and (task := _current_task()):
             reference = weakref.ref(task, partial(_forget, self.tasks))
-            self.tasks[reference] = reference not in self.tasks
+            self.tasks[reference] = self.tasks.get(reference) is None
+
+    def note_loop(self, *, on_loop: bool) -> None:
+        self.on_loop = on_loop
+        if on_loop and not self.items_taken and (task := _current_task()):
+            self.tasks.setdefault(weakref.ref(task, partial(_forget, self.tasks)))
 
     def pass_item_on(self) -> None:
         self.has_item = False
@@ -74,7 +83,7 @@ class _Local(threads.native._local):  # type: ignore[misc]
 local = _Local()
 
 
-def _forget(tasks: dict[Any, bool], task: object) -> None:
+def _forget(tasks: dict[Any, Any], task: object) -> None:
     tasks.pop(task, None)
 
 

@@ -110,9 +110,9 @@ def _lock(case: Case) -> Cause | None:
     return Cause(
         "contention",
         "its items queue for a lock",
-        f"On average {count(waits.wall, 'item')} wait in {lock.where}: more workers will not "
-        f"help. Speed up the work under that lock{case.top_code(', which is mostly {}')}, or let "
-        "more through at once, in batches or with another copy of what it guards.",
+        f"On average {count(waits.wall, 'item')} wait at {lock.where}: more threads or tasks "
+        f"will not help. Speed up the work under that lock{case.top_code(', which is mostly {}')}, "
+        "or let more through at once: raise its limit, batch them, or copy what it guards.",
     )
 
 
@@ -263,7 +263,9 @@ def _io(case: Case) -> Cause | None:
     expected = forecast(case)
     cure = f"speed up what it waits for{case.top_code(' in {}')}"
     if case.bottleneck.limit == "event loop":
-        cure = f"await the call that blocks it{case.top_code(' in {}')}, or move that to a thread"
+        cure = f"await the blocking call{case.top_code(' in {}')}, or move it to a thread"
+        if expected:
+            cure += f". Failing that, try {case.workers_in_words(expected)}"
         return Cause(
             "io", "it blocks the event loop", f"{case.workload} and {waits}: {cure}.", (), expected
         )

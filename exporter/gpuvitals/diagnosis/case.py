@@ -13,6 +13,9 @@ from gpuvitals.diagnosis.report import UNTIMED, Code, Forecast, Split
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import count, percent
 
+_SHORT_PASSES = 0.1
+"""With more passes a second than this, starting a loader's workers for each would matter."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -104,10 +107,13 @@ class Case:
         return f"{stage.name} is busy {percent(stage.saturation)} on {workers}"
 
     def workers_in_words(self, forecast: Forecast) -> str:
-        if self.bottleneck.loader:
-            return f"num_workers={forecast.workers}"
+        if view := self.bottleneck.loader:
+            short = view.passes_per_second > _SHORT_PASSES
+            return f"num_workers={forecast.workers}{' and persistent_workers=True' * short}"
         if self.stage.role == "loader":
             return f"{count(forecast.workers, 'worker')} to load ahead of the loop"
         if forecast.processes:
             return f"{forecast.workers} worker processes"
-        return count(forecast.workers, "worker")
+        # A server whose requests wait in a pool has threads, and calls its processes workers.
+        in_pool = self.stage.role == "handler" and self.stage.inputs
+        return count(forecast.workers, "thread" if in_pool else "worker")

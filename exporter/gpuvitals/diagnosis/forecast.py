@@ -21,6 +21,8 @@ _GOOD_ENOUGH = 0.95
 """The fewest workers that give this share of the best throughput are advised."""
 _USABLE = 0.92
 """The share of the cores, or of the GIL's time, that work can fill."""
+_START_SECONDS = 0.02
+"""What each worker of a loader adds to each pass, unless it is persistent."""
 _CORES, _GIL = "the cores", "the GIL"
 
 Outcome = tuple[float, str]
@@ -78,6 +80,10 @@ def _other_stages(case: Case) -> list[Outcome]:
     queue, rate = case.stage.backlog, case.stage.items / case.window.seconds
     if queue and queue.growing and not queue.full and rate:
         limits.append((1 + queue.growth / rate, "its input"))
+    # A pool can use no more workers than the tasks that it is given at a time.
+    elif case.stage.role in load.OUTER_ROLES and case.stage.inputs and case.stage.workers:
+        waiting = max(each.deepest for each in case.stage.inputs)
+        limits.append((1 + waiting / case.stage.workers, "its input"))
     return limits
 
 
@@ -109,7 +115,8 @@ def _for_loader(case: Case) -> Forecast | None:
                 found.stage.name: shares.get(found.stage.name, waited) - waited + passes - stepped
             }
             limit = max(left, key=lambda name: left[name])
-        return 1 / max(rest + passes, 0.01), limit
+        starting = (more - workers) * _START_SECONDS * (view.passes_per_second if view else 0.0)
+        return 1 / max(rest + passes + starting, 0.01), limit
 
     return _best(case, workers, outcome, processes=False)
 
@@ -117,7 +124,8 @@ def _for_loader(case: Case) -> Forecast | None:
 def _best(
     case: Case, workers: int, outcome: Callable[[int], Outcome], *, processes: bool
 ) -> Forecast | None:
-    choices = range(workers + 1, LARGEST_STEP * max(workers, 1) + 1)[:4096]
+    counts = range(workers + 1, LARGEST_STEP * max(workers, 1) + 1)[:4096]
+    choices = [more for more in counts if more <= 12 or more % 4 == 0]
     best = max(outcome(more)[0] for more in choices)
     if best < SMALLEST_GAIN:
         return None

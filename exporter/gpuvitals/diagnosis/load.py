@@ -54,6 +54,7 @@ class QueueLoad:
     growth: float = 0.0
     """Items a second."""
     never_empty: bool = False
+    deepest: float = 0.0
     put_blocked: float
     """Threads blocked in put, on average."""
     get_blocked: float
@@ -156,6 +157,7 @@ def measure_queues(
             full=put_blocked >= 0.25 or bool(depth and capacity and depth > full_ratio * capacity),
             growing=len(depths) > 2 and depths[0] < depths[len(depths) // 2] < depths[-1] - 1,
             growth=(depths[-1] - depths[0]) / window.seconds if len(depths) > 1 else 0.0,
+            deepest=max(depths, default=0),
             never_empty=min(depths, default=0) > 0,
             put_blocked=put_blocked,
             get_blocked=window.rate(pipelines.QUEUE_GET_BLOCKED, labels) or 0.0,
@@ -250,6 +252,7 @@ def measure_loaders(window: Window, pipeline: Labels, loops: float) -> list[Load
                 purpose=purpose,
                 batches=None if length is None else round(length),
                 workers=round((window.last(pipelines.LOADER_WORKERS, key) or 0) / loops),
+                batches_per_second=(window.rate(pipelines.LOADER_BATCHES, key) or 0.0) / loops,
                 waited=min(waited, 1.0),
                 waited_for_first=min(first, 1.0),
                 stepped=min(stepped, 1.0),

@@ -89,12 +89,17 @@ class LoaderView:
     batches: int | None
     """In one pass."""
     workers: int
+    batches_per_second: float
     waited: float
     """The share of the time that the program waits for it."""
     waited_for_first: float
     """The part of that for the first batch of each pass, which includes starting the workers."""
     stepped: float
     """The share of the time that the program spends in its steps."""
+
+    @property
+    def passes_per_second(self) -> float:
+        return self.batches_per_second / self.batches if self.batches else 0.0
 
     def __str__(self) -> str:
         name = f"The {self.purpose} loader" if self.purpose else f"Loader {self.number}"

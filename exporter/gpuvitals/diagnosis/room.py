@@ -75,7 +75,10 @@ def _unknown_limit(
             )
         if stage.workers or stage.busy < nearly_saturated(config):
             continue
-        in_flight, where = f"It has {count(stage.busy, 'item')} in flight", profile.code(stage.name)
+        in_flight = f"It has {count(stage.busy, 'item')} in flight"
+        # Greenlets that wait are not sampled, and the few that run would give the wrong picture.
+        seen = profile.total(stage.name, *WORKING).wall >= stage.busy / 2
+        where = profile.code(stage.name) if seen else ()
         if stage.role == "handler":
             return _doubt(
                 "requests are always in flight, and no limit of the service is in sight",
@@ -102,8 +105,8 @@ def _unsure_waits(profile: Profile, config: AlertConfig) -> Room | None:
     if profile.total(UNTIMED, code.POOL_WAIT).flat_out >= IN_DOUBT:
         return _doubt(
             "it waits for a pool whose workers are not all busy",
-            "More workers will not help. If the program has more to do, give the pool more tasks "
-            "at a time, and keep it fed while the rest of the loop runs.",
+            "If the program has more to do, keep the pool fed: give it more tasks at a time, or as "
+            "many workers as a batch has tasks. Tiny tasks in processes need a chunksize.",
             profile.code(UNTIMED, *WORKING, code.POOL_WAIT),
         )
     if (waiting := profile.total(UNTIMED, code.AWAIT).wall) >= nearly_saturated(config):

@@ -47,7 +47,10 @@ def find_lock(
             and profile.code(stage.name, code.LOCK)
         ):
             holder = replace(stage, workers=None, busy=work.wall, split=profile.split(stage.name))
-            return Bottleneck(profile.innermost(holder, stages), holder, limit="lock")
+            named = profile.innermost(holder, stages)
+            if stage.name == UNTIMED:  # The lock may be taken just outside a stage.
+                named = max((named, *stages), key=lambda each: each.busy)
+            return Bottleneck(named, holder, limit="lock")
     return None
 
 

@@ -235,9 +235,10 @@ def _evidence(window: Window, bottleneck: Bottleneck, stages: Sequence[StageLoad
     stage, worker, turns = bottleneck.stage, bottleneck.worker, bottleneck.turns
     if worker.role == "fetch":
         yield f"The loop waits for {stage.name} {percent(stage.saturation)} of the time."
-    elif stage.name != worker.name:
+    elif stage.name != worker.name != UNTIMED:
         yield f"{stage.name} runs inside {worker.name}, and takes most of its time."
-    if turns and worker.role != "fetch":
+    turns = tuple(turn for turn in turns if turn.saturation >= 0.02)
+    if len(turns) > 1 and worker.role != "fetch":
         shares = [f"{turn.name} {percent(turn.saturation)}" for turn in turns]
         yield f"These stages take turns on the same workers: {listing(shares)}."
     if worker.items:

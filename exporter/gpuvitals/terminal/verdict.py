@@ -34,7 +34,8 @@ def render_verdict(verdict: Verdict, *, with_job: bool = False) -> RenderableTyp
             plain(f"{percent(verdict.untimed)} of its working time is in no stage.", "dim")
         )
     if verdict.code:
-        details += ["", plain(f"Where the time of {verdict.code[0].stage} goes:")]
+        about = f"Where the time of {verdict.code[0].stage} goes"
+        details += ["", plain(f"{about if verdict.bound else 'The code in question'}:")]
         details += [
             plain(f"{percent(code.share):>5}  {code}") for code in verdict.code[:_MOST_LINES]
         ]

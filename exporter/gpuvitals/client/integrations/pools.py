@@ -11,7 +11,7 @@ from gpuvitals.client import runtime
 from gpuvitals.client.integrations import requests, session
 from gpuvitals.client.integrations.patching import Function, Patches
 from gpuvitals.client.integrations.tasks import Task
-from gpuvitals.client.thread_state import is_client
+from gpuvitals.client.thread_state import is_client, local
 
 MOST_GROUPS = 8
 """The pools of any further places are not timed."""
@@ -109,6 +109,7 @@ def _submitting(integration: str, kind: Callable[[Any], _Kind], original: Functi
     @functools.wraps(original)
     def submit(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
         if session.current.records(integration) and (group := _group_of(pool, kind(pool))):
+            local.state.pass_item_on()
             if args:
                 args = group.wrap(args[0]), *args[1:]
             elif "func" in kwargs:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuvitals.client import thread_state
+from gpuvitals.client import thread_state, threads
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.stacks import activity, frames, registry, watched
 from gpuvitals.client.stacks.activity import Activity
@@ -89,6 +89,7 @@ def _interpret(look: Look, *, helped: bool) -> None:
             cpu_share=thread.cpu / look.seconds,
             helped=helped,
             has_item=sample.has_item,
+            in_greenlet=any(frame for _, _, frame in sample.timers) and threads.are_greenlets(),
             feeds=bool(state and (state.items_taken or state.items_passed)),
             drives=alone or thread.pipeline is not None,
             instrumented=(thread.pipeline or registry.pipeline_for_untimed_work()) != automatic,
@@ -133,13 +134,14 @@ def _of_tasks(thread: Watched, now: float, seconds: float) -> Iterator[_Sample]:
     state = thread_state.of(thread.ident) if thread.pipeline else None
     if not (state and state.tasks):
         return
-    tasks = [reference for reference, keeps_item in state.tasks.copy().items() if keeps_item]
+    tasks = [each for each in state.tasks.copy().items() if each[1] is not False]
     step = len(tasks) // (_MOST_TASKS + 1) + 1
     found = []
-    for reference in tasks[int(now * 1e7) % step :: step]:
+    for reference, has_item in tasks[int(now * 1e7) % step :: step]:
         stack = frames.of_task(reference)
-        if (doing := activity.of_task(stack)).kind is not None:
-            found.append((thread.stages_of(stack), doing))
+        stages = thread.stages_of(stack)
+        if (doing := activity.of_task(stack, at_work=bool(has_item or stages))).kind is not None:
+            found.append((stages, doing))
     at_locks = sum(doing.kind == code.LOCK for _, doing in found)
     for stages, doing in found:
         waited = seconds / at_locks if doing.kind == code.LOCK else 0.0

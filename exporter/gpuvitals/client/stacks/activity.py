@@ -9,7 +9,7 @@ from gpuvitals.segment import code
 from gpuvitals.segment.code import Site
 from gpuvitals.segment.layout import Subject
 
-CO_COROUTINE = 0x80
+CO_GENERATOR, CO_COROUTINE = 0x20, 0x80
 _RUNNING = 0.25
 """A thread that had a CPU for this share of the time since the last look is not merely waiting."""
 _MOSTLY_RUNNING = 0.6
@@ -23,6 +23,8 @@ class Context(NamedTuple):
     helped: bool
     """Threads outside Python are at work, and it may be waiting for them."""
     has_item: bool
+    in_greenlet: bool
+    """Its timers belong to greenlets, which share it as tasks share an event loop."""
     feeds: bool
     """It begins items or fills queues."""
     drives: bool
@@ -51,6 +53,7 @@ def of_thread(stack: Stack, context: Context) -> Activity:
         return _STARTING
     wait = waits.wait_of(stack, own, mostly_running=context.cpu_share >= _MOSTLY_RUNNING)
     in_task = any(frame[0].co_flags & CO_COROUTINE for frame in stack)
+    in_task |= context.in_greenlet and bool(context.stages)
     work = code.ON_LOOP if in_task else code.WORK
     cpu_only = False
     kind: int | None
@@ -85,19 +88,25 @@ def _wait_in_a_loop(stack: Stack, own: int, wait: Wait | None, context: Context)
     """Outside every stage and item, a wait is work only if the loop runs flat out."""
     if wait in (None, Wait.ANSWER):
         return code.WORK
-    if wait is Wait.POOL:
+    # A feeder that waits for a semaphore is waiting for earlier tasks to end.
+    if wait is Wait.POOL or (wait is Wait.LOCK and context.feeds):
         return code.POOL_WAIT
     if wait is not Wait.SLEEP:
         return code.UNSURE if context.drives else None
     if waits.is_pacing(stack, own):
-        return code.UNSURE if context.drives and not context.instrumented else None
+        is_source = context.drives or stack[own][0].co_flags & CO_GENERATOR
+        return code.UNSURE if is_source and not context.instrumented else None
     return code.WORK if context.drives and not context.feeds else code.UNSURE
 
 
-def of_task(stack: Stack) -> Activity:
+def of_task(stack: Stack, *, at_work: bool) -> Activity:
     """A suspended task. One with no code of the user's waits for a thread or for another task."""
     own = sites.own_frame(stack)
     if own is None or stack[0][0].co_name == "run_sync_in_worker_thread":
         return IDLE
-    kind = code.LOCK if waits.awaited(stack, own) is Wait.LOCK else code.AWAIT
+    wait = waits.awaited(stack, own)
+    kind = code.LOCK if wait is Wait.LOCK else code.AWAIT if at_work else code.UNSURE
+    paces = wait is Wait.SLEEP and waits.is_pacing(stack[own:], 0)
+    if not at_work and (paces or wait in (Wait.INPUT, Wait.EVENT)):
+        return IDLE
     return Activity(kind, sites.site_of(stack, own), asleep=True)

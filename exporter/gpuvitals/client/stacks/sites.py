@@ -9,6 +9,7 @@ from types import CodeType
 from gpuvitals.client.stacks import bytecode
 from gpuvitals.client.stacks.frames import Stack
 from gpuvitals.client.thread_state import is_client
+from gpuvitals.programs import program_name
 from gpuvitals.segment.code import Site
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -27,7 +28,7 @@ def library_module(filename: str) -> str | None:
             path = filename.rpartition(folder)[2].removesuffix(".py").removesuffix("/__init__")
             return path.replace("/", ".")
     # `python -c` gives its code this name, and so do dataclasses to the methods that they make.
-    made = filename == "<string>" and "-c" not in sys.orig_argv
+    made = filename == "<string>" and program_name(sys.orig_argv) != "inline"
     made = made or any(part in filename for part in _GENERATED)
     return "" if made or is_client(filename) or os.path.dirname(filename) == _LAUNCHERS else None
 

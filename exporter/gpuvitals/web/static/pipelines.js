@@ -43,12 +43,12 @@ function pipeline(verdict, inTrouble, fullRatio) {
       h("p", verdict.advice),
       verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
       h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
-      verdict.code.length > 0 && code(verdict.code),
+      verdict.code.length > 0 && code(verdict),
     ),
   );
 }
 
-function code(lines) {
+function code({ code: lines, bound }) {
   const row = ({ function: name, file, line, calls, share }) =>
     h(
       "li",
@@ -56,7 +56,7 @@ function code(lines) {
       h("div.bar", h("i.unsplit", { style: `width: ${100 * share}%` })),
       h("span", h("code", name), h("span.quiet", ` ${file}:${line}`), calls && [h("span.quiet", " → "), h("code", calls)]),
     );
-  return h("div.code", h("span.quiet", `Where the time of ${lines[0].stage} goes`), h("ol", lines.slice(0, MOST_LINES).map(row)));
+  return h("div.code", h("span.quiet", bound ? `Where the time of ${lines[0].stage} goes` : "The code in question"), h("ol", lines.slice(0, MOST_LINES).map(row)));
 }
 
 function untimed({ untimed: share }) {
