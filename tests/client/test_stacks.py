@@ -171,3 +171,28 @@ def test_bytecode_names_calls_locks_and_loops():
     outline, first = bytecode.outline(sample.__code__), sample.__code__.co_firstlineno
     assert {"os.getpid", "os.path.join", "str", "strip", "__enter__"} < {*outline.callees.values()}
     assert outline.loops == [range(first + 5, first + 8), range(first + 8, first + 11)]
+
+
+def test_a_sleeping_thread_leaves_its_stage_when_another_ends_the_timer(node, workdir, stack):
+    script = """
+        timer = gpuvitals.Pipeline("app").stage("work").time()
+        def upload():
+            time.sleep(1000)
+        def loop():
+            timer.__enter__()
+            while True:
+                upload()
+        background(loop)
+        """
+    app = stack.enter_context(App(workdir / "app", node.segments, script))
+
+    def stages_of_upload(view):
+        keys = [key for detail in view.snapshot.details.values() for key in detail.code]
+        return {key.stages for key in keys if key.site.function == "upload"}
+
+    node.until(lambda view: ("work",) in stages_of_upload(view))
+    app.run("timer.cancel()")
+    assert stages_of_upload(node.until(lambda view: () in stages_of_upload(view))) == {
+        (),
+        ("work",),
+    }

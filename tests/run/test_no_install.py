@@ -50,7 +50,7 @@ def check(node, python, folder, name):
 
 
 def test_it_gets_the_client_and_nothing_else(node, empty_python, tmp_path):
-    importable, search_path = check(node, empty_python, tmp_path, "empty")
+    importable, search_path = check(node, empty_python, tmp_path, "bare")
     assert importable == []
     alone = node.run(empty_python, "-c", "import json, sys; print(json.dumps(sys.path))")
     assert search_path[1:] == json.loads(alone.stdout)[1:]

@@ -20,7 +20,7 @@ WHOLE_THREADS = 0.15
 """Sampled time that is this near to a number of threads is all of their time."""
 _MOST_LINES = 8
 _SMALLEST_SHARE = 0.02
-_BY_CHANCE = 0.2
+BY_CHANCE = 0.2
 """A share can differ this much between the samples of two windows."""
 _NOTICEABLE = 0.1
 """Of one thread's time."""
@@ -70,7 +70,7 @@ class Profile:
         for sign, lines in ((1, recent), (-1, longer)):
             for each in lines:
                 change[each.function, each.file, each.calls] += sign * each.share
-        return longer if longer and max(map(abs, change.values())) < _BY_CHANCE else recent
+        return longer if longer and max(map(abs, change.values())) < BY_CHANCE else recent
 
     def _code(self, stage: str, kinds: Sequence[int]) -> tuple[Code, ...]:
         """A function's lines that call the same thing count together, under the busiest of them."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.bottleneck import Bottleneck
 from gpuvitals.diagnosis.load import OUTER_ROLES, StageLoad
-from gpuvitals.diagnosis.profile import ALL_KINDS, ON_THREADS, WHOLE_THREADS, Profile
+from gpuvitals.diagnosis.profile import ALL_KINDS, BY_CHANCE, ON_THREADS, WHOLE_THREADS, Profile
 from gpuvitals.diagnosis.report import UNTIMED
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import code
@@ -123,7 +123,9 @@ def _by_timers(
         for name, part in parts.items()
         if name != UNTIMED
     }
-    return timed | {UNTIMED: max(working - sum(timed.values()), 0.0)} if UNTIMED in parts else timed
+    # Time that no timer accounts for is untimed only as far as the samples have seen it too.
+    untimed = min(working - sum(timed.values()), parts.get(UNTIMED, 0.0) + BY_CHANCE)
+    return timed | {UNTIMED: max(untimed, 0.0)} if UNTIMED in parts else timed
 
 
 def _owns_its_threads(stage: StageLoad) -> bool:

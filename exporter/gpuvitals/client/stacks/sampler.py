@@ -37,9 +37,8 @@ class Sampler:
                 continue
             looks.append(self._look(schedule))
             # The first batches are short, since a worker may not live for long.
-            if self._last - counted_at >= min(_BATCH_SECONDS, counted_at - began) or _cannot_wait(
-                looks[-1]
-            ):
+            due = counted_at + min(_BATCH_SECONDS, counted_at - began)
+            if self._last >= due or _cannot_wait(looks[-1]):
                 busy = sum(look.cpu for look in looks) > _QUIET * (self._last - counted_at)
                 counted_at = self._last
                 if accounting.add(looks) or busy:
@@ -58,7 +57,7 @@ class Sampler:
         for thread in self._threads:
             if (its_cpu := thread.read_cpu()) is None:
                 self._known = None
-            if its_cpu or its_cpu is None or not thread.seen:
+            if its_cpu or its_cpu is None or thread.needs_a_look():
                 used[thread] = its_cpu or 0.0
         stacks = frames.of_threads([thread.ident for thread in used]) if used else {}
         moved = {thread: thread.sample(used[thread], stacks[thread.ident]) for thread in used}

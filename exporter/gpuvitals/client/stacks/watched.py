@@ -44,7 +44,6 @@ class Watched:
         self.moved_at = now
         self.cpu = 0.0
         """Since the look before the one that is being counted."""
-        self.seen = False
         self.uncounted_cpu = 0.0
         """What it used in intervals that ended with it asleep."""
         # Linux derives a thread's CPU clock from its id. `pthread_getcpuclockid` would give the
@@ -52,6 +51,7 @@ class Watched:
         self._clock = (~native_id << 3) | 6
         self._total_cpu = 0.0
         self._last_cell = 0
+        self._running: list[tuple[int, float, int]] | None = None
         self._timers: dict[int, list[tuple[float, Subject]]] = {}
         """The start and the stage of each running timer, by its `task_frame`."""
         self._busy = self._known = 0.0
@@ -77,13 +77,18 @@ class Watched:
         self.scheduled = self.scheduled or cpu_split.Thread(self.native_id)
         return self.scheduled.core_wait(cpu)
 
+    def needs_a_look(self) -> bool:
+        """Although it has not run: it is new, or another thread has ended one of its timers."""
+        cells = PROCESS.writer.cells
+        return self._running is None or any(cells[cell] != at for cell, at, _ in self._running)
+
     def sample(self, cpu: float, stack: Stack) -> ThreadSample:
         """Call it just after the stack was read."""
-        self.seen, helps = True, registry.helpers.get(self.ident)
+        helps, self._running = registry.helpers.get(self.ident), []
         state = thread_state.of(self.ident)
         if state is None:
             return ThreadSample(cpu, stack, None, [], False, helps)
-        cells, running = PROCESS.writer.cells, []
+        cells, running = PROCESS.writer.cells, self._running
         for cell, timer in state.timers.copy().items():
             if cells[cell] == timer[0]:
                 running.append((cell, *timer))
