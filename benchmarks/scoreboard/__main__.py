@@ -10,7 +10,7 @@ from benchmarks.scoreboard import report
 from benchmarks.scoreboard.answers import choose
 from benchmarks.scoreboard.cases import CASES
 from benchmarks.scoreboard.following import Trial, advised_settings
-from benchmarks.scoreboard.model import Case
+from benchmarks.scoreboard.model import Case, Settings
 from benchmarks.scoreboard.running import Runner
 from benchmarks.scoreboard.scoring import score
 
@@ -56,13 +56,24 @@ def _try_case(runner: Runner, case: Case, follow: bool) -> report.Outcome:
     run = runner.run(case, case.settings)
     answers = choose(run.polls)
     trials = []
-    for forecast in filter(None, (answer["forecast"] for answer in answers)):
+    for answer in (each for each in answers if each["forecast"]):
+        forecast = answer["forecast"]
         settings = advised_settings(case, forecast)
         gain = None
         if follow and settings is not None:
-            gain = runner.run(case, settings, wait_for_summary=False).rate / run.rate
+            before, after = run.rate, _rate(runner, case, settings)
+            # A shared machine has slow spells that can halve the speed of work on the CPU. They
+            # only lower a rate, so the better of two runs is the truer one.
+            if answer["bound"] != "io":
+                before = max(before, _rate(runner, case, case.settings))
+                after = max(after, _rate(runner, case, settings))
+            gain = after / before
         trials.append(Trial(forecast, settings is not None, gain))
     return report.Outcome(case, run, answers, score(case, answers, run.output), trials)
+
+
+def _rate(runner: Runner, case: Case, settings: Settings) -> float:
+    return runner.run(case, settings, wait_for_summary=False).rate
 
 
 if __name__ == "__main__":

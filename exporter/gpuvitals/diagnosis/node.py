@@ -62,9 +62,7 @@ class Timeline:
             stalls = find_stalls(pipeline, progress, recent, long, config)
             stalls += find_unread_queues(pipeline, minute, config)
             first = next((stall for stall in stalls if not stall.too_early), None)
-            yield Judged(
-                judge(window, pipeline, config, first, minute=minute), window, tails, stalls
-            )
+            yield Judged(judge(window, pipeline, config, first, minute), window, tails, stalls)
 
 
 class NodeDiagnosis:

@@ -76,7 +76,6 @@ def judge(
     pipeline: PipelineLabels,
     config: AlertConfig,
     stall: Stall | None = None,
-    *,
     minute: Window | None = None,
 ) -> Verdict:
     """A live verdict has the last `minute`. One on a whole run has none."""
