@@ -75,6 +75,15 @@ def test_names_stay_text_and_the_bottleneck_is_marked_with_its_tails(visit, node
     expect(page.locator("h1")).to_contain_text(f"{MARKUP} is the bottleneck")
     expect(page.locator(".code li").first).to_contain_text(re.compile(r"sleep programs.py:\d+"))
     expect(page.locator(".forecast")).to_contain_text("4 workers: about")
+    expect(page.get_by_text("Forecast: 4 workers: about")).to_be_visible()
+    widest_share_fits = """share => {
+        share.textContent = "100%";
+        const text = document.createRange();
+        text.selectNodeContents(share);
+        const lines = text.getClientRects();
+        return lines.length == 1 && lines[0].width <= share.clientWidth;
+    }"""
+    assert page.locator(".code li > b").first.evaluate(widest_share_fits)
     assert page.locator("main img, #planted").count() == 0
 
     assert page.locator(".stage h4").all_inner_texts() == ["read", MARKUP]

@@ -35,7 +35,7 @@ export function headline(diagnosis) {
   const tone = first?.severity ?? "limited";
   const label = first ? capital(first.severity) : verdict?.bound ? "Bottleneck" : "Stalled";
   if (verdict) {
-    return { tone, label, title: `In ${pipelineName(verdict)}, ${verdict.summary}`, text: [verdict.advice, verdict.forecast?.summary].filter(Boolean).join(" ") };
+    return { tone, label, title: `In ${pipelineName(verdict)}, ${verdict.summary}`, text: [verdict.advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ") };
   }
   if (first) return { tone, label, title: first.summary, text: first.next_step };
   const busy = diagnosis.pipelines.filter((each) => each.bound === "gpu").map(pipelineName);
