@@ -88,7 +88,10 @@ def _row(outcome: Outcome) -> tuple[str, ...]:
 def _truth(truth: Truth) -> str:
     if not truth.stages:
         return "clear"
-    return f"`{truth.stages[0]}`, {' or '.join(truth.bounds)}, in `{truth.functions[0]}`"
+    stages, functions = (
+        " or ".join(f"`{name}`" for name in names) for names in (truth.stages, truth.functions)
+    )
+    return f"{stages}, {' or '.join(truth.bounds)}, in {functions}"
 
 
 def _answer(verdict: Verdict) -> str:
