@@ -69,6 +69,23 @@ def work():
     node.until(lambda view: view.value("program_cores_allowed") == 1)
 
 
+def test_a_wait_for_a_core_is_not_sleep_when_the_sampler_interrupts_it(node, app):
+    pin = f"os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
+    # Without the readings of each second, only the sampler can notice that the core is crowded.
+    program = app(f"""
+from gpuvitals.client import cpu_split, runtime
+runtime._tick_callbacks.remove(cpu_split._read_some_threads)
+{PIPE}{pin}""")
+    app(pin).run("background(spin, 600)")
+    program.run("""
+        for _ in range(16):
+            with pipe.stage("s").time():
+                spin(0.05)
+    """)
+    _, waiting, asleep = split(node.read(), "s")
+    assert waiting > 2 * asleep
+
+
 @pytest.mark.parametrize(("work", "gil"), [("spin(0.01)", True), ("time.sleep(0.01)", False)])
 def test_a_wait_for_the_gil_is_told_from_a_wait_for_io(node, app, work, gil):
     program = app(f"""{PIPE}

@@ -86,13 +86,22 @@ class _Local(threads.native._local):  # type: ignore[misc]
 
 _local = _Local()
 _threads: deque["weakref.ref[Thread]"] = deque(maxlen=4096)
+_timing: "weakref.WeakValueDictionary[int, Thread]" = weakref.WeakValueDictionary()
+"""The threads that have timed an item, by their id in the system."""
 
 
 def this_thread() -> Thread:
     """The `Thread` object of the current thread, which lives for as long as the thread does."""
     if _local.thread is None:
-        _local.thread = Thread(threads.native.get_native_id())
+        native_id = threads.native.get_native_id()
+        _local.thread = _timing[native_id] = Thread(native_id)
     return _local.thread
+
+
+def update_core_wait(native_id: int) -> None:
+    """Reads the scheduler's figures for that thread now, ahead of its turn."""
+    if thread := _timing.get(native_id):
+        thread.read()
 
 
 class _Mark:
@@ -264,6 +273,7 @@ def _read_some_threads() -> None:
 def _after_fork() -> None:
     _local.thread = None
     _threads.clear()
+    _timing.clear()
 
 
 runtime.on_tick(_read_some_threads)

@@ -7,15 +7,16 @@ it usually does. So a look only copies what it sees, and several are interpreted
 import threading
 from time import monotonic, process_time, thread_time
 
-from gpuvitals.client import thread_state, threads
+from gpuvitals.client import cpu_split, thread_state, threads
 from gpuvitals.client.stacks import frames, watched
 from gpuvitals.client.stacks.accounting import Accounting, Look
 from gpuvitals.client.stacks.schedule import Schedule
-from gpuvitals.client.stacks.watched import Watched
+from gpuvitals.client.stacks.watched import ThreadSample, Watched
 
 _BATCH_SECONDS = 0.5
 _QUIET = 0.01
 """A program that uses less of a core than this, and waits for nothing, is idle."""
+_WHOLE_CORE = 0.9
 
 
 class Sampler:
@@ -61,6 +62,8 @@ class Sampler:
                 used[thread] = its_cpu or 0.0
         stacks = frames.of_threads([thread.ident for thread in used]) if used else {}
         moved = {thread: thread.sample(used[thread], stacks[thread.ident]) for thread in used}
+        if schedule.gil_was_held:
+            _update_interrupted_thread(moved, seconds)
         return Look(now, seconds, cpu, schedule.gil_was_held, self._threads, moved)
 
     def _list_threads(self, *, first: bool = False) -> None:
@@ -75,6 +78,17 @@ class Sampler:
 def _thread_identities() -> object:
     active = threading._active  # type: ignore[attr-defined]
     return [*active, *thread_state.by_ident]
+
+
+def _update_interrupted_thread(moved: dict[Watched, ThreadSample], seconds: float) -> None:
+    """Taking the GIL puts its holder to sleep, so that item's wait for a core must be estimated.
+
+    An estimate from before the core became crowded would count the wait as sleep. Reading the
+    figures releases the GIL, so we skip it while the threads get a whole core between them.
+    """
+    timing = {thread: sample.cpu for thread, sample in moved.items() if sample.timers}
+    if timing and sum(timing.values()) < _WHOLE_CORE * seconds:
+        cpu_split.update_core_wait(max(timing, key=timing.__getitem__).native_id)
 
 
 def _cannot_wait(look: Look) -> bool:
