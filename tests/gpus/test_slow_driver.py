@@ -4,10 +4,14 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
+from gpuvitals.settings import Settings
+from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.gpus.inventory import Inventory
+from gpuvitals.sources.sampler import Sampler
 from rig.exporter import GPUVITALS
 from rig.waiting import wait_for
 from tests.gpus.watching import all_up, reason, restarts, started, throughout, up, within
@@ -149,3 +153,15 @@ def test_a_frozen_exporter_blames_no_gpu(serve, standin, worker_too):
             os.kill(pid, signal.SIGCONT)
     within(30, exporter, read_again(time.time() + 1), always=none_down)
     assert "is down" not in exporter.log
+
+
+def test_the_first_snapshot_is_dated_after_the_wait_for_the_driver(standin, workdir, monkeypatch):
+    """The later sources are read then. An earlier date would make a busy pipeline seem idle."""
+    for name, value in standin("h100x8", "latency_us.nvmlInitWithFlags = 2000000000").env.items():
+        monkeypatch.setenv(name, value)
+    settings = Settings(pipeline_dir=workdir, state_dir=workdir)
+    with closing(GpuSource(settings, read_only=True)) as source:
+        timestamp, monotonic = time.time(), time.monotonic()
+        snapshot = Sampler([source], settings.interval).refresh()
+    assert snapshot.monotonic - monotonic >= 2
+    assert snapshot.timestamp - timestamp >= 1.9

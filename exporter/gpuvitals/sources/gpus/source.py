@@ -1,6 +1,7 @@
 """Writes the GPUs' readings, the driver's state and our use of it into the draft."""
 
 import math
+import time
 from contextlib import suppress
 
 import structlog
@@ -61,6 +62,9 @@ class GpuSource:
             if self._first:
                 self._first = False
                 supervisor_thread.wait_for(self._has_started, self._first_patience)
+                # That can take seconds. The other sources are read after it, so their rates would
+                # be too low if the snapshot kept the earlier time.
+                draft.timestamp, draft.monotonic = time.time(), time.monotonic()
             else:
                 supervisor_thread.refresh(self._patience)
             self.settled = self.settled or supervisor_thread.settled
