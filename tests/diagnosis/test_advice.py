@@ -242,3 +242,12 @@ def test_starting_more_workers_for_each_short_pass_does_not_pay(batches, advised
     scene.queue("fetch", "dataloader", 0, get=0.25).loader(1, waited=0, stepped=0.65, workers=0)
     found = verdict(scene.loader(2, waited=0.25, stepped=0.1, workers=4, batches=batches))
     assert (found.bottleneck, bool(found.forecast)) == ("dataloader", advised)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "allowed", "expected"), [(0.02, 8, (4, 4)), (0.1, 8, (3, 2.3)), (0.1, 0.1, None)]
+)
+def test_a_light_program_gets_its_share_of_a_full_host(cpu, allowed, expected):
+    scene = Scene().program(cpu=cpu, cores=allowed).stage("read", 1, split=ASLEEP)
+    found = forecast(scene.grow(host.CPU_BUSY, (), 8))
+    assert (found and found[1:3]) == expected

@@ -21,6 +21,8 @@ _GOOD_ENOUGH = 0.95
 """The fewest workers that give this share of the best throughput are advised."""
 _USABLE = 0.92
 """The share of the cores, or of the GIL's time, that work can fill."""
+_FAIR_SHARE = 0.25
+"""The scheduler gives a program that mostly sleeps about this much of a core on a full host too."""
 _START_SECONDS = 0.02
 """What each worker of a loader adds to each pass, unless it is persistent."""
 _CORES, _GIL = "the cores", "the GIL"
@@ -55,7 +57,8 @@ def forecast(case: Case, *, processes: bool = False) -> Forecast | None:
 
 def _cores(case: Case) -> Outcome:
     used = max(case.used_cores, 0.01)
-    return _USABLE * (used + case.idle_cores) / used, _CORES
+    share = min(_FAIR_SHARE, case.program.cores or math.inf)
+    return _USABLE * max(used + case.idle_cores, share) / used, _CORES
 
 
 def _gil(case: Case) -> Outcome:
