@@ -37,3 +37,18 @@ FORECAST_SPEEDUP = _verdict.gauge(
 FORECAST_WORKERS = _verdict.gauge(
     "pipeline_forecast_workers", "The number of workers that the forecast is for.", "stage", "then"
 )
+TAIL_EXCESS = _verdict.counter(
+    "pipeline_tail_excess_seconds_total",
+    "The time that slow items took beyond the usual item's, by cause: queue, input, compute, wait, gc, contention, gpu, allocator, unknown.",
+    "cause",
+)
+TAIL_INFO = _verdict.gauge(
+    "pipeline_tail_info",
+    "1, with the cause of the slow items' extra time, where it fell, and the line that took most of it. Absent without a tail. A pipeline has one such series at most.",
+    "cause",
+    "stage",
+    "queue",
+    "function",
+    "file",
+    "line",
+)

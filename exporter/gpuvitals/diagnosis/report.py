@@ -13,6 +13,9 @@ UNTIMED = "(untimed)"
 
 State = Literal["bottleneck", "stalled", "clear", "idle", "unknown"]
 Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
+TailCause = Literal[
+    "queue", "input", "compute", "wait", "gc", "contention", "gpu", "allocator", "unknown"
+]
 Status = Literal["critical", "warning", "ok", "skipped", "unknown"]
 
 
@@ -71,7 +74,7 @@ class Code:
     calls: str | None
     stage: str
     share: float
-    """Of the bottleneck's time."""
+    """Of the bottleneck's time, or in a `Tail`, of the slow items' extra time."""
 
     @property
     def where(self) -> str:
@@ -122,6 +125,58 @@ class Forecast:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class StepView:
+    """An item's time in one stage or queue, summed if it was there several times."""
+
+    kind: Literal["stage", "queue", "untimed", "unknown"]
+    name: str
+    start: float
+    """Seconds after the item began. Untimed time may be in pieces, and this is the longest's."""
+    seconds: float
+    """With those of the stages that run inside it."""
+    size: float | None = None
+    """Of a stage's input. For a queue, the items that were ahead."""
+    excess: float = 0.0
+    """Seconds more than the usual item takes here, without the stages inside it."""
+    cause: TailCause | None = None
+    """Of most of the excess."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ItemView:
+    seconds: float
+    steps: tuple[StepView, ...]
+    """In the order in which they began."""
+    trace_id: str | None = None
+    timestamp: float | None = None
+    """When it ended, in seconds since the epoch."""
+    cause: TailCause | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Tail:
+    """Why the slowest items are slow."""
+
+    cause: TailCause
+    stage: str | None = None
+    """Where most of that cause's excess fell. For a queue, the stage that drains it."""
+    queue: str | None = None
+    share: float = 0.0
+    """The part of the slow items' excess time that the cause explains."""
+    code: tuple[Code, ...] = ()
+    summary: str
+    advice: str
+    slowest: tuple[ItemView, ...] = ()
+    """The slowest first."""
+    usual: ItemView | None = None
+    """The medians of the items that are not slow."""
+    slow_items: int = 0
+    """How many were compared."""
+    causes: dict[str, float] = field(default_factory=dict)
+    """The share of every cause that has one, the largest first."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Verdict:
     owner: str
     pipeline: str
@@ -145,6 +200,7 @@ class Verdict:
     """The share of the program's working time that is in no stage."""
     code: tuple[Code, ...] = ()
     forecast: Forecast | None = None
+    tail: Tail | None = None
 
     @property
     def key(self) -> PipelineLabels:
