@@ -4,6 +4,7 @@ import { h, patchChildren } from "./dom.js";
 import { gpuSection } from "./gpus.js";
 import { pipelineSection } from "./pipelines.js";
 import { checkSection, findingSection, headline, hero } from "./summary.js";
+import { pick } from "./tail.js";
 import { duration } from "./words.js";
 
 const POLL_MS = 1000;
@@ -94,6 +95,13 @@ async function poll() {
 }
 
 part("host").textContent = location.host;
+// A refresh keeps the old buttons and gives them new meanings, so they have no listeners of their own.
+part("page").addEventListener("click", ({ target }) => {
+  const button = target.closest(".picker button");
+  if (!button) return;
+  pick(button, latest.diagnosis.pipelines);
+  draw(latest);
+});
 // On its own timer too, for a request that hangs.
 setInterval(showFreshness, POLL_MS);
 poll();

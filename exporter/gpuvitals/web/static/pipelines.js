@@ -1,15 +1,17 @@
 // Each pipeline, drawn as its stages and the queues between them.
 
+import { codeLines } from "./code.js";
 import { h, section } from "./dom.js";
-import { BOUNDS, amount, count, duration, percent } from "./words.js";
+import { forgetEndedTails, hasCause, tailPart } from "./tail.js";
+import { BOUNDS, amount, causeName, count, duration, percent } from "./words.js";
 
 const QUEUE_SLOTS = 8;
-const MOST_LINES = 5;
 const UNTIMED = "(untimed)";
 const SPLIT = { cpu: "on a CPU", core_wait: "waiting for a core", off_cpu: "asleep" };
 const STATES = { stalled: "Stalled", clear: "No bottleneck", idle: "Idle", unknown: "Too little evidence" };
 
-export function pipelineSection({ pipelines, findings }, fullRatio) {
+export function pipelineSection({ pipelines, findings, timestamp }, fullRatio) {
+  forgetEndedTails(pipelines);
   if (!pipelines.length) {
     const how = h("code", "gpuvitals run -- python train.py");
     return section("Pipelines", "", h("p.empty", "No program reports a pipeline. To see one here: ", how));
@@ -19,13 +21,21 @@ export function pipelineSection({ pipelines, findings }, fullRatio) {
     findings.some((finding) => isAbout(finding, verdict) || verdict.stages.some(({ gpus }) => gpus.includes(finding.uuid)));
   const rank = (verdict) => (verdict.state === "stalled" || findings.some((finding) => isAbout(finding, verdict)) ? 0 : verdict.state === "idle" ? 2 : 1);
   const ordered = [...pipelines].sort((a, b) => rank(a) - rank(b));
-  return section("Pipelines", legend, ordered.map((verdict) => pipeline(verdict, inTrouble(verdict), fullRatio)));
+  const late = (verdict) => findings.some((finding) => isLate(finding, verdict));
+  const card = (verdict) => pipeline(verdict, { inTrouble: inTrouble(verdict), late: late(verdict), fullRatio, timestamp });
+  return section("Pipelines", legend, ordered.map(card));
 }
 
-export const isAbout = (finding, verdict) => ["owner", "pipeline", "variant"].every((key) => finding.labels[key] === verdict[key]);
+const isAbout = (finding, verdict) => ["owner", "pipeline", "variant"].every((key) => finding.labels[key] === verdict[key]);
 
-function pipeline(verdict, inTrouble, fullRatio) {
-  const unbound = { clear: "ok", stalled: "limited" }[verdict.state] ?? "unknown";
+export const isLate = (finding, verdict) => finding.role === "late" && isAbout(finding, verdict);
+
+/** Whether its tail is the best reason for a late pipeline: a bottleneck or a stall comes first. */
+export const tailExplains = (verdict) => hasCause(verdict) && !verdict.bound && verdict.state !== "stalled";
+
+function pipeline(verdict, { inTrouble, late, fullRatio, timestamp }) {
+  const cause = late && tailExplains(verdict) && `Slow items: ${causeName(verdict.tail.cause)}`;
+  const unbound = late && verdict.tail ? "limited" : { clear: "ok", stalled: "limited" }[verdict.state] ?? "unknown";
   const tone = verdict.bound === "gpu" && !inTrouble ? "working" : verdict.bound ? "limited" : unbound;
   return h(
     `article.pipeline.card.${tone}.${verdict.stages.length + (verdict.bottleneck === UNTIMED) <= 2 ? "short" : ""}`,
@@ -33,7 +43,7 @@ function pipeline(verdict, inTrouble, fullRatio) {
       "header",
       h("h3", verdict.pipeline),
       h("span.quiet", [verdict.variant !== "default" && verdict.variant, verdict.owner, verdict.job && `job ${verdict.job}`].filter(Boolean).join(" · ")),
-      h("span.pill", BOUNDS[verdict.bound] ?? STATES[verdict.state]),
+      h("span.pill", cause || (BOUNDS[verdict.bound] ?? STATES[verdict.state])),
       verdict.latency && h("div.end-to-end", h("span.quiet", "End to end"), tails(verdict)),
     ),
     h("ol.flow", flow(verdict, fullRatio)),
@@ -43,20 +53,10 @@ function pipeline(verdict, inTrouble, fullRatio) {
       h("p", verdict.advice),
       verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
       h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
-      verdict.code.length > 0 && code(verdict),
+      codeLines(verdict.bound ? `Where the time of ${verdict.code[0]?.stage} goes` : "The code in question", verdict.code),
     ),
+    verdict.tail && tailPart(verdict, late, timestamp),
   );
-}
-
-function code({ code: lines, bound }) {
-  const row = ({ function: name, file, line, calls, share }) =>
-    h(
-      "li",
-      h("b", percent(share)),
-      h("div.bar", h("i.unsplit", { style: `width: ${100 * share}%` })),
-      h("span", h("code", name), h("span.quiet", ` ${file}:${line}`), calls && [h("span.quiet", " → "), h("code", calls)]),
-    );
-  return h("div.code", h("span.quiet", bound ? `Where the time of ${lines[0].stage} goes` : "The code in question"), h("ol", lines.slice(0, MOST_LINES).map(row)));
 }
 
 function untimed({ untimed: share }) {

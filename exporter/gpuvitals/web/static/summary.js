@@ -1,22 +1,20 @@
 // The answer: is it the GPU, its memory, or the pipeline?
 
 import { h, section } from "./dom.js";
-import { isAbout } from "./pipelines.js";
-import { BOUNDS, count, pipelineName } from "./words.js";
+import { isLate, tailExplains } from "./pipelines.js";
+import { BOUNDS, causeName, count, pipelineName } from "./words.js";
 
-// Each question, with the checks and the bounds that answer it.
+// Each question, with the checks, the bounds and the causes of slow items that answer it.
 const QUESTIONS = [
-  ["Is it the GPU?", ["gpus", "heat", "power", "xid", "links", "driver"], ["gpu"]],
-  ["Its memory?", ["memory", "ecc"], ["memory"]],
-  ["The pipeline?", ["pipelines", "debug"], ["cpu", "io", "contention"]],
+  ["Is it the GPU?", ["gpus", "heat", "power", "xid", "links", "driver"], ["gpu"], ["gpu"]],
+  ["Its memory?", ["memory", "ecc"], ["memory"], ["allocator"]],
+  ["The pipeline?", ["pipelines", "debug"], ["cpu", "io", "contention"], ["queue", "input", "compute", "wait", "gc", "contention"]],
 ];
 const CHECK_NAMES = { gpus: "GPUs", ecc: "ECC", xid: "Xids", debug: "Debug settings" };
 const SIGNS = { critical: "!", warning: "!", limited: "!", ok: "✓", unknown: "?", skipped: "–" };
 
 const sign = (tone) => h("span.sign", { "aria-label": tone }, SIGNS[tone]);
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
-
-const isLate = (finding, verdict) => finding.role === "late" && isAbout(finding, verdict);
 
 // These say that some readings are missing, and not that anything is slow or broken.
 const isGap = ({ role }) => role === "gap";
@@ -37,6 +35,10 @@ export function headline(diagnosis) {
   if (verdict) {
     return { tone, label, title: `In ${pipelineName(verdict)}, ${verdict.summary}`, text: [verdict.advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ") };
   }
+  const slow = first && diagnosis.pipelines.find((each) => tailExplains(each) && isLate(first, each));
+  if (slow) {
+    return { tone, label, title: `In ${pipelineName(slow)}, ${slow.tail.summary.replace(/^Slow /, "slow ")}`, text: slow.tail.advice };
+  }
   if (first) return { tone, label, title: first.summary, text: first.next_step };
   const busy = diagnosis.pipelines.filter((each) => each.bound === "gpu").map(pipelineName);
   const aside = busy.length ? ` The GPU sets the pace of ${busy.join(", ")}.` : "";
@@ -51,7 +53,19 @@ export function headline(diagnosis) {
   return { tone: "ok", label: "Healthy", title: "Nothing is wrong.", text };
 }
 
-function answer(diagnosis, names, bounds) {
+/** The answer that the slow items of a late pipeline give, if their cause is one of these. */
+function answerFromTail({ pipelines, findings }, causes) {
+  for (const finding of findings) {
+    const verdict = pipelines.find((each) => tailExplains(each) && causes.includes(each.tail.cause) && isLate(finding, each));
+    if (!verdict) continue;
+    const { cause, queue, stage } = verdict.tail;
+    const place = queue || stage ? ` at ${queue || stage}` : "";
+    return [finding.severity, "Yes", `Slow items: ${causeName(cause)}${place}, in ${pipelineName(verdict)}.`];
+  }
+  return null;
+}
+
+function answer(diagnosis, names, bounds, causes) {
   const all = diagnosis.findings.filter((finding) => names.includes(finding.check));
   const findings = all.filter((finding) => !isGap(finding));
   const verdict = limited(diagnosis).find((each) => bounds.includes(each.bound));
@@ -60,6 +74,8 @@ function answer(diagnosis, names, bounds) {
   if (verdict && findings.every(symptom)) {
     return [first?.severity ?? "limited", "Yes", `${BOUNDS[verdict.bound]} at ${verdict.bottleneck}, in ${pipelineName(verdict)}.`];
   }
+  const fromTail = findings.every(symptom) && answerFromTail(diagnosis, causes);
+  if (fromTail) return fromTail;
   if (findings.length === 1 && first.alert === "GpuDriverSlow") {
     return [first.severity, "Perhaps", "Its driver is slow to answer, which need not slow a job."];
   }

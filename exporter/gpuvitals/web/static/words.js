@@ -5,6 +5,10 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 export const amount = (value) =>
   value.toLocaleString("en", { maximumFractionDigits: value >= 10 ? 0 : value >= 0.1 ? 1 : 2 });
 
+/** A size of any unit: "640", "48 million". */
+export const magnitude = (value) =>
+  value < 1e6 ? amount(value) : value.toLocaleString("en", { notation: "compact", compactDisplay: "long" });
+
 export const count = (value, noun) => `${amount(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 export function duration(seconds) {
@@ -27,3 +31,17 @@ export const BOUNDS = {
   memory: "Swapping",
   contention: "Contention",
 };
+
+const CAUSES = {
+  queue: "queueing",
+  input: "large input",
+  compute: "extra work",
+  wait: "waiting",
+  gc: "garbage collection",
+  contention: "contention",
+  gpu: "slow GPU",
+  allocator: "GPU allocator",
+  unknown: "unexplained",
+};
+
+export const causeName = (cause) => CAUSES[cause] ?? cause;

@@ -1,0 +1,70 @@
+// Why a pipeline's slowest items are slow, and which of them the reader has picked.
+
+import { codeLines } from "./code.js";
+import { h } from "./dom.js";
+import { waterfall } from "./waterfall.js";
+import { causeName, count, duration, percent } from "./words.js";
+
+// By pipeline. The item itself is kept, so that it stays on show after slower ones displace it.
+const picked = new Map();
+
+const keyOf = ({ owner, pipeline, variant, job }) => JSON.stringify([owner, pipeline, variant, job]);
+
+// A timestamp is worked out from another clock, and may move a little between two reports.
+const isSame = (a, b) => a.seconds === b.seconds && a.trace_id === b.trace_id && Math.abs(a.timestamp - b.timestamp) < 0.5;
+
+export const hasCause = ({ tail }) => Boolean(tail) && tail.cause !== "unknown";
+
+/** The items to pick from, and the one on show. */
+function choices(verdict) {
+  const { slowest, cause } = verdict.tail;
+  const kept = picked.get(keyOf(verdict));
+  if (!kept) return [slowest, slowest.find((item) => item.cause === cause) ?? slowest[0]];
+  const listed = slowest.find((item) => isSame(item, kept));
+  return listed ? [slowest, listed] : [[...slowest, kept], kept];
+}
+
+/** Takes a click on one of the picker's buttons. */
+export function pick(button, pipelines) {
+  const verdict = pipelines.find((each) => each.tail && keyOf(each) === button.dataset.pipeline);
+  if (verdict) picked.set(keyOf(verdict), choices(verdict)[0][button.value]);
+}
+
+export function forgetEndedTails(pipelines) {
+  const present = new Set(pipelines.filter(({ tail }) => tail).map(keyOf));
+  for (const key of picked.keys()) if (!present.has(key)) picked.delete(key);
+}
+
+export function tailPart(verdict, isLate, now) {
+  const { tail } = verdict;
+  const [items, shown] = choices(verdict);
+  const shares = Object.entries(tail.causes).map(([cause, share]) => `${causeName(cause)} ${percent(share)}`);
+  return h(
+    `div.tail.${isLate ? "limited" : "working"}`,
+    h("h4", "Why the slowest items are slow"),
+    h(
+      "div.sentence",
+      h("b", tail.summary),
+      h("p", tail.advice),
+      h("p.compared", tail.slow_items > 0 && `From ${count(tail.slow_items, "slow item")}. `, shares.length > 0 && `Their extra time: ${shares.join(", ")}.`),
+    ),
+    shown && [picker(verdict, items, shown), about(shown, now), waterfall(shown, tail.usual)],
+    codeLines("Where the extra time goes", tail.code),
+  );
+}
+
+function picker(verdict, items, shown) {
+  const button = (item, index) =>
+    h(
+      "button",
+      { type: "button", value: index, "data-pipeline": keyOf(verdict), "aria-pressed": item === shown },
+      h("b", duration(item.seconds)),
+      item.cause && h("span", causeName(item.cause)),
+    );
+  return h("div.picker", { role: "group", "aria-label": "The slowest items", hidden: items.length > 1 ? null : "" }, items.map(button));
+}
+
+function about({ trace_id: traceId, timestamp }, now) {
+  const age = timestamp != null && `Ended ${duration(Math.max(0, Math.round(now - timestamp)))} ago`;
+  return h("p.about", h("span", traceId ? ["Trace ", h("code", traceId)] : "No trace id"), age && h("span", age));
+}
