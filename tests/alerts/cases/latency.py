@@ -4,6 +4,48 @@ from tests.alerts.cases import case
 
 NO_VERDICT = "No stage is known to be saturated: look for slow inputs, bursts or a slow dependency."
 BURNS = "StageP95LatencyHigh StageP99LatencyHigh PipelineP95LatencyHigh PipelineP99LatencyHigh"
+CODE = {"function": "refill_cache", "file": "app.py", "line": 12}
+TAILS = [
+    (
+        {"cause": "queue", "stage": "resize", "queue": "decoded"},
+        "wait their turn in queue decoded, before resize. The cause is queue: add workers after"
+        " the queue, or smooth the bursts.",
+    ),
+    (
+        {"cause": "input", "stage": "resize"},
+        "have larger inputs in stage resize. The cause is input: shrink or cap large inputs, or"
+        " give them workers of their own.",
+    ),
+    (
+        {"cause": "compute", "stage": "(untimed)", **CODE},
+        "do extra work outside every stage, at refill_cache (app.py:12). The cause is compute:"
+        " make that work cheaper, or do it in the background.",
+    ),
+    (
+        {"cause": "wait", "stage": "resize", **CODE},
+        "wait for I/O, a lock or a dependency in stage resize, at refill_cache (app.py:12). The"
+        " cause is wait: give that call a timeout, or make it ahead of time.",
+    ),
+    (
+        {"cause": "gc"},
+        "meet a garbage collection. The cause is gc: try gc.freeze() after start-up.",
+    ),
+    (
+        {"cause": "contention", "queue": "decoded"},
+        "wait for a core or the GIL in queue decoded. The cause is contention: it needs more"
+        " cores, a higher CPU limit, or processes for the GIL.",
+    ),
+    (
+        {"cause": "gpu", "stage": "infer"},
+        "meet a throttled or shared GPU in stage infer. The cause is gpu: check the GPU for"
+        " throttling, and for other programs.",
+    ),
+    (
+        {"cause": "allocator", "stage": "infer"},
+        "wait for the GPU's allocator in stage infer. The cause is allocator: leave more GPU"
+        " memory free, or warm up with the largest input.",
+    ),
+]
 
 
 def _both_levels(site, items=10):
@@ -153,6 +195,59 @@ def same_pipeline_of_two_owners_on_two_nodes(site):
         " more threads will not help; it needs cores, or processes for the GIL.",
     }
     stage.fires("StageP99LatencyHigh", 3, 19, says, objective="p99")
+
+
+def _late_pipelines(site, *verdicts):
+    """One for each verdict. Each fires another alert, so that promtool can tell them apart."""
+    for alert, verdict in zip(BURNS.split(), verdicts, strict=False):
+        pipeline = site.node().pipeline(alert)
+        pipeline.traffic(10)
+        timed = pipeline.stage("resize") if alert.startswith("Stage") else pipeline
+        objective = "p95" if "P95" in alert else "p99"
+        timed.objective(objective, 0.05, 2)
+        subject = f"Stage resize of {alert}" if alert.startswith("Stage") else alert
+        miss = f"{subject} on node-1: 20% of items miss the {objective} objective of 50ms."
+        timed.fires(alert, 3, 5, {"description": miss, "verdict": verdict}, objective=objective)
+        yield pipeline
+
+
+def _with_tails(site, tails):
+    late = _late_pipelines(site, *(f"Slow items {text}" for _, text in tails))
+    for pipeline, (labels, _) in zip(late, tails, strict=True):
+        pipeline.set("pipeline_tail_info", 1, **labels)
+
+
+@case(4)
+def slow_items_with_a_cause_in_their_own_path(site):
+    _with_tails(site, TAILS[:4])
+
+
+@case(4)
+def slow_items_with_a_cause_beside_them(site):
+    _with_tails(site, TAILS[4:])
+
+
+@case(4)
+def slow_items_whose_cause_is_unsure_or_not_all(site):
+    """A known cause outranks "unknown", and the commoner of two known ones is given."""
+    (waits, waiting), (collects, collecting) = TAILS[3:5]
+    bottleneck = "The bottleneck is resize, bound by cpu: add workers, or make it cheaper."
+    unknown, seldom_known, changing, saturated = _late_pipelines(
+        site,
+        "No stage is known to be saturated, and the cause of the slow items is unknown: the"
+        " status page says why, and shows where their time went.",
+        f"Slow items {waiting}",
+        f"Slow items {collecting}",
+        f"{bottleneck} Slow items {collecting}",
+    )
+    unknown.set("pipeline_tail_info", 1, cause="unknown")
+    site.node().pipeline(unknown.labels["pipeline"], "bob").set("pipeline_tail_info", 1, **waits)
+    seldom_known.set("pipeline_tail_info", {0: 1, 2: None, 2.5: 1}, cause="unknown")
+    seldom_known.set("pipeline_tail_info", {2: 1, 2.5: None}, **waits)
+    changing.set("pipeline_tail_info", {0: 1, 3: None}, **collects)
+    changing.set("pipeline_tail_info", {3: 1}, **waits)
+    saturated.set("pipeline_bottleneck", 1, stage="resize", bound="cpu")
+    saturated.set("pipeline_tail_info", 1, **collects)
 
 
 @case(70)

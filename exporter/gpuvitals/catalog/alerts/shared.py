@@ -27,12 +27,16 @@ WORKLOADS = """
     {{- if .Labels.slurm_job }}Slurm job {{ .Labels.slurm_job }} of {{ .Labels.user }}
     {{- else }}pod {{ .Labels.workload_namespace }}/{{ .Labels.workload_pod }}{{ end }}{{ end }}
 """
-# The commonest of the last two minutes: the verdict of one moment may be "not sure yet".
+# The bottleneck, then the cause of the slow items. Both are in one annotation, which the message
+# templates that users have already copied and edited show.
+# Each is the commonest of the last two minutes: the verdict of one moment may be "not sure yet".
 VERDICT = """
-    {{ with printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{cluster=%q, job=%q,
-    instance=%q, owner=%q, pipeline=%q, variant=%q}[2m]))" $labels.cluster $labels.job
-    $labels.instance $labels.owner $labels.pipeline $labels.variant | query }}
-    {{- $stage := first . | label "stage" }}{{ $bound := first . | label "bound" -}}
+    {{ $of := printf "cluster=%q, job=%q, instance=%q, owner=%q, pipeline=%q, variant=%q"
+    $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant }}
+    {{- $limit := printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{%s}[2m]))" $of | query }}
+    {{- $tail := printf "topk(1, count_over_time(gpuvitals_pipeline_tail_info{%s, cause!=%q}[2m]))"
+    $of "unknown" | query }}
+    {{- range $limit }}{{ $stage := label "stage" . }}{{ $bound := label "bound" . -}}
     The bottleneck is {{ $stage }}, bound by {{ $bound }}:
     {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
     {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
@@ -40,6 +44,34 @@ VERDICT = """
     {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
     {{- else if eq $bound "memory" }}the host swaps, so free memory.
     {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
-    {{- else }}No stage is known to be saturated: look for slow inputs, bursts or a slow
-    dependency.{{ end }}
+    {{- if $tail }} {{ end }}{{ end }}
+    {{- range $tail }}{{ $cause := label "cause" . -}}
+    Slow items
+    {{ if eq $cause "queue" }}wait their turn
+    {{- else if eq $cause "input" }}have larger inputs
+    {{- else if eq $cause "compute" }}do extra work
+    {{- else if eq $cause "wait" }}wait for I/O, a lock or a dependency
+    {{- else if eq $cause "gc" }}meet a garbage collection
+    {{- else if eq $cause "contention" }}wait for a core or the GIL
+    {{- else if eq $cause "gpu" }}meet a throttled or shared GPU
+    {{- else if eq $cause "allocator" }}wait for the GPU's allocator
+    {{- else }}lose time{{ end }}
+    {{- if label "queue" . }} in queue {{ label "queue" . }}{{ with label "stage" . }}, before {{ . }}{{ end }}
+    {{- else if eq (label "stage" .) "(untimed)" }} outside every stage
+    {{- else if label "stage" . }} in stage {{ label "stage" . }}{{ end }}
+    {{- if label "function" . }}, at {{ label "function" . }} ({{ label "file" . }}:{{ label "line" . }}){{ end }}.
+    The cause is {{ $cause }}:
+    {{ if eq $cause "queue" }}add workers after the queue, or smooth the bursts.
+    {{- else if eq $cause "input" }}shrink or cap large inputs, or give them workers of their own.
+    {{- else if eq $cause "compute" }}make that work cheaper, or do it in the background.
+    {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
+    {{- else if eq $cause "gc" }}try gc.freeze() after start-up.
+    {{- else if eq $cause "contention" }}it needs more cores, a higher CPU limit, or processes for the GIL.
+    {{- else if eq $cause "gpu" }}check the GPU for throttling, and for other programs.
+    {{- else if eq $cause "allocator" }}leave more GPU memory free, or warm up with the largest input.
+    {{- else }}the status page has the details.{{ end }}{{ end }}
+    {{- if not (or $limit $tail) }}No stage is known to be saturated
+    {{- if printf "count_over_time(gpuvitals_pipeline_tail_info{%s}[2m])" $of | query }}, and the
+    cause of the slow items is unknown: the status page says why, and shows where their time went.
+    {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
 """
