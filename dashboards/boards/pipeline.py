@@ -2,13 +2,14 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from dashboards.boards import pipeline_rows
+from dashboards.boards import pipeline_rows, pipeline_tail
 from dashboards.kit.alerts import alert_marks, xid_marks
 from dashboards.kit.board import Line, any_of, board, one_of
 from dashboards.kit.flow import (
     FLOW,
     NO_END_TO_END,
     PIPELINE,
+    SATURATED,
     queue_total,
     saturation,
     used_gpus,
@@ -40,7 +41,6 @@ BOUNDS = {
 }
 _WITHOUT_WORKERS = 'stage=~"step|checkpoint|[(]untimed[)]"'
 _HAS_A_CALL = 'calls!=""'
-SATURATED = GPU_STARVED["saturation_ratio"]
 STARVED = GPU_STARVED["busy_ratio"]
 FULL = QUEUE_SATURATED["full_ratio"]
 FAILING = STAGE_ERRORS_HIGH["error_ratio"]
@@ -70,7 +70,8 @@ def _verdict() -> Panel:
         "Verdict",
         "The exporter's diagnosis of the last minute; over several nodes or variants, the "
         "commonest. Red is bad: an objective is missed too. A batch job that runs flat out always "
-        "has a bottleneck. The node's status page gives the evidence.",
+        "has a bottleneck. Where an objective is missed without one, this gives the cause of the "
+        "slow items. The node's status page gives the evidence.",
         Case("The job has ended", f"sum({FLOW(pipelines.PIPELINE_PROCESSES)}) == 0", Color.UNKNOWN),
         Case(
             "Nothing moves: an item is held in {stage}",
@@ -89,6 +90,9 @@ def _verdict() -> Panel:
             "No verdict: the diagnosis is not running",
             f"{ITEMS} unless on () {diagnosed} == 1",
             Color.UNKNOWN,
+        ),
+        Case(
+            pipeline_tail.SENTENCE, f"{pipeline_tail.commonest()} and on () {MISSED}", Color.FAULT
         ),
         Case("Over its objective, but no bottleneck found", MISSED, Color.WARNING),
         Case(
@@ -196,6 +200,7 @@ def _explanation() -> list[Panel]:
             Case("More workers are not advised", running, Color.UNKNOWN),
             size=14,
         ),
+        pipeline_tail.cause_tile(),
         figure(
             "In no stage",
             "The share of the program's working time that no stage covers. Where it is high, the "
@@ -274,6 +279,7 @@ def _load() -> list[Panel]:
     sm_clock = 'clock="sm"'
     clock = used_gpus(f"{NODES(gpu.CLOCK, sm_clock)} / {NODES(gpu.CLOCK_MAX, sm_clock)}")
     return [
+        pipeline_tail.excess_graph(),
         graph(
             "GPU utilisation and clock",
             "The pipeline's GPUs, on the time axis of the latency above. Utilisation that falls as "
@@ -284,14 +290,6 @@ def _load() -> list[Panel]:
             Series("clock against maximum, lowest", f"min({clock})", Color.FOURTH),
             THROTTLED,
             absent="No stage declares a GPU that reports this",
-        ),
-        graph(
-            "Saturation by stage",
-            "The share of its workers' time that each stage is at work. "
-            f"Above {SATURATED.percent} it is saturated: queues and tail latency grow fast.",
-            "percentunit",
-            Series("{{stage}}", saturation()),
-            absent="No stage has workers",
         ),
         graph(
             "Throughput and errors",
@@ -327,7 +325,7 @@ def dashboard() -> Dashboard:
         annotations=[*alert_marks(FLOW), xid_marks(used_gpus(NODES(xid.XID_LAST_SEEN)))],
         first_screen=[
             Line(3, _tiles(), (10, 5, 5, 4)),
-            Line(2, _explanation(), (10, 10, 4)),
+            Line(2, _explanation(), (6, 6, 9, 3)),
             Line(6, [_stages()]),
             Line(6, _latency(), (9, 8, 7)),
             Line(6, _load(), (9, 8, 7)),

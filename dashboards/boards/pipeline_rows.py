@@ -6,10 +6,12 @@ from dashboards.kit.flow import (
     FLOW,
     NO_END_TO_END,
     PIPELINE,
+    SATURATED,
     bottlenecks,
     its_hosts,
     its_programs,
     queue_total,
+    saturation,
     used_gpus,
 )
 from dashboards.kit.latency import (
@@ -55,6 +57,17 @@ def _time_split() -> Panel:
             Column("Oldest item", FLOW(pipelines.STAGE_OLDEST_IN_FLIGHT), "s", width=100),
         ],
         absent="No stage is reported",
+    )
+
+
+def _saturation() -> Panel:
+    return graph(
+        "Saturation by stage",
+        "The share of its workers' time that each stage is at work. "
+        f"Above {SATURATED.percent} it is saturated: queues and tail latency grow fast.",
+        "percentunit",
+        Series("{{stage}}", saturation()),
+        absent="No stage has workers",
     )
 
 
@@ -319,10 +332,11 @@ def rows() -> list[Row]:
         "instance",
         "Node",
     )
+    every_stage = Line(8, [_time_split(), _saturation(), end_to_end], (11, 6, 7))
     variants, *by_variant = _variants()
     return [
         Row("Alerts, GPUs and nodes", [Line(7, [alert_table(FLOW), _gpus()]), Line(6, [nodes])]),
-        Row("Why it is slow", [Line(8, [_time_split(), end_to_end]), Line(8, _one_stage())]),
+        Row("Why it is slow", [every_stage, Line(8, _one_stage())]),
         Row("Queues", [Line(7, _queues())]),
         Row("Loaders and routes", [Line(6, [_loaders(), _routes()])]),
         Row("Variants", [Line(5, [variants]), Line(7, by_variant)]),

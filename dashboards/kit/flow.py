@@ -2,11 +2,13 @@
 
 from dashboards.kit.promql import NODES, Scope, first_of, labelled, max_by, sum_by, worded
 from gpuvitals.catalog import Metric, diagnosis, pipelines
+from gpuvitals.catalog.alerts.job import GPU_STARVED
 
 PIPELINE = NODES.narrowed('owner="$owner"', 'pipeline="$pipeline"')
 """All its variants."""
 FLOW = PIPELINE.narrowed('variant=~"$variant"')
 NO_END_TO_END = "No item was timed with begin() and end()"
+SATURATED = GPU_STARVED["saturation_ratio"]
 
 
 def saturation() -> str:

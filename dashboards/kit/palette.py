@@ -24,6 +24,10 @@ class Color(StrEnum):
     SECOND = "purple"
     THIRD = "#2fc4c0"
     FOURTH = "#c9a87c"
+    FIFTH = "#f2a7d8"
+    SIXTH = "#bfe3ff"
+    SEVENTH = "#5a4fcf"
+    EIGHTH = "#1b7a86"
 
 
 class State(NamedTuple):

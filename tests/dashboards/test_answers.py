@@ -2,10 +2,13 @@
 
 import math
 from functools import partial
+from typing import get_args
 
 import pytest
 
-from rig.grafana import View
+from dashboards.boards import pipeline_tail
+from gpuvitals.diagnosis.report import TailCause
+from rig.grafana import View, settings
 from tests.dashboards.history import END, LENGTH, History, per_second
 
 pytestmark = pytest.mark.xdist_group("dashboard-answers")
@@ -110,6 +113,32 @@ def explained(history):
     unsure("pipeline_verdict_unknown", 1)
 
 
+def tails(history):
+    """Three nodes run "api", and only one can tell the cause. The rest meet their objectives."""
+
+    def pipeline(name, instance="c", late=0, excess=None, **tail):
+        add = partial(history.add, instance=instance, owner="ed", pipeline=name, variant="default")
+        add("pipeline_processes", 1)
+        add("stage_items_total", per_second(10), stage="render")
+        add("pipeline_items_total", per_second(10))
+        add("pipeline_objective_seconds", 0.05, objective="p99")
+        add("pipeline_over_objective_total", per_second(late), objective="p99")
+        for cause in get_args(TailCause):
+            seconds = per_second((excess or {}).get(cause, 0))
+            add("pipeline_tail_excess_seconds_total", seconds, cause=cause)
+        if tail:
+            add("pipeline_tail_info", 1, **tail)
+
+    code = {"function": "refill_cache", "file": "app.py", "line": "12"}
+    pipeline("api", "a", 1, {"wait": 0.2, "gc": 0.05}, cause="wait", stage="render", **code)
+    for instance in "bc":
+        pipeline("api", instance, 1, {"wait": 0.1, "unknown": 0.2}, cause="unknown")
+    pipeline("bursts", cause="queue", stage="resize", queue="decoded")
+    pipeline("collects", cause="gc")
+    pipeline("glue", cause="compute", stage="(untimed)")
+    pipeline("even")
+
+
 def swing(t):
     return GIB * (t // 15 % 4)
 
@@ -140,7 +169,7 @@ def allocators(history):
 @pytest.fixture(scope="module", params=[2, 3], ids="prometheus{}".format)
 def view(request, tmp_path_factory):
     history = History()
-    for part in (shared_gpus, desktop_cards, pipelines, stopped, explained, allocators):
+    for part in (shared_gpus, desktop_cards, pipelines, stopped, explained, tails, allocators):
         part(history)
     with history.serve(tmp_path_factory.mktemp("history"), request.param) as prometheus:
         yield partial(View, prometheus.url, end=END, seconds=LENGTH)
@@ -223,7 +252,7 @@ def test_owners_never_merge_and_items_with_no_objective_do_not_dilute_the_misses
         for owner in ("ada", "bob")
     }
     assert shares == {"ada": pytest.approx(0.2), "bob": 0}
-    assert view("fleet").figure("Slow pipelines") == 1
+    assert view("fleet").figure("Slow pipelines") == 2  # Ada's, and Ed's "api".
 
 
 def test_a_backlog_with_no_progress_is_not_called_idle(view):
@@ -253,6 +282,41 @@ def test_the_code_and_the_forecast_are_sentences_and_a_step_gets_no_workers(view
     assert training.says("Its code")[0] == "augment (train.py:41)"
     assert training.says("Verdict")[0] == "step is the bottleneck, waiting for I/O"
     assert unsure.says("Verdict") == ("No verdict: too little evidence", "unknown")
+
+
+def test_a_late_pipeline_with_no_bottleneck_gets_the_cause_that_any_node_knows(view):
+    api, unsure = (view("pipeline", pipeline="api", owner="ed", instance=n) for n in ("All", "b"))
+    sentence = "Slow items wait for I/O or a lock in render"
+    assert api.says("Verdict") == (sentence, "fault")
+    assert api.says("Slow items") == (f"{sentence}: refill_cache (app.py:12)", "plain")
+    assert unsure.says("Verdict") == ("Over its objective, but no bottleneck found", "warning")
+    assert unsure.says("Slow items") == ("Their cause is unknown", "unknown")
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "sentence"),
+    [
+        ("ed", "bursts", "Slow items wait their turn in queue decoded"),
+        ("ed", "collects", "Slow items meet a garbage collection"),
+        ("ed", "glue", "Slow items do extra work in no stage"),
+        ("ed", "even", "None stands out"),
+        ("bob", "ingest", "Not measured"),
+    ],
+)
+def test_slow_items_within_the_objective_are_explained_and_no_fault(view, owner, name, sentence):
+    pipeline = view("pipeline", pipeline=name, owner=owner)
+    assert pipeline.says("Slow items")[0] == sentence
+    assert pipeline.says("Verdict") == ("No bottleneck found", "good")
+
+
+def test_the_extra_time_is_stacked_under_the_p99_with_a_colour_for_each_cause(view):
+    api, title = view("pipeline", pipeline="api", owner="ed"), "Slow items' extra time, by cause"
+    assert api.values_of(title) == pytest.approx({"wait": 0.4, "gc": 0.05, "unknown": 0.4})
+    panel, above = api.panel(title), api.panel("End-to-end latency")["gridPos"]
+    assert panel["gridPos"] == above | {"y": above["y"] + above["h"]}
+    causes = set(get_args(TailCause))
+    assert {*pipeline_tail.CAUSES, "unknown"} == causes
+    assert len({settings(panel, cause)["color"]["fixedColor"] for cause in causes}) == len(causes)
 
 
 def test_each_node_of_a_pipeline_has_its_own_bottleneck(view):

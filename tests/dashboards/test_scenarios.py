@@ -69,6 +69,8 @@ def site(tmp_path_factory):
         (card,) = odd.scrape_until(lambda scrape: scrape.value("gpu_up")).samples("gpu_up")
         job = [sys.executable, Path(__file__).with_name("awkward_job.py"), card.labels["uuid"]]
         stack.enter_context(Process(job, folder / "job.log", {"GPUVITALS_DIR": odd.pipeline_dir}))
+        job = [sys.executable, Path(__file__).with_name("rare_slow_job.py")]
+        stack.enter_context(Process(job, folder / "rare.log", {"GPUVITALS_DIR": odd.pipeline_dir}))
 
         def prometheus(histograms, version, targets, **options):
             return stack.enter_context(
@@ -193,6 +195,15 @@ def test_a_pipeline_names_the_hot_gpu_that_slows_it(view):
         assert "GPU throttled" in pipeline.values_of("End-to-end latency")
 
 
+def test_a_late_pipeline_with_room_to_spare_names_the_call_that_its_slow_items_wait_in(view):
+    @eventually
+    def the_call_is_named():
+        late = view("pipeline", instance="odd", pipeline="lookups")
+        assert late.says("Verdict") == ("Slow items wait for I/O or a lock in lookup", "fault")
+        assert "refill_cache (rare_slow_job.py:" in late.says("Slow items")[0]
+        assert "wait" in late.values_of("Slow items' extra time, by cause")
+
+
 def test_a_hung_job_is_not_called_idle_or_healthy(view):
     @eventually
     def the_stage_is_named():
@@ -288,7 +299,7 @@ def selections(board):
         return [
             *({"instance": node, "pipeline": "thumbnails", "stage": "resize"} for node in DEMOS),
             {"instance": "hot", "pipeline": "training"},
-            *({"instance": "odd", "pipeline": name} for name in ("renders", "shop")),
+            *({"instance": "odd", "pipeline": name} for name in ("renders", "shop", "lookups")),
         ]
     gpus = [uuid_of(index) for index in (SERVICE_GPU, LLM_GPU, MIG_GPU)]
     return [
