@@ -34,6 +34,7 @@ def main(names: tuple[str, ...], python: Path, follow: bool, verbose: bool) -> N
     broken = []
     with tempfile.TemporaryDirectory(prefix="scoreboard-") as root:
         runner = Runner(python.absolute(), Path(root))
+        runner.make_inputs("make_inputs.py")
         for name in names or BY_NAME:
             try:
                 outcome = _try_case(runner, BY_NAME[name], follow)

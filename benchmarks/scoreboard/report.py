@@ -3,7 +3,7 @@
 import json
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from benchmarks.scoreboard.answers import headlines, top_code
@@ -26,8 +26,12 @@ class Outcome:
 
 
 def table(outcomes: list[Outcome]) -> str:
-    rows = [COLUMNS, ("---",) * len(COLUMNS), *map(_row, outcomes)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(COLUMNS, map(_row, outcomes))
+
+
+def markdown(columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [columns, ("---",) * len(columns), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def totals(outcomes: list[Outcome]) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.scoreboard.model import Case, Settings, Verdict
 from rig.exporter import GPUVITALS, Exporter, private_paths, start_serve
 from rig.processes import Process, free_port
+from rig.standin import StandIn
 
 PROGRAMS = Path(__file__).parent.absolute() / "programs"
 # A verdict looks back some seconds, so earlier ones still cover the start-up.
@@ -35,38 +36,67 @@ class Run:
     output: str
 
 
+@dataclass(frozen=True)
+class Workspace:
+    """A folder with the input files, an exporter, and the programs that report to it."""
+
+    python: Path
+    programs: Path
+    folder: Path
+    exporter: Exporter
+    env: dict[str, str]
+    # What fills the fields of a command.
+    fields: Settings
+    stack: contextlib.ExitStack
+
+    def start(
+        self, name: str, command: str, under: Iterable[str] = (), python: Path | None = None
+    ) -> Process:
+        """`command` is Python's arguments. The process is killed when the workspace closes."""
+        words = command.format_map(self.fields).split()
+        arguments = [self.programs / word if word.endswith(".py") else word for word in words]
+        line = [*under, python or self.python, *arguments]
+        return self.stack.enter_context(_started(line, self.folder / f"{name}.log", self.env))
+
+
 class Runner:
-    def __init__(self, python: Path, root: Path) -> None:
+    def __init__(self, python: Path, root: Path, programs: Path = PROGRAMS) -> None:
+        """Programs in another folder than `PROGRAMS` can still import the helpers in that one."""
         self._python = python
         self._root = root
+        self._programs = programs
+        self._env = OFFLINE | {"PYTHONPATH": os.pathsep.join(map(str, [PROGRAMS, programs]))}
         self._inputs = root / "inputs"
         self._inputs.mkdir()
-        subprocess.run([python, PROGRAMS / "make_inputs.py"], cwd=self._inputs, check=True)
 
-    def run(self, case: Case, settings: Settings, wait_for_summary: bool = True) -> Run:
+    def make_inputs(self, script: str) -> None:
+        """Runs a script that writes files, of which each later workspace gets a copy."""
+        command = [self._python, self._programs / script]
+        subprocess.run(command, cwd=self._inputs, env=os.environ | self._env, check=True)
+
+    @contextlib.contextmanager
+    def workspace(self, settings: Settings, standin: StandIn | None = None) -> Iterator[Workspace]:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self._root)))
             shutil.copytree(self._inputs, folder, dirs_exist_ok=True)
-            exporter = stack.enter_context(start_serve(folder))
-            env = private_paths(folder) | OFFLINE | {"PYTHONPATH": str(PROGRAMS)}
+            exporter = stack.enter_context(start_serve(folder, standin=standin))
+            env = private_paths(folder) | self._env
             fields = {**settings, "port": free_port()}
+            yield Workspace(self._python, self._programs, folder, exporter, env, fields, stack)
 
-            def start(name: str, command: str, under: Iterable[str] = ()) -> Process:
-                words = command.format_map(fields).split()
-                arguments = [PROGRAMS / word if word.endswith(".py") else word for word in words]
-                return stack.enter_context(
-                    _started([*under, self._python, *arguments], folder / f"{name}.log", env)
-                )
-
+    def run(self, case: Case, settings: Settings, wait_for_summary: bool = True) -> Run:
+        with self.workspace(settings) as workspace:
+            start = workspace.start
             if case.needs_origin:
-                env["ORIGIN"] = start("origin", "origin.py").wait_for_log(r"ORIGIN (\S+)\n")[1]
+                origin = start("origin", "origin.py")
+                workspace.env["ORIGIN"] = origin.wait_for_log(r"ORIGIN (\S+)\n")[1]
             if case.neighbour:
                 start("neighbour", case.neighbour[0], [*GPUVITALS, "run", "--"])
             measured = program = start("job", case.command, [*GPUVITALS, "run", "--summary", "--"])
             if case.load:
-                _wait_for_workers(program, int(settings["workers"]))
+                wait_for_workers(program, int(settings["workers"]))
                 measured = start("load", "load.py --port {port} " + case.load)
-            polls = _poll(exporter, measured)
+            polls = _poll(workspace.exporter, measured)
             rate = float(measured.wait_for_log(RESULT)[1])
             if wait_for_summary:
                 measured.popen.wait(TIMEOUT_SECONDS)
@@ -78,7 +108,7 @@ class Runner:
 
 
 @contextlib.contextmanager
-def _started(command: list[object], log: Path, env: dict[str, str]) -> Iterator[Process]:
+def _started(command: Iterable[object], log: Path, env: dict[str, str]) -> Iterator[Process]:
     process = Process(command, log, env, cwd=log.parent, start_new_session=True)
     try:
         yield process
@@ -89,7 +119,7 @@ def _started(command: list[object], log: Path, env: dict[str, str]) -> Iterator[
         process.popen.wait()
 
 
-def _wait_for_workers(server: Process, workers: int) -> None:
+def wait_for_workers(server: Process, workers: int) -> None:
     """Each worker prints READY once it has loaded the application."""
     server.wait_for_log(rf"(?s)\A(?>.*?READY){{{workers}}}", TIMEOUT_SECONDS)
     server.wait_for_log(r"Listening at|Uvicorn running on")
