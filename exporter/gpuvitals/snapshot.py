@@ -10,6 +10,7 @@ from gpuvitals.catalog.pipelines import PIPELINE_UNABLE_TO_REPORT
 from gpuvitals.histogram import Histogram
 from gpuvitals.segment.code import Times
 from gpuvitals.segment.code_reader import CodeKey
+from gpuvitals.segment.item_ring import PoolChange, Timing
 
 Labels = tuple[str, ...]
 """Label values, in the order of `Metric.labels`. An empty value is an absent label."""
@@ -36,6 +37,31 @@ class JobKey(NamedTuple):
     """Empty for the processes that belong to no known job."""
 
 
+ITEMS = ""
+"""In place of a stage's name: the pipeline's end-to-end items."""
+MOST_SLOW, MOST_USUAL = 128, 64
+
+
+class Timings(NamedTuple):
+    """The most recent ones, in the order in which they were read."""
+
+    slow: tuple[Timing, ...] = ()
+    usual: tuple[Timing, ...] = ()
+    """A random sample of those that are not over an objective."""
+
+
+class GpuSpell(NamedTuple):
+    """A time in which a GPU was throttled for one reason, or one process worked on it."""
+
+    start: float
+    end: float
+    steady: bool
+    """It lasted throughout, rather than for a part of the time between two readings."""
+    reason: str = ""
+    pid: int = 0
+    program: str = ""
+
+
 class PipelineDetail(NamedTuple):
     """Jobs and functions would make unbounded labels, so they travel beside the series too."""
 
@@ -45,6 +71,12 @@ class PipelineDetail(NamedTuple):
     """Those with a running process whose stacks are sampled."""
     code: Mapping[CodeKey, Times]
     """Totals, which only grow."""
+    timings: Mapping[str, Timings] = {}
+    """By stage, or ITEMS."""
+    pool_changes: tuple[PoolChange, ...] = ()
+    """Those of all the owner's processes."""
+    gpu_spells: Mapping[str, tuple[GpuSpell, ...]] = {}
+    """By UUID."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -91,6 +123,7 @@ class Snapshot:
             self.monotonic,
             {**job.series, **node},
             job.histograms,
+            self.processes,
             details=job.details,
         )
 

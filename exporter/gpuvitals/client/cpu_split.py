@@ -7,7 +7,6 @@ calls, and avoids even `min` and `max`.
 """
 
 import math
-import resource
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator
@@ -17,6 +16,7 @@ from typing import Any, TypeVar
 from gpuvitals.client import runtime, threads
 from gpuvitals.client.cells import Counters
 from gpuvitals.client.event_loops import Loop
+from gpuvitals.client.thread_state import local
 from gpuvitals.segment.subjects import CORE_WAIT, CPU, OFF_CPU
 
 _SAMPLE_GAP = 0.005
@@ -145,7 +145,7 @@ class CpuSplit:
             self._plan_next(start)
         mark = _Mark()
         mark.thread, mark.suspended = thread, thread.next_turn(loop) if loop else None
-        mark.wall, mark.cpu, mark.sleeps = start, thread_time(), _sleeps()
+        mark.wall, mark.cpu, mark.sleeps, _, _ = local.state.clocks.read(start)
         self._marks[item] = mark
 
     def end(self, item: object) -> float:
@@ -156,8 +156,9 @@ class CpuSplit:
         mark = self._marks.pop(item, None)
         if mark is None or mark.thread is not _local.thread:
             return monotonic()
-        cpu, slept, now = thread_time() - mark.cpu, _sleeps() != mark.sleeps, monotonic()
-        self._settle(mark, now - mark.wall, cpu, slept=slept)
+        _, cpu, sleeps, _, _ = local.state.clocks.read(monotonic())
+        now = monotonic()
+        self._settle(mark, now - mark.wall, cpu - mark.cpu, slept=sleeps != mark.sleeps)
         return now
 
     def cancel(self, item: object) -> None:
@@ -250,14 +251,6 @@ def _split(wall: float, cpu: float, thread: Thread, *, slept: bool) -> tuple[flo
         usual = thread.core_wait(cpu)
         waiting = usual if usual < waiting else waiting
     return cpu, waiting, wall - cpu - waiting
-
-
-def _sleeps() -> int:
-    """How often this thread has slept.
-
-    Reading /proc instead would release the GIL, which could take milliseconds to get back.
-    """
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
 def _read_some_threads() -> None:

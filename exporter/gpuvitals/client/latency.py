@@ -7,6 +7,8 @@ from math import ceil, log2
 from gpuvitals.client import arguments
 from gpuvitals.client.cells import Counters, Gauges, drop
 from gpuvitals.client.runtime import PROCESS
+from gpuvitals.client.slow_items import keeper
+from gpuvitals.client.slow_items.selection import Selection
 from gpuvitals.histogram import PER_DOUBLING, bucket_of
 from gpuvitals.segment import layout, subjects
 from gpuvitals.segment.layout import Subject
@@ -24,7 +26,7 @@ _EASING = 0.75
 class LatencyRecorder:
     __slots__ = (
         *("_exemplars", "_joined", "_gauges", "_no_objective"),
-        *("_p95", "_p99", "_slabs", "_slow", "_taking", "_counters"),
+        *("_p95", "_p99", "_selection", "_slabs", "_slow", "_taking", "_counters"),
     )
 
     def __init__(self, subject: Subject, details: tuple[str, ...] = ()) -> None:
@@ -115,6 +117,7 @@ class LatencyRecorder:
         if p95 or p99:
             self._no_objective = False
             self._slow = min(self._p95, self._p99)
+            self._selection.set_objective(self._slow)
 
     def _join(self) -> bool:
         """Starts reporting from this process, at the first use.
@@ -122,6 +125,7 @@ class LatencyRecorder:
         Returns False if it is over the limit.
         """
         self._joined = True
+        keeper.keep_from(self._selection)
         self._gauges.show()
         return True
 
@@ -133,6 +137,7 @@ class LatencyRecorder:
         self._joined = False
         self._slabs, self._taking = self._counters.slabs, self._counters.taking
         self._exemplars: dict[int, int] = {}
+        self._selection = Selection(min(self._p95, self._p99))
 
 
 def active_trace_id() -> str | None:

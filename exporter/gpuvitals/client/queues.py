@@ -4,12 +4,15 @@ import contextlib
 import functools
 import queue
 import sys
+import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from gpuvitals.client import arguments
 from gpuvitals.client.queue_metrics import DEEPEST, PolledDepth, QueueMetrics
-from gpuvitals.client.thread_state import local
+from gpuvitals.client.slow_items.queued import QueuedItems
+from gpuvitals.client.thread_state import current_task, local
 from gpuvitals.segment import subjects
 
 _SEMAPHORE_MAX = 2**31 - 1
@@ -33,7 +36,10 @@ def wrap(
     operators = tuple(each for each in _OPERATORS if hasattr(type(inner), each))
     wrapped = object.__new__(_with_operators(kind, operators) if operators else kind)
     vars(wrapped).update(
-        _gpuvitals_inner=inner, _gpuvitals_metrics=metrics, _gpuvitals_pipeline=pipeline
+        _gpuvitals_inner=inner,
+        _gpuvitals_metrics=metrics,
+        _gpuvitals_pipeline=pipeline,
+        _gpuvitals_items=QueuedItems(metrics),
     )
     if kind is not _Managed:
         wrapped._gpuvitals_start()
@@ -51,6 +57,7 @@ class _Queue:
     _gpuvitals_inner: Any
     _gpuvitals_metrics: QueueMetrics
     _gpuvitals_pipeline: Any
+    _gpuvitals_items: QueuedItems
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # so that isinstance() holds
@@ -91,15 +98,15 @@ class _Queue:
 
 class _NoWaitCalls(_Queue):
     def put_nowait(self, /, *args: Any, **kwargs: Any) -> Any:
-        local.state.pass_item_on()
-        result = self._gpuvitals_inner.put_nowait(*args, **kwargs)
+        with self._gpuvitals_items.putting(_message(args, kwargs)):
+            result = self._gpuvitals_inner.put_nowait(*args, **kwargs)
         self._gpuvitals_moved()
         return result
 
     def get_nowait(self, /, *args: Any, **kwargs: Any) -> Any:
         local.state.pass_item_on()
         item = self._gpuvitals_inner.get_nowait(*args, **kwargs)
-        local.state.take_item()
+        self._gpuvitals_items.got(item)
         self._gpuvitals_moved()
         return item
 
@@ -109,25 +116,25 @@ class _Blocking(_NoWaitCalls):
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> Any:
         put = self._gpuvitals_inner.put
-        local.state.pass_item_on()
-        if not block or (timeout is not None and timeout <= 0):
-            result = put(item, block, timeout)
-        elif (result := _attempt(queue.Full, put, item, False)) is _WOULD_BLOCK:
-            self._gpuvitals_moved()
-            with self._gpuvitals_metrics.waiting_to_put():
+        with self._gpuvitals_items.putting(item):
+            if not block or (timeout is not None and timeout <= 0):
                 result = put(item, block, timeout)
+            elif (result := _attempt(queue.Full, put, item, False)) is _WOULD_BLOCK:
+                self._gpuvitals_moved()
+                with self._gpuvitals_metrics.waiting_to_put():
+                    result = put(item, block, timeout)
         self._gpuvitals_moved()
         return result
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        get, state = self._gpuvitals_inner.get, local.state
-        state.pass_item_on()
+        get = self._gpuvitals_inner.get
+        local.state.pass_item_on()
         if not block or (timeout is not None and timeout <= 0):
             item = get(block, timeout)
         elif (item := _attempt(queue.Empty, get, False)) is _WOULD_BLOCK:
             with self._gpuvitals_metrics.waiting_to_get():
                 item = get(block, timeout)
-        state.take_item()
+        self._gpuvitals_items.got(item)
         self._gpuvitals_moved()
         return item
 
@@ -146,8 +153,8 @@ class _Opaque(_Queue):
     """
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
-        local.state.pass_item_on()
-        with self._gpuvitals_metrics.waiting_to_put():
+        putting = self._gpuvitals_items.putting(_message(args, kwargs))
+        with putting, self._gpuvitals_metrics.waiting_to_put():
             result = self._gpuvitals_inner.put(*args, **kwargs)
         self._gpuvitals_moved()
         return result
@@ -156,7 +163,7 @@ class _Opaque(_Queue):
         local.state.pass_item_on()
         with self._gpuvitals_metrics.waiting_to_get():
             item = self._gpuvitals_inner.get(*args, **kwargs)
-        local.state.take_item()
+        self._gpuvitals_items.got(item)
         self._gpuvitals_moved()
         return item
 
@@ -175,27 +182,42 @@ class _Managed(_Blocking):
 class _Async(_NoWaitCalls):
     async def put(self, *args: Any, **kwargs: Any) -> Any:
         inner = self._gpuvitals_inner
-        local.state.pass_item_on()
+        putting = self._gpuvitals_items.putting(_message(args, kwargs))
         try:
-            with self._gpuvitals_metrics.waiting_to_put() if inner.full() else _NO_WAIT:
+            with putting, self._gpuvitals_metrics.waiting_to_put() if inner.full() else _NO_WAIT:
                 return await inner.put(*args, **kwargs)
         finally:
             self._gpuvitals_moved()
 
-    async def get(self, *args: Any, **kwargs: Any) -> Any:
+    @property
+    def get(self) -> Callable[..., Any]:
+        """Notes which task asks, since `wait_for` may run the call in a task of its own."""
+        task = current_task()
+        return types.MethodType(_Async._gpuvitals_get, (self, task and weakref.ref(task)))
+
+    @staticmethod
+    async def _gpuvitals_get(bound: tuple["_Async", Any], /, *args: Any, **kwargs: Any) -> Any:
+        self, asker = bound
         inner = self._gpuvitals_inner
         local.state.pass_item_on()
         try:
             with self._gpuvitals_metrics.waiting_to_get() if inner.empty() else _NO_WAIT:
                 item = await inner.get(*args, **kwargs)
-            local.state.take_item()
+            task = current_task()
+            only_gets = getattr(task and task.get_coro(), "cr_code", None) is _GET
+            self._gpuvitals_items.got(item, asker() if asker and only_gets else None)
             return item
         finally:
             self._gpuvitals_moved()
 
 
+_GET = _Async._gpuvitals_get.__code__
 _WOULD_BLOCK = object()
 _NO_WAIT = contextlib.nullcontext()
+
+
+def _message(args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    return args[0] if args else kwargs.get("item", kwargs.get("obj"))
 
 
 def _depth_reader(inner: Any) -> Callable[[], float | None] | None:

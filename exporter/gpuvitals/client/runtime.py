@@ -37,7 +37,7 @@ _T = TypeVar("_T")
 _tick_callbacks: list[Callback] = []
 _fork_callbacks: list[Callback] = []
 _exit_callbacks: list[Callback] = []
-_polled: list[Callback] = []
+_polled: list[tuple[Callback, Callable[[], float]]] = []
 
 
 class Process:
@@ -163,8 +163,8 @@ class Process:
         log.pending.clear()
         for callback in _fork_callbacks:
             contain(callback)
-        for callback in _polled:
-            _start_polling(callback)
+        for polled in _polled:
+            _start_polling(*polled)
 
 
 PROCESS = Process()
@@ -191,13 +191,13 @@ def on_exit(callback: Callback) -> None:
     _exit_callbacks.append(callback)
 
 
-def poll(callback: Callback) -> None:
-    """Call it now and then once a second, here and in forked children.
+def poll(callback: Callback, period: Callable[[], float] = lambda: TICK) -> None:
+    """Call it now and then once a second or each `period`, here and in forked children.
 
     It gets a thread of its own, so it may raise or hang at no cost to anything else.
     """
-    _polled.append(callback)
-    _start_polling(callback)
+    _polled.append((callback, period))
+    _start_polling(callback, period)
 
 
 def contain(callback: Callback) -> None:
@@ -212,10 +212,10 @@ def contain(callback: Callback) -> None:
         warn_once(f"failure {name}", "%s failed, and the rest goes on: %r", name, error)
 
 
-def _start_polling(callback: Callback) -> None:
+def _start_polling(callback: Callback, period: Callable[[], float]) -> None:
     def run(pause: threads.Pause) -> None:
         contain(callback)
-        while pause(TICK):
+        while pause(period()):
             contain(callback)
 
     threads.start("gpuvitals-poll", run, listed=not PROCESS.hides_threads)

@@ -7,13 +7,17 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from gpuvitals.client import cpu_split, event_loops, log, runtime, thread_state
+from gpuvitals.client import arguments, cpu_split, event_loops, log, runtime, thread_state
 from gpuvitals.client.cells import Gauges, drop
 from gpuvitals.client.cpu_split import CpuSplit
+from gpuvitals.client.items import Item
 from gpuvitals.client.latency import LatencyRecorder
 from gpuvitals.client.runtime import PROCESS
+from gpuvitals.client.slow_items import in_hand, keeper
+from gpuvitals.client.slow_items.visits import GREENLET, THREAD, Visit
 from gpuvitals.client.spans import Clock, Span, Spans
 from gpuvitals.client.stage_gpus import StageGpus
+from gpuvitals.client.thread_clocks import GAP, Reading, ThreadClocks
 from gpuvitals.client.thread_state import local
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import SCRATCH, Subject
@@ -22,6 +26,8 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Sample = tuple[int, float]
 """A sampled item's cell and its start."""
+_LARGEST_SIZE = 1e18
+_held_items = in_hand.items.get
 
 
 class Stage(LatencyRecorder):
@@ -53,15 +59,25 @@ class Stage(LatencyRecorder):
     def name(self) -> str:
         return self._counters.subject.label("stage")
 
-    def time(self, trace_id: str | None = None) -> "Timer":
+    def time(
+        self, trace_id: str | None = None, *, item: Item | None = None, size: float | None = None
+    ) -> "Timer":
         """A context manager that times one item. An exception that leaves it counts as an error.
 
         It never synchronises a GPU: without the program's own wait, it times only the launch.
+
+        Args:
+            trace_id: The exemplar if the item is slow. By default the active OpenTelemetry trace.
+            item: The end-to-end item that this time is a part of. By default the one that this
+                thread or task has begun, resumed or taken from a wrapped queue.
+            size: The size of the input, in any unit that the stage keeps to.
         """
         timer = Timer()
         timer._stage = self
         timer._spans = self._spans
         timer._trace_id = trace_id
+        timer._item = item
+        timer._size = size
         timer._clock = None
         return timer
 
@@ -117,6 +133,7 @@ class Stage(LatencyRecorder):
 
     def _join(self) -> bool:
         self._joined = self._used = True
+        keeper.keep_from(self._selection)
         self._count_workers()
         self._show()
         return True
@@ -181,7 +198,9 @@ class RefusedStage(Stage):
 
     __slots__ = ()
 
-    def time(self, trace_id: str | None = None) -> "Timer":
+    def time(
+        self, trace_id: str | None = None, *, item: Item | None = None, size: float | None = None
+    ) -> "Timer":
         timer = _RefusedTimer()
         timer._stage, timer._spans, timer._clock = self, self._spans, None
         return timer
@@ -194,11 +213,25 @@ class RefusedStage(Stage):
         pass
 
 
+class Pixels(float):
+    """The size of an image."""
+
+
 class Timer(Span):
     """It may end on another thread. A second end, or one in a forked child, does nothing."""
 
-    __slots__ = ("_sample", "_stage", "_trace_id")
+    __slots__ = (
+        *("_clocks", "_first", "_held", "_item", "_sample", "_size", "_stage", "_task"),
+        "_trace_id",
+    )
     _stage: Stage
+    _item: Item | None
+    _size: float | None
+    _held: in_hand.Items
+    _task: object
+    """The asyncio task that began it, or else whether its thread has an event loop."""
+    _clocks: ThreadClocks
+    _first: Reading | None
     _trace_id: str | None
     _sample: _Sample | None
 
@@ -209,6 +242,9 @@ class Timer(Span):
             clock = self._spans.free.pop()
         except IndexError:
             clock = stage._another_clock()
+        state = local.state
+        clocks = self._clocks = state.clocks
+        self._held, self._task, self._first = _held_items(), False, None
         start = self._start = monotonic()
         self._clock, self._sample = clock, None
         PROCESS.writer.cells[clock.cell] = start
@@ -218,8 +254,16 @@ class Timer(Span):
         else:
             self._sample = clock.cell, start
             stage._begin_sample(self._sample)
-        state = local.state
-        state.timers[clock.cell] = start, state.on_loop and thread_state.task_frame()
+        first = clocks.latest
+        self._first = first if start - first[0] < GAP else clocks.read(start)
+        if state.on_loop:
+            state.timers[clock.cell] = start, thread_state.task_frame()
+            self._task = (task := thread_state.current_task()) or True
+            if task:
+                state.timer_tasks[clock.cell] = weakref.ref(task)
+                self._held = in_hand.current(task)
+        else:
+            state.timers[clock.cell] = start, 0
         return self
 
     def _end(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
@@ -245,6 +289,40 @@ class Timer(Span):
         stage.observe(seconds, self._trace_id)
         if kind is not None and kind is not GeneratorExit:
             stage._counters.add((subjects.ERRORS, 1))
+        selection = stage._selection
+        selection.count += 1
+        chosen = seconds > selection.threshold or selection.count >= selection.next_sample
+        if chosen or self._held or self._item is not None:
+            self._note_visit(seconds, chosen=chosen)
+
+    def _note_visit(self, seconds: float, *, chosen: bool) -> None:
+        stage, size, item, task = self._stage, self._size, self._item, self._task
+        selection, clocks = stage._selection, local.state.clocks
+        held, self._held, self._task = self._held, (), False
+        if type(item) is Item:
+            held = (item,)
+        elif item is not None:
+            drop("invalid_item", "%r was given an item that is not from Pipeline.begin", stage.name)
+        number = 0.0 if size is None else arguments.measurement(size, _LARGEST_SIZE)
+        if number is None:
+            drop("invalid_size", "%r was given a size that is no number from 0 up", stage.name)
+        same_thread = clocks is self._clocks
+        visit = Visit(
+            stage._counters.subject,
+            self._start,
+            seconds,
+            number or 0.0,
+            type(size) is Pixels,
+            seconds > selection.objective,
+            clocks if same_thread else None,
+            THREAD if not task else GREENLET if task is True else id(task),
+            self._first,
+            clocks.recent(self._start + seconds) if same_thread else None,
+        )
+        item = in_hand.tie(visit, held, None if task is True else task) if held else None
+        if chosen:
+            kept = keeper.Pass(visit, item, self._trace_id)
+            selection.offer(kept, seconds, slow=seconds > selection.threshold)
 
     def cancel(self) -> None:
         """End it with no observation, as for work that turned out not to be an item."""
@@ -256,7 +334,8 @@ class Timer(Span):
         """Call it on the thread that began the timer."""
         if clock := self._clock:
             self._stage._split.cancel(self._sample)
-            self._sample, self._start = None, start
+            # The thread's clocks were not read at that moment.
+            self._sample, self._start, self._first = None, start, None
             PROCESS.writer.cells[clock.cell] = start
             local.state.timers[clock.cell] = start, 0
 

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from gpuvitals.client import threads
+from gpuvitals.client.thread_clocks import ThreadClocks
 
 _CLIENT = os.path.dirname(os.path.abspath(__file__)) + os.sep
 
@@ -18,8 +19,8 @@ class ThreadState:
     """Only its thread writes to it, except that the sampler clears timers that have ended."""
 
     __slots__ = (
-        *("__weakref__", "has_item", "items_passed", "items_taken", "native_id"),
-        *("on_loop", "on_stack", "step_overdue_at", "tasks", "timers"),
+        *("__weakref__", "clocks", "has_item", "items_passed", "items_taken", "native_id"),
+        *("on_loop", "on_stack", "step_overdue_at", "tasks", "timer_tasks", "timers"),
     )
 
     def __init__(self) -> None:
@@ -29,6 +30,9 @@ class ThreadState:
 
         A timer is still running if its cell has that start, so ending one costs nothing here.
         """
+        self.timer_tasks: dict[int, weakref.ref[Any]] = {}
+        """On an event loop, the task that last began a timer with each cell."""
+        self.clocks = ThreadClocks()
         self.tasks: dict[weakref.ref[Any], bool | None] = {}
         """The asyncio tasks to sample.
 
@@ -46,19 +50,21 @@ class ThreadState:
     def take_item(self) -> None:
         self.has_item = True
         self.items_taken += 1
-        if self.on_loop and (task := _current_task()):
+        if self.on_loop and (task := current_task()):
             reference = weakref.ref(task, partial(_forget, self.tasks))
             self.tasks[reference] = self.tasks.get(reference) is None
 
     def note_loop(self, *, on_loop: bool) -> None:
         self.on_loop = on_loop
-        if on_loop and not self.items_taken and (task := _current_task()):
+        if on_loop:
+            self.clocks.keep_stretches()
+        if on_loop and not self.items_taken and (task := current_task()):
             self.tasks.setdefault(weakref.ref(task, partial(_forget, self.tasks)))
 
     def pass_item_on(self) -> None:
         self.has_item = False
         self.items_passed += 1
-        if self.tasks and (task := _current_task()):
+        if self.tasks and (task := current_task()):
             self.tasks.pop(weakref.ref(task), None)
 
     @property
@@ -87,7 +93,7 @@ def _forget(tasks: dict[Any, Any], task: object) -> None:
     tasks.pop(task, None)
 
 
-def _current_task() -> Any:
+def current_task() -> Any:
     try:
         return sys.modules["asyncio"].current_task()
     except (KeyError, AttributeError, RuntimeError):  # Some other kind of loop runs here.

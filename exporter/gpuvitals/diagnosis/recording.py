@@ -52,7 +52,7 @@ class Recording:
         ):
             working = _working_part(run, pipeline)
             verdict = judge(working, pipeline, DEFAULTS)
-            verdicts.append(views.with_views(verdict, working, whole, DEFAULTS))
+            verdicts.append(views.with_views(verdict, working, whole, DEFAULTS, live=False))
         return verdicts
 
 

@@ -172,7 +172,7 @@ class Tail:
     """The medians of the items that are not slow."""
     slow_items: int = 0
     """How many were compared."""
-    causes: dict[str, float] = field(default_factory=dict)
+    causes: dict[TailCause, float] = field(default_factory=dict)
     """The share of every cause that has one, the largest first."""
 
 

@@ -1,4 +1,4 @@
-"""Adds to a verdict the figures of each stage and queue, for people to look at."""
+"""Adds to a verdict its tail and the figures of each stage and queue, for people to look at."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from gpuvitals.catalog import Metric, pipelines
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.report import Latency, QueueView, StageView, Verdict
+from gpuvitals.diagnosis.tail import find_slow_items
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.histogram import Histogram
 from gpuvitals.snapshot import Labels
@@ -14,7 +15,9 @@ from gpuvitals.snapshot import Labels
 _ORDER = {"handler": -1, "task": -1, "loader": 1, "step": 2, "checkpoint": 3}
 
 
-def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertConfig) -> Verdict:
+def with_views(
+    verdict: Verdict, judged: Window, whole: Window, config: AlertConfig, *, live: bool = True
+) -> Verdict:
     """Loads come from the window that was judged; tails and errors need the whole one."""
     pipeline = verdict.key
     loads = load.measure_stages(judged, pipeline, config)
@@ -44,8 +47,11 @@ def with_views(verdict: Verdict, judged: Window, whole: Window, config: AlertCon
         )
         for queue in load.measure_queues(judged, pipeline, config)
     )
+    running = not live or whole.now.value(pipelines.PIPELINE_PROCESSES, *pipeline)
+    slow = find_slow_items(whole.now, pipeline, as_of_last_item=not live) if running else None
     return replace(
         verdict,
+        tail=slow.tail(verdict.bottleneck) if slow else None,
         latency=_latency(whole.observed(pipelines.PIPELINE_DURATION, pipeline)),
         objectives=objectives(whole, pipelines.PIPELINE_OBJECTIVE, pipeline),
         stages=stages,

@@ -87,6 +87,8 @@ class ReadingPlan:
         for (tier, offset), readings in self._groups.items():
             if schedule.due(tier, offset):
                 due += readings
+            elif tier == Tier.MEDIUM:
+                due += [reading for reading in readings if reading.hurried]
         if self._troubled and schedule.due(Tier.SLOW):
             # Retry the first choice of readings that used to work, or that failed for no clear
             # reason.

@@ -48,6 +48,11 @@ class Reading:
         # The second batch costs a call of its own, so its fields are read together.
         return "second batch" if first.apart else first.name
 
+    @property
+    def hurried(self) -> bool:
+        """Whether a reading of the medium tier is wanted in every refresh for now."""
+        return False
+
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         """Write what the raw value means. False if any of it was impossible."""
         raise NotImplementedError

@@ -26,7 +26,17 @@ _NOTHING = (
     "work for half a second.\n"
 )
 _COLLECTORS = frozenset(
-    {"utilization", "clocks", "throttle", "engines", "mig", "host", "pipelines", "stacks"}
+    {
+        "utilization",
+        "clocks",
+        "throttle",
+        "engines",
+        "mig",
+        "processes",
+        "host",
+        "pipelines",
+        "stacks",
+    }
 )
 """The collectors that a verdict needs."""
 

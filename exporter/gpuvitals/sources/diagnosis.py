@@ -2,19 +2,25 @@
 
 import math
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from queue import SimpleQueue
+from typing import get_args
 
 from gpuvitals.catalog import TOPICS, Metric, diagnosis, pipelines
+from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.node import NodeDiagnosis
-from gpuvitals.diagnosis.report import Verdict
+from gpuvitals.diagnosis.report import TailCause, Verdict
+from gpuvitals.diagnosis.tail import find_slow_items
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Labels, Snapshot
 from gpuvitals.sources.source import Draft
 
 OVERDUE_SECONDS = 15
 _JUDGE_EVERY_SECONDS = 1.9
+_ON_THEIR_WAY_SECONDS = 3.0
+"""A client writes a slow item up to two seconds after it has ended."""
 
 
 class DiagnosisSource:
@@ -26,6 +32,7 @@ class DiagnosisSource:
         self.diagnosis = NodeDiagnosis(settings)
         self._judged = -math.inf
         self._series: dict[Metric, dict[Labels, float]] = {}
+        self._tails = _TailSeries()
 
     def read(self, draft: Draft) -> None:
         now = draft.finish()
@@ -41,7 +48,40 @@ class DiagnosisSource:
         """Nothing is held open."""
 
     def _judge(self, now: Snapshot) -> None:
-        self._series = _series_of(self.diagnosis.verdicts(now))
+        self._series = _series_of(self.diagnosis.verdicts(now)) | self._tails.after(now)
+
+
+class _TailSeries:
+    def __init__(self) -> None:
+        self._excess: dict[Labels, float] = {}
+        self._counted_until: dict[Labels, float] = {}
+        self._began = time.monotonic()
+
+    def after(self, now: Snapshot) -> dict[Metric, dict[Labels, float]]:
+        """Slow items that are still too few to explain are counted once there are enough."""
+        processes, until = (
+            now.family(pipelines.PIPELINE_PROCESSES),
+            now.monotonic - _ON_THEIR_WAY_SECONDS,
+        )
+        keys = ((*key, cause) for key in processes for cause in get_args(TailCause))
+        self._excess = {key: self._excess.get(key, 0.0) for key in keys}
+        self._counted_until = {key: self._counted_until.get(key, self._began) for key in processes}
+        info: dict[Labels, float] = {}
+        for key, running in processes.items():
+            if not (slow := find_slow_items(now, PipelineLabels._make(key))):
+                continue
+            if slow.comparison.is_enough and until > self._counted_until[key]:
+                for cause, seconds in slow.seconds_by_cause(
+                    self._counted_until[key], until
+                ).items():
+                    self._excess[*key, cause] += seconds
+                self._counted_until[key] = until
+            if running:
+                tail = slow.explained()
+                top = tail.code[0] if tail.code else None
+                where = (top.function, top.file, str(top.line)) if top else ("", "", "")
+                info[*key, tail.cause, tail.stage or "", tail.queue or "", *where] = 1
+        return {diagnosis.TAIL_EXCESS: self._excess, diagnosis.TAIL_INFO: info}
 
 
 def _series_of(verdicts: Iterable[Verdict]) -> dict[Metric, dict[Labels, float]]:

@@ -5,11 +5,12 @@ from rich.padding import Padding
 from rich.text import Text
 
 from gpuvitals.diagnosis.report import Latency, Verdict
-from gpuvitals.diagnosis.words import amount, duration, percent
+from gpuvitals.diagnosis.words import amount, duration, listing, percent
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.terminal.text import plain
 
 _MOST_LINES = 5
+_MOST_TRACES = 3
 STATE_STYLES = {
     "bottleneck": "bold yellow",
     "stalled": "bold yellow",
@@ -39,6 +40,12 @@ def render_verdict(verdict: Verdict, *, with_job: bool = False) -> RenderableTyp
         details += [
             plain(f"{percent(code.share):>5}  {code}") for code in verdict.code[:_MOST_LINES]
         ]
+    if tail := verdict.tail:
+        details += ["", plain(tail.summary, "dim" if tail.cause == "unknown" else "bold")]
+        details.append(plain(tail.advice))
+        details += [plain(f"{percent(code.share):>5}  {code}") for code in tail.code]
+        if traces := [item.trace_id for item in tail.slowest if item.trace_id]:
+            details.append(plain(f"The slowest traces: {listing(traces[:_MOST_TRACES])}.", "dim"))
     if verdict.stages:
         details += ["", _stage_table(verdict)]
     return Group(title, Padding(Group(*details), (0, 0, 0, 2), expand=False))

@@ -2,8 +2,11 @@
 
 import atexit
 import contextlib
+import math
+from time import monotonic
 
 from gpuvitals.client import cuda, runtime, threads
+from gpuvitals.client.allocator.changes import PoolChanges
 from gpuvitals.client.allocator.reading import AllocatorReader, PoolReading, headroom
 from gpuvitals.client.publish import publish_pool
 
@@ -20,7 +23,7 @@ class PoolWatcher:
         self._start_afresh()
         runtime.on_fork(self._start_afresh)
         atexit.register(self._finish)
-        runtime.poll(self._poll)
+        runtime.poll(self._poll, lambda: self._changes.period)
 
     def _start_afresh(self) -> None:
         # A forked child has a copy of its parent's figures, which must not count twice.
@@ -29,6 +32,8 @@ class PoolWatcher:
         self._reading = threads.native.allocate_lock()
         self._publishing = threads.native.allocate_lock()
         self._reports = 0
+        self._changes = PoolChanges()
+        self._read_at = -math.inf
 
     def report(self, reading: PoolReading) -> None:
         """Publish a reading that cannot wait for the next poll."""
@@ -38,7 +43,11 @@ class PoolWatcher:
 
     def _poll(self) -> None:
         with self._reading:
-            self._read()
+            if monotonic() - self._read_at >= runtime.TICK - self._changes.period / 2:
+                self._read()
+            elif not self._inherited:
+                # PyTorch's reader can leave out what takes a call to the driver.
+                self._changes.read(getattr(self.reader, "_read_counters", self.reader.read))
 
     def _finish(self) -> None:
         # The lock is never released, so that no poll starts afterwards. A thread that is inside C++
@@ -50,8 +59,8 @@ class PoolWatcher:
     def _read(self) -> None:
         if self._inherited:
             return
-        reports = self._reports
-        readings = list(self.reader.read())
+        reports, self._read_at = self._reports, monotonic()
+        readings = self._changes.read(self.reader.read)
         with self._publishing:
             # Otherwise `report` has published newer figures in the meantime.
             if reports == self._reports:

@@ -39,6 +39,10 @@ class TorchReader:
             readings[index] = replace(readings[index], free=free, largest_block=largest)
         return list(readings.values())
 
+    def _read_counters(self) -> list[PoolReading]:
+        read = self._torch.cuda.memory_stats_as_nested_dict
+        return [self._from_stats(index, read(index), None) for index in sorted(self._used)]
+
     def on_out_of_memory(self, report: Callable[[PoolReading], None]) -> None:
         """Report from inside each failing allocation, since the process may not outlive it."""
 

@@ -39,7 +39,10 @@ class AllocatorReader(Protocol):
         """The value of the `framework` label."""
 
     def read(self) -> Iterable[PoolReading]:
-        """One reading for each GPU in use. Called about once a second, on a background thread."""
+        """One reading for each GPU in use. Called about once a second, on a background thread.
+
+        While the pool grows or retries and some items are slow, it is called more often.
+        """
 
 
 class Headroom(NamedTuple):

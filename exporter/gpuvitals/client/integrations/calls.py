@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuvitals.client.integrations import session
 from gpuvitals.client.integrations.patching import Function
-from gpuvitals.client.stage import Timer
+from gpuvitals.client.stage import Pixels, Timer
 
 
 class _CallState(threading.local):
@@ -27,9 +27,17 @@ def start(stage: str) -> Timer:
 
 
 def timed(
-    integration: str, stage: str, original: Function, failed: Callable[[Any], bool] | None = None
+    integration: str,
+    stage: str,
+    original: Function,
+    failed: Callable[[Any], bool] | None = None,
+    *,
+    pixels: Callable[[Any], int | None],
 ) -> Function:
-    """Wrap a function as a stage. `failed` tells a failure that is returned and not raised."""
+    """Wrap a function as a stage. `failed` tells a failure that is returned and not raised.
+
+    `pixels` gives those of one of the library's images, and None for anything else.
+    """
 
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -48,6 +56,9 @@ def timed(
             result = original(*args, **kwargs)
             if failed and failed(result):
                 error = OSError
+            # A decoder's image is its result, and the others' is among their first arguments.
+            if thread.timer and (count := next(filter(None, map(pixels, (*args[:2], result))), 0)):
+                thread.timer._size = Pixels(count)
             return result
         except BaseException as raised:
             error = type(raised)

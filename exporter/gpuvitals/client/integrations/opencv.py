@@ -22,6 +22,13 @@ def patch(module: ModuleType, patches: Patches) -> None:
         patches.wrap(name, functools.partial(_Builtin, name), module)
 
 
+def _pixels(image: Any) -> int | None:
+    """An encoded file is an array too, of one column or one dimension."""
+    shape = getattr(image, "shape", None)
+    is_image = type(shape) is tuple and len(shape) > 1 and shape[1] > 1
+    return shape[0] * shape[1] if shape and is_image else None
+
+
 class _Builtin:
     """Like a C function, it does not bind as a method, and it pickles by name."""
 
@@ -30,7 +37,7 @@ class _Builtin:
         self.__module__ = "cv2"
         self._name = name
         stage, failed = _FUNCTIONS[name]
-        self._call = timed("opencv", stage, original, failed)
+        self._call = timed("opencv", stage, original, failed, pixels=_pixels)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)

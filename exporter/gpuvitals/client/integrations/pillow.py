@@ -11,7 +11,7 @@ from gpuvitals.client.integrations.patching import Function, Patches
 def patch_image(module: ModuleType, patches: Patches) -> None:
     patches.wrap("open", _open, module)
     for method, stage in (("resize", "resize"), ("reduce", "resize"), ("save", "compress")):
-        patches.wrap(method, functools.partial(timed, "pillow", stage), module.Image)
+        patches.wrap(method, functools.partial(_timed, stage), module.Image)
 
 
 def patch_image_file(module: ModuleType, patches: Patches) -> None:
@@ -35,6 +35,15 @@ def patch_image_file(module: ModuleType, patches: Patches) -> None:
     patches.add(setattr, base, "__init_subclass__", classmethod(init_subclass))
 
 
+def _timed(stage: str, original: Function) -> Function:
+    return timed("pillow", stage, original, pixels=_pixels)
+
+
+def _pixels(image: Any) -> int | None:
+    size = getattr(image, "_size", None)
+    return size[0] * size[1] if type(size) is tuple and len(size) == 2 else None
+
+
 def _descendants(base: Any) -> set[type]:
     return {found for child in base.__subclasses__() for found in (child, *_descendants(child))}
 
@@ -52,7 +61,7 @@ def _open(original: Function) -> Function:
 
 
 def _decoding(pixels: str, original: Function) -> Function:
-    decode = timed("pillow", "decode", original)
+    decode = _timed("decode", original)
 
     # Nearly every method of an image calls this, and only the first call has work to do.
     @functools.wraps(original)

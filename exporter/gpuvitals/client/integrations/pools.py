@@ -11,6 +11,7 @@ from gpuvitals.client import runtime
 from gpuvitals.client.integrations import requests, session
 from gpuvitals.client.integrations.patching import Function, Patches
 from gpuvitals.client.integrations.tasks import Task
+from gpuvitals.client.slow_items import in_hand
 from gpuvitals.client.thread_state import is_client, local
 
 MOST_GROUPS = 8
@@ -92,7 +93,8 @@ class _Group:
     def wrap(self, function: Function) -> Function:
         if self.stage == requests.STAGE:
             return requests.for_current_request(function)
-        return Task(self.stage, function)
+        queue = self._queue.subject.without_details()
+        return Task(self.stage, function, queue, self._backlog() if in_hand.current() else 0)
 
     def _backlog(self) -> int:
         return sum(kind.backlog(pool) for pool, kind in self._live())

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from time import monotonic
 from typing import Any
 
-from gpuvitals.client import threads
 from gpuvitals.client.cells import Counters
 from gpuvitals.client.integrations import session
 from gpuvitals.client.integrations.patching import Function
+from gpuvitals.client.slow_items import in_hand
+from gpuvitals.client.slow_items.visits import Visit
 from gpuvitals.client.stacks import registry
+from gpuvitals.client.thread_state import local
 from gpuvitals.segment import layout, subjects
 from gpuvitals.segment.layout import Subject
 
@@ -45,8 +47,8 @@ class Request:
         self._pipeline = session.current.automatic.name
         self._began = monotonic()
         self._stage = session.current.stage(STAGE)
-        self._timer = self._stage.time().__enter__()
         self._item = session.current.pipeline.begin()
+        self._timer = self._stage.time().__enter__()
         self.ended = False
 
     def end(self, *, failed: bool = False) -> None:
@@ -85,16 +87,20 @@ def for_current_request(function: Function) -> Function:
     """Makes the thread that runs it count as a part of this request's handler."""
     if (request := _current.get()) is None:
         return function
-    return functools.partial(_helping, request._stage._counters.subject, function)
+    return functools.partial(_helping, request, function)
 
 
-def _helping(stage: Subject, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    thread = threads.native.get_ident()
+def _helping(request: Request, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    stage, clocks, start = request._stage._counters.subject, local.state.clocks, monotonic()
+    first = clocks.recent(start)
     try:
-        registry.helpers[thread] = stage
-        return function(*args, **kwargs)
+        registry.helpers[clocks.ident] = stage
+        with in_hand.holding((request._item,)):
+            return function(*args, **kwargs)
     finally:
-        registry.helpers.pop(thread, None)
+        registry.helpers.pop(clocks.ident, None)
+        last = clocks.recent(now := monotonic())
+        request._item._add(Visit(stage, start, now - start, clocks=clocks, first=first, last=last))
 
 
 class Application:

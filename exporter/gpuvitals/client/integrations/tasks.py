@@ -7,15 +7,24 @@ from typing import Any
 
 from gpuvitals.client.integrations import session
 from gpuvitals.client.integrations.patching import Function
+from gpuvitals.client.pickling import WhenUnpickled
+from gpuvitals.client.slow_items import in_hand
+from gpuvitals.client.slow_items.visits import Visit
+from gpuvitals.segment.layout import Subject
 
 _TRIAL_CALLS, _TOO_SHORT_SECONDS = 256, 20e-6
 """In a `map`, calls that prove this short are no longer timed, since that would slow them."""
 
 
 class Task:
-    __slots__ = ("_began", "_calls", "_function", "_stage")
+    __slots__ = ("_began", "_calls", "_function", "_items", "_stage", "_waits")
 
-    def __init__(self, stage: str, function: Function) -> None:
+    def __init__(
+        self, stage: str, function: Function, backlog: Subject | None = None, ahead: float = 0
+    ) -> None:
+        self._items = in_hand.current() if backlog else ()
+        """A thread that runs it works on the items of the thread that submitted it."""
+        self._waits = Visit(backlog, monotonic(), 0.0, ahead) if backlog and self._items else None
         self._stage: str | None = stage
         self._function = function
         self._calls = 0
@@ -29,27 +38,23 @@ class Task:
             before, self._began = self._began, monotonic()
             if self._began - before < _TRIAL_CALLS * _TOO_SHORT_SECONDS:
                 self._stage = None
-        with session.current.stage(stage).time():
+        if not self._items:
+            with session.current.stage(stage).time():
+                return self._function(*args, **kwargs)
+        waits, self._waits = self._waits, None
+        if waits:
+            self._items[-1]._add(waits._replace(seconds=monotonic() - waits.start))
+        with in_hand.holding(self._items), session.current.stage(stage).time():
             return self._function(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.call, (_TASK_OR_FUNCTION, self._stage, self._function)
 
 
-class _WhenUnpickled:
-    """Becomes the result of this call."""
-
-    def __init__(self, function: Function, *arguments: object) -> None:
-        self._call = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
-
-
 # A worker may lack the client, as when the program has replaced PYTHONPATH, and must still run the
 # task. So the pickle imports nothing of ours. It looks for this module among those that are loaded,
 # and otherwise calls `{}.get(stage, function)`, which gives the plain function.
-_MODULES = _WhenUnpickled(getattr, _WhenUnpickled(importlib.import_module, "sys"), "modules")
-_TASK_OR_FUNCTION = _WhenUnpickled(
-    getattr, _WhenUnpickled(dict.get, _MODULES, __name__), "Task", {}.get
+_MODULES = WhenUnpickled(getattr, WhenUnpickled(importlib.import_module, "sys"), "modules")
+_TASK_OR_FUNCTION = WhenUnpickled(
+    getattr, WhenUnpickled(dict.get, _MODULES, __name__), "Task", {}.get
 )

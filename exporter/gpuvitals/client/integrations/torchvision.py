@@ -1,6 +1,7 @@
 """torchvision's own codecs and tensor kernels. Its work on Pillow images is counted by Pillow."""
 
 import functools
+import math
 import sys
 from types import ModuleType
 from typing import Any
@@ -38,10 +39,17 @@ def _resizing(original: Function) -> Function:
     return _eager_only("resize", original)
 
 
+def _pixels(image: Any) -> int | None:
+    """Of an image or a batch of them. An encoded file is a tensor of one dimension."""
+    if not isinstance(image, sys.modules["torch"].Tensor) or len(shape := image.shape) < 3:
+        return None
+    return int(math.prod(shape[:-3]) * shape[-2] * shape[-1])
+
+
 def _eager_only(stage: str, original: Function) -> Function:
     """Time a function, but let TorchScript and torch.compile see the original."""
     is_compiling = sys.modules["torch"].compiler.is_compiling
-    work = timed("torchvision", stage, original)
+    work = timed("torchvision", stage, original, pixels=_pixels)
 
     @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:

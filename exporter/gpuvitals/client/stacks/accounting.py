@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from gpuvitals.client import thread_state, threads
 from gpuvitals.client.runtime import PROCESS
-from gpuvitals.client.stacks import activity, frames, registry, watched
+from gpuvitals.client.stacks import activity, frames, registry, sites, watched
 from gpuvitals.client.stacks.activity import Activity
+from gpuvitals.client.stacks.registry import Sighting
 from gpuvitals.client.stacks.table import RowKey, Table
 from gpuvitals.client.stacks.watched import ThreadSample, Watched
 from gpuvitals.segment import code, layout
@@ -54,6 +55,7 @@ class Accounting:
             samples += _of_threads(look, native_cpu)
         for thread in look.threads:
             samples += _of_tasks(thread, look.now, look.seconds)
+            _look_at_timed_tasks(thread, look.now)
         self._record(samples)
         if PROCESS.reports:
             PROCESS.writer.cells[layout.SAMPLED] = look.now
@@ -111,6 +113,9 @@ def _of_threads(look: Look, native_cpu: float) -> Iterator[_Sample]:
         busy = 0.0 if doing.kind in (None, code.NO_INPUT) else wall
         flat_out = thread.note_busy(seconds, busy) and busy > 0
         thread.uncounted_cpu += thread.cpu
+        if doing.kind is not None and doing.site.function:
+            running = thread.cpu > 0 and not doing.asleep
+            registry.sightings.append(Sighting(now, thread.ident, 0, doing.site, running))
         if doing.kind is not None and wall:
             at_work.append((thread, wall, wall * flat_out))
 
@@ -142,10 +147,25 @@ def _of_tasks(thread: Watched, now: float, seconds: float) -> Iterator[_Sample]:
         stages = thread.stages_of(stack)
         if (doing := activity.of_task(stack, at_work=bool(has_item or stages))).kind is not None:
             found.append((stages, doing))
+            registry.sightings.append(Sighting(now, thread.ident, id(reference()), doing.site))
     at_locks = sum(doing.kind == code.LOCK for _, doing in found)
     for stages, doing in found:
         waited = seconds / at_locks if doing.kind == code.LOCK else 0.0
         yield from _samples(thread, stages, doing, Times(seconds * step, waited))
+
+
+def _look_at_timed_tasks(thread: Watched, now: float) -> None:
+    """The task that has been longest in a stage is the likeliest to have a slow item."""
+    state = thread_state.of(thread.ident)
+    if not (state and state.timer_tasks and thread.running):
+        return
+    oldest = min(thread.running, key=lambda timer: timer[1])
+    for cell, _, _ in {oldest, thread.running[int(now * 1e7) % len(thread.running)]}:
+        if reference := state.timer_tasks.get(cell):
+            stack = frames.of_task(reference)
+            if (own := sites.own_frame(stack)) is not None:
+                site = sites.site_of(stack, own)
+                registry.sightings.append(Sighting(now, thread.ident, id(reference()), site))
 
 
 def _samples(

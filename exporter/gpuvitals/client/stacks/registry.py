@@ -1,8 +1,11 @@
-"""What the rest of the client tells the sampler."""
+"""What the rest of the client and the sampler tell each other."""
 
+from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from gpuvitals.client import runtime
+from gpuvitals.segment.code import Site
 from gpuvitals.segment.layout import Subject
 
 PipelineName = tuple[str, ...]
@@ -14,6 +17,20 @@ roles: dict[Subject, str] = {}
 """Of the stages whose role is not `work`."""
 helpers: dict[int, Subject] = {}
 """By thread: the stage that it works for, although another thread holds the timer."""
+
+
+class Sighting(NamedTuple):
+    """Where a thread, or one of its suspended tasks, was at one moment."""
+
+    time: float
+    thread: int
+    task: int
+    site: Site
+    running: bool = False
+
+
+sightings: deque[Sighting] = deque(maxlen=4096)
+"""The recent ones, the oldest first, in which the code of slow items is looked up."""
 
 
 class Automatic:
@@ -36,5 +53,5 @@ def pipeline_for_untimed_work() -> PipelineName | None:
     return declared[0] if declared else ours
 
 
-for _each in (pipelines, helpers):
+for _each in (pipelines, helpers, sightings):
     runtime.on_fork(_each.clear)

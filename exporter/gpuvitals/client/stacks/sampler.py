@@ -94,4 +94,7 @@ def _update_interrupted_thread(moved: dict[Watched, ThreadSample], seconds: floa
 def _cannot_wait(look: Look) -> bool:
     """Suspended tasks are read as the look is counted, and a late step may have left its loop."""
     states = (thread_state.of(thread.ident) for thread in look.threads if thread.pipeline)
-    return any(state and (state.tasks or state.step_overdue_at < look.now) for state in states)
+    return any(
+        state and (state.tasks or state.timer_tasks or state.step_overdue_at < look.now)
+        for state in states
+    )

@@ -51,7 +51,7 @@ class Watched:
         self._clock = (~native_id << 3) | 6
         self._total_cpu = 0.0
         self._last_cell = 0
-        self._running: list[tuple[int, float, int]] | None = None
+        self.running: list[tuple[int, float, int]] | None = None
         self._timers: dict[int, list[tuple[float, Subject]]] = {}
         """The start and the stage of each running timer, by its `task_frame`."""
         self._busy = self._known = 0.0
@@ -80,15 +80,15 @@ class Watched:
     def needs_a_look(self) -> bool:
         """Although it has not run: it is new, or another thread has ended one of its timers."""
         cells = PROCESS.writer.cells
-        return self._running is None or any(cells[cell] != at for cell, at, _ in self._running)
+        return self.running is None or any(cells[cell] != at for cell, at, _ in self.running)
 
     def sample(self, cpu: float, stack: Stack) -> ThreadSample:
         """Call it just after the stack was read."""
-        helps, self._running = registry.helpers.get(self.ident), []
+        helps, self.running = registry.helpers.get(self.ident), []
         state = thread_state.of(self.ident)
         if state is None:
             return ThreadSample(cpu, stack, None, [], False, helps)
-        cells, running = PROCESS.writer.cells, self._running
+        cells, running = PROCESS.writer.cells, self.running
         for cell, timer in state.timers.copy().items():
             if cells[cell] == timer[0]:
                 running.append((cell, *timer))

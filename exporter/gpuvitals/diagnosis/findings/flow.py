@@ -29,10 +29,15 @@ def running(context: Context) -> list[Verdict]:
 
 
 def look_at_the_verdict(verdict: Verdict) -> str:
-    """The next step for a finding whose cause is the pipeline's bottleneck."""
+    """The next step for a finding whose cause is the pipeline's bottleneck or its tail."""
     if verdict.bottleneck:
         return f"Start with the bottleneck, {verdict.bottleneck}: its verdict says what to do."
-    return "No stage is known to be saturated: look for slow inputs, bursts or a slow dependency."
+    if verdict.tail:
+        return f"{verdict.tail.summary} {verdict.tail.advice}"
+    return (
+        "No stage is known to be saturated, and no slow item has been kept lately. Times given to "
+        "observe() have none, and nor do those of an older client."
+    )
 
 
 def find_failing(context: Context) -> Iterator[Finding]:

@@ -18,6 +18,9 @@ _LISTS = ("ComputeRunningProcesses", "GraphicsRunningProcesses", "MPSComputeRunn
 _SAMPLES = "ProcessUtilization"
 _PID_LIMIT = 2**22  # Linux's PID_MAX_LIMIT
 _TIER = Tier.MEDIUM
+_COMPUTE_LISTS = _LISTS[::2]
+_SHARED_SECONDS = 1.5
+"""The driver takes a sample at least once a second."""
 
 
 def processes(capabilities: Capabilities) -> Iterator[Reading]:
@@ -30,7 +33,7 @@ def processes(capabilities: Capabilities) -> Iterator[Reading]:
             # The parent of MIG devices lists their processes only to a privileged caller.
             origins += [_listing(call, instances) for call in calls]
         yield _Column(table, name, *origins)
-    yield _Column(table, _SAMPLES, Function(_SAMPLES, _samples))
+    yield _Samples(table)
 
 
 class _Column(Reading):
@@ -57,20 +60,32 @@ class _Column(Reading):
             gpu_values.processes = _joined(self._table)
 
 
+class _Samples(_Column):
+    """On a shared GPU it is read each time, to tell whether a neighbour delays the slow items."""
+
+    def __init__(self, table: dict[str, Any]) -> None:
+        super().__init__(table, _SAMPLES, Function(_SAMPLES, self._read))
+
+    @property
+    def hurried(self) -> bool:
+        pids = {pid for name in _COMPUTE_LISTS for pid, _ in self._table.get(name, ())}
+        return len(pids) > 1 and _SAMPLES in self._table
+
+    def _read(self, device: Device) -> Sequence[tuple[int, int]]:
+        seconds = _SHARED_SECONDS if self.hurried else _TIER
+        try:
+            return device.process_utilization(int((time.time() - seconds) * 1e6))
+        except NvmlError as error:
+            if error.code != Code.NOT_FOUND:
+                raise
+            return ()  # every process is idle
+
+
 def _listing(call: str, instances: Sequence[Device] = ()) -> Function:
     def read(parent: Device) -> list[RunningProcess]:
         return [process for each in instances or [parent] for process in each.processes(call)]
 
     return Function(call, read)
-
-
-def _samples(device: Device) -> Sequence[tuple[int, int]]:
-    try:
-        return device.process_utilization(int((time.time() - _TIER) * 1e6))
-    except NvmlError as error:
-        if error.code != Code.NOT_FOUND:
-            raise
-        return ()  # every process is idle
 
 
 def _holdings(

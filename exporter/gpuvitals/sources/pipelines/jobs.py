@@ -8,8 +8,10 @@ from gpuvitals.catalog import gpu, pipelines
 from gpuvitals.segment import subjects
 from gpuvitals.snapshot import JobKey, Labels, PipelineDetail, Snapshot
 from gpuvitals.sources.pipelines.code_totals import CodeTotals
+from gpuvitals.sources.pipelines.gpu_spells import GpuSpells
 from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals, present_gauges
 from gpuvitals.sources.pipelines.series import SeriesWriter
+from gpuvitals.sources.pipelines.slow_items import SlowItems
 from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
 from gpuvitals.sources.source import Draft
 
@@ -22,11 +24,17 @@ MOST_JOBS = 64
 class _Details:
     """What the diagnosis needs to know of pipelines, other than their series."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpu_spells: GpuSpells, *, stacks: bool) -> None:
+        self._stacks = stacks
+        self._gpu_spells = gpu_spells
+        self._items = SlowItems(stacks=stacks)
         self._code = CodeTotals()
         self._sampled: dict[Labels, set[str]] = {}
 
-    def add(self, segment: FollowedSegment, its_pipelines: list[Labels]) -> None:
+    def add(self, segment: FollowedSegment, its_pipelines: list[Labels], now: float) -> None:
+        self._items.add(segment.owner, segment.reader.new_items, now)
+        if not self._stacks:
+            return
         self._code.add(segment.owner, segment.reader.code_growth)
         if segment.sampled:
             entries = segment.reader.by_kind[subjects.PROGRAM]
@@ -36,21 +44,26 @@ class _Details:
 
     def finish(self, draft: Draft, jobs: Mapping[Labels, str]) -> dict[Labels, PipelineDetail]:
         sampled, self._sampled = self._sampled, {}
+        known = draft.family(pipelines.PIPELINE_PROCESSES)
+        self._items.keep_only(known, draft.monotonic)
         return {
             labels: PipelineDetail(
-                jobs.get(labels, ""), tuple(sorted(sampled.get(labels, ()))), code
+                jobs.get(labels, ""),
+                tuple(sorted(sampled.get(labels, ()))),
+                code,
+                self._items.timings.get(labels, {}),
+                self._items.pool_changes.get(labels[0], ()),
+                self._gpu_spells.by_uuid,
             )
-            for labels, code in self._code.finish(
-                draft.family(pipelines.PIPELINE_PROCESSES)
-            ).items()
+            for labels, code in self._code.finish(known).items()
         }
 
 
 class _Job:
-    def __init__(self, edges: range) -> None:
+    def __init__(self, edges: range, details: _Details) -> None:
         self.totals = PipelineTotals(lambda *_, **__: None)
         self.writer = SeriesWriter(self.totals, edges)
-        self.details = _Details()
+        self.details = details
         self.seen = 0.0
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
@@ -83,7 +96,8 @@ class Jobs:
     def __init__(self, edges: range, *, stacks: bool) -> None:
         self._edges = edges
         self._stacks = stacks
-        self._details = _Details()
+        self._gpu_spells = GpuSpells()
+        self._details = _Details(self._gpu_spells, stacks=stacks)
         self._jobs: dict[JobKey, _Job] = {}
         self._owners: Counter[str] = Counter()
 
@@ -94,8 +108,7 @@ class Jobs:
             for entry in segment.reader.by_kind[subjects.PIPELINE]
             if present_gauges(segment, entry)
         ]
-        if self._stacks:
-            self._details.add(segment, running)
+        self._details.add(segment, running, now)
         # Processes with no job need totals of their own only beside one that has.
         if not (segment.job or self._owners[segment.owner]):
             return
@@ -103,19 +116,19 @@ class Jobs:
         if key not in self._jobs and self._owners[segment.owner] >= MOST_JOBS:
             key = key._replace(job="")
         if key not in self._jobs:
-            self._jobs[key] = _Job(self._edges)
+            self._jobs[key] = _Job(self._edges, _Details(self._gpu_spells, stacks=self._stacks))
             self._owners[key.owner] += bool(key.job)
         job = self._jobs[key]
         job.add(segment, now)
         job.running.update(running)
-        if self._stacks:
-            job.details.add(segment, running)
+        job.details.add(segment, running, now)
         if segment.alive or not job.seen:
             job.seen = now
 
     def write(self, draft: Draft, summed: Mapping[Key, Series]) -> None:
         """Call it once the sums are in the draft."""
         self._forget(draft.monotonic)
+        self._gpu_spells.add(draft)
         jobs_of: defaultdict[Labels, list[JobKey]] = defaultdict(list)
         for key, job in self._jobs.items():
             job.keep_only(summed)

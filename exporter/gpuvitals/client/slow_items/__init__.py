@@ -1,0 +1,1 @@
+"""Keeps the slow items of each pipeline, with where their time went."""

@@ -1,0 +1,147 @@
+"""Writes the chosen items to the segment's ring, in the background."""
+
+import math
+import os
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpuvitals.client import runtime, thread_clocks
+from gpuvitals.client.runtime import PROCESS
+from gpuvitals.client.slow_items import garbage_collections, steps
+from gpuvitals.client.slow_items.selection import Chosen, Selection
+from gpuvitals.client.slow_items.visits import Visit
+from gpuvitals.client.stacks import registry
+from gpuvitals.client.stacks.registry import Sighting
+from gpuvitals.segment import item_ring
+from gpuvitals.segment.item_ring import PoolChange, Timing
+from gpuvitals.segment.layout import CELL
+from gpuvitals.segment.writer import Writer
+
+if TYPE_CHECKING:
+    from gpuvitals.client.items import Item
+
+_MOST_PER_TICK = 32
+_DETAILED_SECONDS, _DETAILED_ITEMS = 120.0, 100
+
+
+class Pass(NamedTuple):
+    """A pass through a stage, which is kept alone unless its item ends in this process."""
+
+    visit: Visit
+    item: "Item | None"
+    trace_id: object
+
+
+class _Keeper:
+    def __init__(self) -> None:
+        self.selections: list[Selection] = []
+        self.slow_at = -math.inf
+        """When a slow item last ended."""
+        self._waiting: list[tuple[Selection, list[Chosen]]] = []
+        self._cell = 0
+        self._position = CELL
+        self._stamp = 0.0
+
+    def tick(self) -> None:
+        """Items wait for one tick, in which the stack sampler interprets what it saw of them."""
+        ready, self._waiting = self._waiting, [(s, c) for s in self.selections if (c := s.take())]
+        if not ready:
+            return
+        sightings = list(registry.sightings)
+        # Each pipeline and stage takes its turn, so that a busy one does not crowd out the others.
+        turns = zip_longest(*(self._timings(*each, sightings) for each in ready))
+        self.write(*islice(filter(None, chain.from_iterable(turns)), _MOST_PER_TICK))
+        self.selections.append(self.selections.pop(0))
+
+    def finish(self) -> None:
+        self.tick()
+        self.tick()
+
+    def _timings(
+        self, selection: Selection, chosen: list[Chosen], sightings: list[Sighting]
+    ) -> Iterator[Timing]:
+        for each in chosen:
+            slow = each.slow and each.seconds > selection.threshold > 0
+            item = each.what.item if isinstance(each.what, Pass) else None
+            # Where many items queue behind a slow one, that one may not be among those chosen.
+            if item and item._ended and not (slow and each is chosen[0] and not item._unkept):
+                continue
+            timing = _timing(each, sightings, slow=slow)
+            if slow:
+                self.slow_at = max(self.slow_at, timing.end)
+                worked = (step for step in timing.steps if step.kind != item_ring.QUEUE)
+                waited = sum(s.own - s.parts.cpu - s.parts.core - s.parts.gc for s in worked)
+                if waited > timing.seconds / 10:
+                    seconds = max(_DETAILED_SECONDS, _DETAILED_ITEMS * timing.seconds)
+                    thread_clocks.read_details_for(seconds)
+            yield timing
+
+    def write(self, *entries: Timing | PoolChange) -> None:
+        def write_all(writer: Writer) -> None:
+            self._cell = self._cell or writer.item_ring() or 0
+            for entry in entries if self._cell else ():
+                self._stamp = max(monotonic(), math.nextafter(self._stamp, math.inf))
+                frame = item_ring.pack(entry, self._stamp, lambda s: writer.offset_of(s) or 0)
+                if self._position + len(frame) > item_ring.RING_BYTES:
+                    self._position = CELL
+                if self._position + len(frame) <= item_ring.RING_BYTES:
+                    writer.write_frame(self._cell, self._position, frame, self._stamp)
+                    self._position += len(frame)
+
+        if entries:
+            PROCESS.claim(write_all)
+
+
+def _timing(chosen: Chosen, sightings: list[Sighting], *, slow: bool) -> Timing:
+    if isinstance(chosen.what, Pass):
+        whole, item, trace_id = chosen.what
+        start, passes, trace_id = whole.start, [whole], trace_id or (item and item.trace_id)
+        its_steps = steps.of_pass(whole, sightings, slow=slow)
+    else:
+        item, whole, lateness = chosen.what
+        start, passes, trace_id = (lateness or whole).start, list(item._visits), item.trace_id
+        its_steps = steps.of_item(whole, lateness, passes, sightings, slow=slow)
+    return Timing(
+        subject=whole.subject,
+        item=item._id() if item else 0,
+        pid=os.getpid(),
+        thread=whole.task or (whole.clocks.ident if whole.clocks else 0),
+        start=start,
+        seconds=chosen.seconds,
+        slow=chosen.slow,
+        late=whole.late,
+        sample_weight=chosen.sample_weight,
+        slow_weight=chosen.slow_weight,
+        pixels=any(visit.pixels for visit in passes),
+        trace_id=trace_id if isinstance(trace_id, str) else "",
+        steps=its_steps,
+    )
+
+
+_keeper = _Keeper()
+
+
+def keep_from(selection: Selection) -> None:
+    garbage_collections.watch()
+    _keeper.selections.append(selection)
+
+
+def last_slow_item() -> float:
+    """When it ended, on the monotonic clock."""
+    return _keeper.slow_at
+
+
+def note_pool_change(start: float, end: float, retries: float, grown_bytes: float) -> None:
+    _keeper.write(PoolChange(os.getpid(), start, end, retries, grown_bytes))
+
+
+def _after_fork() -> None:
+    global _keeper
+    _keeper = _Keeper()
+
+
+runtime.on_tick(lambda: _keeper.tick())
+runtime.on_exit(lambda: _keeper.finish())
+runtime.on_fork(_after_fork)

@@ -1,0 +1,149 @@
+"""Why a pipeline's slowest items are slow: they are compared with its usual ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gpuvitals.catalog import pipelines
+from gpuvitals.catalog.labels import PipelineLabels
+from gpuvitals.diagnosis.report import Tail, TailCause
+from gpuvitals.diagnosis.tail import coincidence, excess, sentences, views
+from gpuvitals.diagnosis.tail.comparison import FEWEST_USUAL, Comparison, compare, usual_of
+from gpuvitals.diagnosis.tail.excess import Excess
+from gpuvitals.diagnosis.tail.sentences import Findings
+from gpuvitals.segment import item_ring
+from gpuvitals.segment.item_ring import Timing
+from gpuvitals.snapshot import ITEMS, Snapshot, Timings
+
+_EXPECTED_TO_VARY = ("loader", "checkpoint")
+"""A loop waits for its loader only now and then, and the verdict already says what that costs."""
+_OUTLIERS = 2
+"""No item counts for more than the one that is next after this many, such as a first request."""
+
+
+@dataclass(frozen=True)
+class SlowItems:
+    """A pipeline's tail, from which both the sentence and the metric are taken."""
+
+    now: Snapshot
+    pipeline: PipelineLabels
+    comparison: Comparison
+
+    @cached_property
+    def _passes(self) -> list[list[Excess]]:
+        """The slow passes through stages that were kept apart from any item."""
+        found, items_usual = [], self.comparison.usual
+        since = min(timing.start for timing in self.comparison.slow)
+        for name, timings in self.now.details[self.pipeline].timings.items():
+            if name in (ITEMS, self.comparison.name):
+                continue
+            usual, _ = usual_of(timings, has_objective=False)
+            if (item_ring.STAGE, name) in items_usual.steps:
+                usual = items_usual
+            if len(usual.timings) >= FEWEST_USUAL:
+                found += [excess.of_timing(t, usual) for t in timings.slow if t.end > since]
+        return list(filter(None, found))
+
+    @cached_property
+    def excesses(self) -> list[list[Excess]]:
+        """Those of each slow item."""
+        comparison = self.comparison
+        items = [
+            excess.with_passes(timing, excess.of_timing(timing, comparison.usual), self._passes)
+            for timing in comparison.slow
+        ]
+        culprits = self._culprits(items)
+        items = [excess.with_culprits(its, culprits) for its in items]
+        for spells in coincidence.spells_of(self.now, self.pipeline, comparison):
+            items = coincidence.blame(items, spells, comparison, self._last_end)
+        return items
+
+    @property
+    def _last_end(self) -> float:
+        return max(t.end for t in (*self.comparison.slow, *self.comparison.usual.timings))
+
+    def _culprits(self, items: Sequence[list[Excess]]) -> list[Excess]:
+        everything = (each for its in (*self._passes, *items) for each in its)
+        return [each for each in everything if excess.is_measured(each) and each.cause != "queue"]
+
+    def seconds_by_cause(self, start: float, end: float) -> dict[TailCause, float]:
+        """The excess of the slow items that ended in that period."""
+        comparison = self.comparison
+        found: dict[TailCause, float] = defaultdict(float)
+        compared: dict[TailCause, float] = defaultdict(float)
+        for timing, its in zip(comparison.slow, self.excesses, strict=True):
+            for each in its:
+                compared[each.cause] += each.seconds * timing.slow_weight
+                if start < timing.end <= end:
+                    found[each.cause] += each.seconds * timing.slow_weight
+        rest = sum(
+            max(timing.seconds - comparison.usual.seconds, 0.0) * timing.slow_weight
+            for timing in comparison.uncompared
+            if start < timing.end <= end
+        )
+        for cause, seconds in compared.items():
+            found[cause] += rest * seconds / sum(compared.values())
+        return found
+
+    def explained(self, bottleneck: str | None = None) -> Tail:
+        """Without the items to look at."""
+        comparison = self.comparison
+        if not comparison.is_enough:
+            return sentences.too_few(comparison)
+        weighted = list(_weighted(comparison.slow, self.excesses))
+        culprits = self._culprits(self.excesses)
+        return sentences.explain(
+            Findings(self.now, self.pipeline, comparison, weighted, culprits, bottleneck)
+        )
+
+    def tail(self, bottleneck: str | None) -> Tail:
+        comparison = self.comparison
+        excesses = self.excesses if comparison.is_enough else [[] for _ in comparison.slow]
+        return replace(
+            self.explained(bottleneck),
+            slow_items=len(comparison.slow),
+            slowest=views.slowest(comparison.slow, excesses, self.now),
+            usual=views.usual(comparison.usual),
+        )
+
+
+def find_slow_items(
+    now: Snapshot, pipeline: PipelineLabels, *, as_of_last_item: bool = False
+) -> SlowItems | None:
+    """None if the pipeline has no tail. One with no end-to-end items goes by its worst stage."""
+    detail = now.details.get(pipeline)
+    if not (detail and detail.timings):
+        return None
+    at = _last_end(detail.timings) if as_of_last_item else now.monotonic
+    keys = (*now.family(pipelines.PIPELINE_OBJECTIVE), *now.family(pipelines.STAGE_OBJECTIVE))
+    objectives = {key[3] if len(key) > 4 else ITEMS for key in keys if key[:3] == pipeline}
+
+    def compared(name: str) -> Comparison | None:
+        return compare(name, detail.timings[name], at, has_objective=name in objectives)
+
+    has_items = ITEMS in detail.timings
+    if has_items and (of_items := compared(ITEMS)):
+        return SlowItems(now, pipeline, of_items)
+    info, names = pipelines.STAGE_INFO, objectives & detail.timings.keys() - {ITEMS}
+    if not has_items:
+        stages = (key for key in now.family(info) if key[:3] == pipeline)
+        varying = {
+            info.label("stage", k) for k in stages if info.label("role", k) in _EXPECTED_TO_VARY
+        }
+        names |= detail.timings.keys() - varying
+    found = filter(None, map(compared, sorted(names)))
+    worst = max(found, key=lambda each: (each.late, each.is_enough, each.excess_rate), default=None)
+    return SlowItems(now, pipeline, worst) if worst else None
+
+
+def _last_end(timings: Mapping[str, Timings]) -> float:
+    return max((t.end for kept in timings.values() for t in (*kept.slow, *kept.usual)), default=0)
+
+
+def _weighted(slow: Sequence[Timing], items: Sequence[list[Excess]]) -> Iterator[Excess]:
+    totals = [excess.total(its) for its in items]
+    most = sorted(totals)[-_OUTLIERS - 1]
+    for timing, its, seconds in zip(slow, items, totals, strict=True):
+        for each in its if most else ():
+            yield each._replace(seconds=each.seconds * timing.slow_weight * min(most / seconds, 1))
