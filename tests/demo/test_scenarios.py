@@ -16,7 +16,7 @@ from rig.waiting import wait_for
 GIB = 1 << 30
 # What an H100 under Slurm lacks, and what only a fault brings.
 NOT_WHEN_HEALTHY = (
-    "loader_|route_|pipeline_(code|forecast|verdict)"
+    "loader_|route_|pipeline_(code|forecast|verdict|tail_info)"
     "|fan_speed|retired_pages|kubelet|clock_boost"
     "|_missing|sensor_failing|sxid|acknowledged|last_fatal"
     "|stalled_first|gpus_awaited|unable_to_report|over_limit|threads_ended"
@@ -42,7 +42,18 @@ def mean_seconds(scrape, stage):
     return items and value(scrape, "stage_duration_seconds_sum", stage=stage) / items
 
 
+def tail_excess(cause):
+    """More than a busy machine's own hiccups would give."""
+    labels = {"pipeline": "thumbnails", "variant": "default", "cause": cause}
+    return lambda scrape: value(scrape, "pipeline_tail_excess_seconds_total", **labels) > 0.6
+
+
 SIGNS = {
+    "large-photos": tail_excess("input"),
+    "rare-compute": tail_excess("compute"),
+    "rare-wait": tail_excess("wait"),
+    "gc-pauses": tail_excess("gc"),
+    "bursts": tail_excess("queue"),
     "slow-resize": lambda s: (
         over_objective(s, "resize") >= 3 and value(s, "queue_depth", queue="decoded") >= 8
     ),
@@ -148,7 +159,8 @@ PLAYS = [
         "cache-growth",
         "gpu-missing",
     ),
-    ("stuck-clock", "worn-memory"),
+    ("stuck-clock", "large-photos", "rare-wait", "rare-compute", "gc-pauses"),
+    ("worn-memory", "bursts"),
     ("swapping", "oom", "driver-mismatch"),
 ]
 

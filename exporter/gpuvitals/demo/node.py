@@ -185,6 +185,10 @@ class Service:
     """How long each decode waits for its memory to come back from swap."""
     canary_share: float = 0.0
     corrupt_share: float = 0.0
+    rare: set[str] = field(default_factory=set)
+    """What happens to one photograph in twelve: `large`, `compute`, `wait` or `gc`."""
+    bursts: int = 0
+    """How many albums have been uploaded so far, each all at once."""
 
 
 @dataclass

@@ -138,6 +138,31 @@ def rollout(node: Node, since: float) -> None:
     node.service.canary_share = 0.5
 
 
+def large_photos(node: Node, since: float) -> None:
+    """One upload in twelve has 12 megapixels."""
+    node.service.rare.add("large")
+
+
+def rare_compute(node: Node, since: float) -> None:
+    """One photograph in twelve rebuilds an index in the compress stage."""
+    node.service.rare.add("compute")
+
+
+def rare_wait(node: Node, since: float) -> None:
+    """One photograph in twelve waits for a cache to be refilled in the decode stage."""
+    node.service.rare.add("wait")
+
+
+def gc_pauses(node: Node, since: float) -> None:
+    """Garbage collections stop the service for 0.4 s, once in twelve photographs."""
+    node.service.rare.add("gc")
+
+
+def bursts(node: Node, since: float) -> None:
+    """An album of 48 photographs arrives every 20 s."""
+    node.service.bursts = int((since + 15) / 20)
+
+
 def bad_images(node: Node, since: float) -> None:
     """A quarter of the uploads are not images."""
     node.service.corrupt_share = 0.25
@@ -236,7 +261,8 @@ def driver_mismatch(node: Node, since: float) -> None:
 SCENARIOS: dict[str, Scenario] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
-        *(healthy, slow_resize, rollout, bad_images, swapping),
+        *(healthy, slow_resize, rollout, large_photos, rare_compute, rare_wait, gc_pauses, bursts),
+        *(bad_images, swapping),
         *(thermal, power_brake, stuck_clock, ecc, worn_memory, gpu_lost, gpu_missing, xid),
         *(nvlink, nvswitch, pcie, infiniband),
         *(fragmentation, oom, leak, cache_growth),

@@ -22,6 +22,8 @@ class Step(NamedTuple):
     p95: float | None = None
     p99: float | None = None
     gpu: str | None = None
+    size: Callable[[Any], float] | None = None
+    """Gives the size of its input."""
 
 
 def thumbnail_steps(recipe: Recipe, workers: int = 1) -> list[Step]:
@@ -68,7 +70,7 @@ class TimedStep:
 
     def __init__(self, step: Step, pipe: gpuvitals.Pipeline | None) -> None:
         self._step = step
-        self._timer: Callable[[], Any] = nullcontext
+        self._timer: Callable[..., Any] = lambda size: nullcontext()
         if pipe is not None:
             self._timer = pipe.stage(
                 step.name, workers=step.workers, p95=step.p95, p99=step.p99, gpu=step.gpu
@@ -80,7 +82,7 @@ class TimedStep:
         Decoders raise many exception types, and one bad file must not stop the others.
         """
         try:
-            with self._timer():
+            with self._timer(size=self._step.size(job.value) if self._step.size else None):
                 started = time.perf_counter()
                 try:
                     job.value = self._step.work(job.value)

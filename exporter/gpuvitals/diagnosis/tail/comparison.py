@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import median
 
 from gpuvitals.segment.code import Site
-from gpuvitals.segment.item_ring import Parts, Step, Timing
+from gpuvitals.segment.item_ring import QUEUE, Parts, Step, Timing
 from gpuvitals.segment.slowness import slow_from, weighted_median
 from gpuvitals.snapshot import MOST_SLOW, Timings
 
@@ -43,10 +43,15 @@ class Usual:
             if 2 * len(steps) > len(self.timings)
         }
 
-    def large_size(self, key: StepKey) -> float:
-        """Three quarters of them are no larger."""
-        sizes = sorted(step.size for step in self._all_steps.get(key, ()))
-        return sizes[len(sizes) * 3 // 4] if sizes else 0.0
+    @cached_property
+    def sizes(self) -> dict[StepKey, list[tuple[float, float]]]:
+        """Each one's input size and its own seconds in the step."""
+        found = defaultdict(list)
+        for timing in self.timings:
+            for step in timing.steps:
+                if size := input_size(timing, step):
+                    found[step.kind, step.name].append((size, step.own))
+        return found
 
     def seconds_at(self, key: StepKey, site: Site) -> float:
         seen = [step for step in self._all_steps.get(key, ()) if step.sites]
@@ -60,6 +65,12 @@ class Usual:
             for step in timing.steps:
                 steps[step.kind, step.name].append(step)
         return steps
+
+
+def input_size(timing: Timing, step: Step) -> float:
+    """The first size that an item was given stands for the steps that have none."""
+    sizes = (each.size for each in (step, *timing.steps) if each.kind != QUEUE)
+    return next(filter(None, sizes), 0.0)
 
 
 def _medians(steps: Sequence[Step]) -> Step:

@@ -1,16 +1,18 @@
 """Splits a slow item's extra time by step and by cause, from what the client measured."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import median
 from typing import NamedTuple, TypeVar
 
 from gpuvitals.diagnosis.report import TailCause
-from gpuvitals.diagnosis.tail.comparison import StepKey, Usual
+from gpuvitals.diagnosis.tail.comparison import StepKey, Usual, input_size
 from gpuvitals.segment import item_ring
 from gpuvitals.segment.item_ring import Parts, Step, Timing
 
 _K = TypeVar("_K")
-_LARGER = 1.5
+_FAR_LARGER, _NEAREST = 1.5, 3
 _WAIT_PER_CPU = 2.0
 """On a busy host, more work also means more waiting for a core or for the GIL: up to this much."""
 _UNTIMED = (item_ring.UNTIMED, item_ring.LATE)
@@ -45,39 +47,42 @@ class Excess(NamedTuple):
 
 
 def of_timing(timing: Timing, usual: Usual) -> list[Excess]:
-    ratios = {(s.kind, s.name): _size_ratio(s, usual) for s in timing.steps if s.size}
-    # A size that is given for one stage stands for those that have none.
-    largest = max(ratios.values(), default=1.0)
     found = []
     for step in timing.steps:
-        key = step.kind, step.name
-        base = usual.steps.get(key, _NOTHING)
-        for cause, seconds, detail in _split(step, base, ratios.get(key, largest)):
-            if seconds > 0:
-                found.append(Excess(cause, seconds, step, base, timing, detail))
+        base = usual.steps.get((step.kind, step.name), _NOTHING)
+        if step.own > base.own:
+            for cause, seconds, detail in _split(step, base, _by_size(timing, step, base, usual)):
+                if seconds > 0:
+                    found.append(Excess(cause, seconds, step, base, timing, detail))
     return found
 
 
-def _size_ratio(step: Step, usual: Usual) -> float:
-    key = step.kind, step.name
-    base = usual.steps.get(key, _NOTHING).size
-    larger = step.size >= _LARGER * base > 0 and step.size > usual.large_size(key)
-    return step.size / base if larger and step.kind != item_ring.QUEUE else 1.0
+def _by_size(timing: Timing, step: Step, base: Step, usual: Usual) -> float:
+    """The extra seconds that the size of its input can explain.
+
+    If usual items are as large, the size explains no more than they take.
+    """
+    size, others = input_size(timing, step), usual.sizes.get((step.kind, step.name))
+    if not (size and others):
+        return 0.0
+    if size >= _FAR_LARGER * max(others)[0]:
+        return math.inf
+    nearest = sorted(others, key=lambda other: abs(math.log(size / other[0])))[:_NEAREST]
+    # Work may grow with the square of its input.
+    return max(median(own * max(size / its, 1.0) ** 2 for its, own in nearest) - base.own, 0.0)
 
 
-def _split(step: Step, base: Step, size_ratio: float) -> Iterator[tuple[TailCause, float, str]]:
+def _split(step: Step, base: Step, by_size: float) -> Iterator[tuple[TailCause, float, str]]:
     more = Parts._make(
         max(now - then, 0.0) for now, then in zip(step.parts, base.parts, strict=True)
     )
-    if (rest := step.own - base.own) <= 0:
-        return
+    rest = step.own - base.own
     yield "gc", min(more.gc, rest), ""
     rest -= min(more.gc, rest)
     if step.kind == item_ring.QUEUE:
         yield "queue", rest, ""
         return
-    # Work may grow with the square of its input, but a slightly larger one explains no long delay.
-    by_input = min(rest, base.own * (size_ratio**2 - 1))
+    by_input = min(rest, by_size)
     yield "input", by_input, ""
     unmeasured = max(step.own - sum(step.parts) - (base.own - sum(base.parts)), 0.0)
     if not (total := sum(more) - more.gc + unmeasured):
@@ -134,7 +139,7 @@ def held_up_by(excess: Excess, others: Iterable[Excess]) -> list[Excess]:
     ]
     # The same pass may be known both alone and as a step of its item.
     found = list({(round(e.start, 4), e.key, e.cause, e.detail): e for e in found}.values())
-    return found if total(found) >= excess.seconds / 2 else []
+    return found if total(found) >= (excess.step.own - excess.usual.own) / 2 else []
 
 
 def with_culprits(own: list[Excess], others: Sequence[Excess]) -> list[Excess]:

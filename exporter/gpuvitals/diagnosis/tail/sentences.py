@@ -4,12 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.report import Code, Tail, TailCause
 from gpuvitals.diagnosis.tail import coincidence
-from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison
+from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison, input_size
 from gpuvitals.diagnosis.tail.excess import Excess, held_up_by, largest, shares, total
 from gpuvitals.diagnosis.tail.views import step_name
 from gpuvitals.diagnosis.words import amount, count, duration, listing, percent
@@ -19,6 +20,7 @@ from gpuvitals.segment.slowness import weighted_median
 from gpuvitals.snapshot import ITEMS, Snapshot
 
 _MOST = 0.5
+_NEGLIGIBLE = 0.01
 _WORTH_A_MENTION = 0.2
 _SMALLEST_CODE_SHARE = 0.1
 _MOST_LINES = 5
@@ -78,6 +80,11 @@ class _Case:
                 more = max(spent - usual.seconds_at(each.key, site), 0.0)
                 seconds[site] += each.seconds * more / max(each.step.own, 1e-9)
                 blocking |= {site} if blocks_loop else set()
+        # A line is given once, with the call that takes most of its time.
+        first: dict[tuple[str, str, int], Site] = {}
+        for site in sorted(seconds, key=seconds.__getitem__, reverse=True):
+            if (main := first.setdefault(site[:3], site)) is not site:
+                seconds[main] += seconds.pop(site)
         seen = sum(seconds.values())
         most = sorted(seconds, key=seconds.__getitem__, reverse=True)[:_MOST_LINES]
         code = tuple(
@@ -119,6 +126,7 @@ def explain(findings: Findings) -> Tail:
     causes = shares(findings.excesses, lambda each: each.cause)
     case = _Case(findings, findings.excesses)
     share = causes[case.cause]
+    causes = {cause: part for cause, part in causes.items() if part >= _NEGLIGIBLE}
     if share < _MOST or case.cause == "unknown":
         summary, advice = _unexplained(case) if share >= _MOST else _mixed(causes)
         known = max((part for cause, part in causes.items() if cause != "unknown"), default=0.0)
@@ -181,16 +189,14 @@ def _unexplained(case: _Case) -> tuple[str, str]:
 
 
 def _input(case: _Case) -> tuple[str, str]:
-    sized = [each for each in case.of_cause if each.step.size and each.usual.size]
-    if not sized:
-        return f"have larger inputs, and spend {case.extra} more {case.place}", _LIMIT_THE_SIZE
-    _, sized = largest(sized, lambda each: each.key)
-    size = weighted_median([(each.step.size, each.seconds) for each in sized])
-    usual, cost = sized[0].usual.size, f"That takes {case.extra} more {case.place}"
-    if not sized[0].timing.pixels:
+    size = case.typical(lambda each: input_size(each.timing, each.step))
+    sizes = case.findings.comparison.usual.sizes.get(case.here[0].key)
+    usual = median(its for its, _ in sizes) if sizes else case.usual.size
+    cost = f"That takes {case.extra} more {case.place}"
+    if not case.here[0].timing.pixels:
         return (
             f"have inputs of size {amount(size)}; the usual one has {amount(usual)}. {cost}",
-            _LIMIT_THE_SIZE,
+            "Limit or split large inputs, or give them their own workers and objective.",
         )
     large, small = amount(size / 1e6), amount(usual / 1e6)
     return (
@@ -198,9 +204,6 @@ def _input(case: _Case) -> tuple[str, str]:
         "Decode at reduced size (Image.draft in Pillow, IMREAD_REDUCED_* in OpenCV), or limit the "
         "size of the images.",
     )
-
-
-_LIMIT_THE_SIZE = "Limit or split large inputs, or give them their own workers and objective."
 
 
 def _compute(case: _Case) -> tuple[str, str]:
@@ -321,10 +324,11 @@ def _queue(case: _Case) -> tuple[str | None, tuple[Code, ...], str, str]:
 
     workers = findings.now.value(pipelines.STAGE_WORKERS, *findings.pipeline, stage or "")
     usual = findings.comparison.usual
-    burst = weighted_median([(each.step.size, each.seconds) for each in case.here], 0.95) + 1
-    longest = weighted_median([(each.step.own, each.seconds) for each in case.here], 0.95)
+    burst = max(each.step.size for each in case.here) + 1
     work = sum(step.own for step in usual.steps.values() if step.kind != item_ring.QUEUE)
-    if burst * work / (workers or 1) < longest / 3:
+    # With a bound on the queue, the rest of a burst waits in the queues before it.
+    longest = weighted_median([(e.timing.seconds, e.seconds) for e in case.here], 0.9) - work
+    if burst * work / (workers or 1) < case.typical(lambda each: each.step.own) / 2:
         return (
             stage,
             (),
