@@ -62,6 +62,17 @@ class GpuSpell(NamedTuple):
     program: str = ""
 
 
+class KeptItems(NamedTuple):
+    """What a pipeline's tail is explained from."""
+
+    timings: Mapping[str, Timings]
+    """By stage, or ITEMS."""
+    pool_changes: tuple[PoolChange, ...] = ()
+    """Those of all the owner's processes."""
+    gpu_spells: Mapping[str, tuple[GpuSpell, ...]] = {}
+    """By UUID."""
+
+
 class PipelineDetail(NamedTuple):
     """Jobs and functions would make unbounded labels, so they travel beside the series too."""
 
@@ -71,12 +82,6 @@ class PipelineDetail(NamedTuple):
     """Those with a running process whose stacks are sampled."""
     code: Mapping[CodeKey, Times]
     """Totals, which only grow."""
-    timings: Mapping[str, Timings] = {}
-    """By stage, or ITEMS."""
-    pool_changes: tuple[PoolChange, ...] = ()
-    """Those of all the owner's processes."""
-    gpu_spells: Mapping[str, tuple[GpuSpell, ...]] = {}
-    """By UUID."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -96,6 +101,7 @@ class Snapshot:
 
     Its `details` list the pipelines that it shares.
     """
+    items: Mapping[Labels, KeptItems] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "series", _read_only(self.series))
@@ -125,6 +131,7 @@ class Snapshot:
             job.histograms,
             self.processes,
             details=job.details,
+            items=job.items,
         )
 
     def rows(self, metric: Metric) -> list[tuple[dict[str, str], float]]:

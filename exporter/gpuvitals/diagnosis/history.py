@@ -10,7 +10,7 @@ from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.job import GPU_JOB_HUNG
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.histogram import Histogram
-from gpuvitals.snapshot import Family, Labels, PipelineDetail, Snapshot
+from gpuvitals.snapshot import Family, Labels, Snapshot
 
 ALL_BUT_HISTOGRAMS = frozenset(each for each in METRICS.values() if each.kind != "histogram")
 _FRAMES_PER_WINDOW = 20
@@ -42,20 +42,14 @@ class Excerpt(Snapshot):
 def excerpt(source: Snapshot, kept: frozenset[Metric]) -> Excerpt:
     """The families are shared, not copied, and all the rest of the snapshot can be freed.
 
-    The stack samples are kept with the stages' CPU time, since only a verdict reads either. Slow
-    items are read only from the newest snapshot.
+    The stack samples are kept with the stages' CPU time, since only a verdict reads either.
     """
-    details = {
-        labels: PipelineDetail(each.job, each.sampled_programs, each.code)
-        for labels, each in source.details.items()
-        if pipelines.STAGE_CPU in kept
-    }
     return Excerpt(
         source.timestamp,
         source.monotonic,
         {metric: family for metric, family in source.series.items() if metric in kept},
         {metric: family for metric, family in source.histograms.items() if metric in kept},
-        details=details,
+        details=source.details if pipelines.STAGE_CPU in kept else {},
         kept=kept,
     )
 

@@ -88,7 +88,7 @@ class ReadingPlan:
             if schedule.due(tier, offset):
                 due += readings
             elif tier == Tier.MEDIUM:
-                due += [reading for reading in readings if reading.hurried]
+                due += [each for each in readings if each.is_wanted_early(self._gpu_values)]
         if self._troubled and schedule.due(Tier.SLOW):
             # Retry the first choice of readings that used to work, or that failed for no clear
             # reason.

@@ -48,9 +48,8 @@ class Reading:
         # The second batch costs a call of its own, so its fields are read together.
         return "second batch" if first.apart else first.name
 
-    @property
-    def hurried(self) -> bool:
-        """Whether a reading of the medium tier is wanted in every refresh for now."""
+    def is_wanted_early(self, gpu_values: GpuValues) -> bool:
+        """Asked of a reading of the medium tier, in each refresh in which it is not due."""
         return False
 
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:

@@ -1,10 +1,11 @@
 """The ring in which a process keeps its slow items, and a few others to compare them with.
 
-The ring's first cell is the stamp of its newest frame. Frames follow, each with a stamp that is
+A page's first cell is the stamp of its newest frame. Frames follow, each with a stamp that is
 later than the last and a checksum, so a reader finds the new ones and skips any that is half
 overwritten.
 """
 
+import contextlib
 import struct
 import zlib
 from collections.abc import Callable, Iterator
@@ -21,7 +22,8 @@ from gpuvitals.segment.layout import (
     unpack_labels,
 )
 
-RING_BYTES = 32 << 10
+PAGE_BYTES = (1 << 10, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10)
+"""The ring's pages, each a record. A process claims only as many as it needs."""
 MOST_STEPS = 24
 MOST_SITES = 3
 
@@ -147,39 +149,46 @@ def _pack_timing(timing: Timing, offset_of: Callable[[Subject], int]) -> bytes:
 
 
 class RingReader:
-    def __init__(self, where: slice) -> None:
-        self._where = where
-        self._stamp = 0.0
+    def __init__(self) -> None:
+        self._stamps: dict[tuple[int, int], float] = {}
+        """The newest frame that has been read from each page, by the page's start and end."""
+
+    def add(self, page: slice) -> None:
+        if CELL < page.stop - page.start <= PAGE_BYTES[-1] and len(self._stamps) < len(PAGE_BYTES):
+            self._stamps[page.start, page.stop] = 0.0
 
     def new_entries(
         self, data: bytes, subject_at: Callable[[int], Subject | None]
     ) -> list[Timing | PoolChange]:
         """Those since the last call, the oldest first. One that makes no sense is passed over."""
-        if _STAMP.unpack_from(data, self._where.start)[0] == self._stamp:
-            return []
+        frames = []
+        for (start, stop), stamp in self._stamps.items():
+            if _STAMP.unpack_from(data, start)[0] > stamp and (
+                new := sorted(_frames(data[start:stop], stamp))
+            ):
+                frames += new
+                self._stamps[start, stop] = new[-1][0]
         entries: list[Timing | PoolChange] = []
-        for stamp, kind, body in sorted(self._new_frames(data[self._where])):
-            self._stamp = stamp
-            try:
+        for _, kind, body in sorted(frames):
+            with contextlib.suppress(struct.error, Unreadable):
                 if kind == _TIMING:
                     entries.append(_parse_timing(body, subject_at))
                 elif kind == _POOL:
                     entries.append(PoolChange(*_checked(*_POOL_CHANGE.unpack_from(body))))
-            except (struct.error, Unreadable):
-                continue
         return entries
 
-    def _new_frames(self, ring: bytes) -> Iterator[tuple[float, int, bytes]]:
-        at, checked = CELL, 0
-        # Sound frames do not overlap, so little more than the ring's bytes need checking.
-        while 0 <= (at := ring.find(_MARK, at)) <= len(ring) - _FRAME.size:
-            _, length, stamp, kind, checksum = _FRAME.unpack_from(ring, at)
-            at += _FRAME.size
-            if self._stamp < stamp < _LARGEST and checked < 2 * RING_BYTES:
-                body = ring[at : at + length]
-                checked += len(body)
-                if zlib.crc32(_STAMP.pack(stamp) + body) == checksum:
-                    yield stamp, kind, body
+
+def _frames(page: bytes, after: float) -> Iterator[tuple[float, int, bytes]]:
+    at, checked = CELL, 0
+    # Sound frames do not overlap, so little more than the page's bytes need checking.
+    while 0 <= (at := page.find(_MARK, at)) <= len(page) - _FRAME.size:
+        _, length, stamp, kind, checksum = _FRAME.unpack_from(page, at)
+        at += _FRAME.size
+        if after < stamp < _LARGEST and checked < 2 * len(page):
+            body = page[at : at + length]
+            checked += len(body)
+            if zlib.crc32(_STAMP.pack(stamp) + body) == checksum:
+                yield stamp, kind, body
 
 
 def _parse_timing(body: bytes, subject_at: Callable[[int], Subject | None]) -> Timing:

@@ -11,7 +11,7 @@ from operator import ne
 from gpuvitals.histogram import TOP_BUCKET, ZERO_BUCKET, Exemplar
 from gpuvitals.segment import code, layout, subjects
 from gpuvitals.segment.code_reader import CodeGrowth, CodeReader
-from gpuvitals.segment.item_ring import RING_BYTES, PoolChange, RingReader, Timing
+from gpuvitals.segment.item_ring import PoolChange, RingReader, Timing
 from gpuvitals.segment.layout import CELL, PAGE, Header, Record, Subject, Unreadable
 
 ONE = 1 << 40
@@ -79,7 +79,7 @@ class Reader:
         self._code = CodeReader()
         self.code_growth: list[CodeGrowth] = []
         """What the latest reading added to the stack sampler's rows."""
-        self._ring: RingReader | None = None
+        self._ring = RingReader()
         self.new_items: list[Timing | PoolChange] = []
         """What the latest reading added to the ring of slow items."""
 
@@ -106,7 +106,7 @@ class Reader:
         for entry in self.entries.values():
             _finish(entry, data, end)
         self.code_growth = list(self._code.growth(data, self._subject_at))
-        self.new_items = self._ring.new_entries(data, self._subject_at) if self._ring else []
+        self.new_items = self._ring.new_entries(data, self._subject_at)
 
     def _subject_at(self, offset: int) -> Subject | None:
         return self._named[offset][0].subject if offset in self._named else None
@@ -119,8 +119,8 @@ class Reader:
             self._name(record.offset, layout.parse_subject(data, record))
         elif record.type == layout.CODE and record.end - record.start >= code.ROW_BYTES:
             self._code.add(_body(record, code.ROW_BYTES))
-        elif record.type == layout.ITEMS and record.end - record.start >= RING_BYTES:
-            self._ring = RingReader(_body(record, RING_BYTES))
+        elif record.type == layout.ITEMS:
+            self._ring.add(slice(record.start, record.end))
         elif record.subject in self._named:
             entry, details = self._named[record.subject]
             if record.type == layout.GAUGES:

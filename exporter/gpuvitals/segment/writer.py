@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from contextlib import suppress
 
-from gpuvitals.segment import code, files, item_ring, layout, subjects
+from gpuvitals.segment import code, files, layout, subjects
 from gpuvitals.segment.backing import Backing
 from gpuvitals.segment.layout import CELL, PAGE, Subject, Unreadable
 from gpuvitals.segment.overflow import Overflow
@@ -82,12 +82,12 @@ class Writer:
     def describe_row(self, cell: int, description: code.Description) -> None:
         self._write(cell * CELL + code.TIMES.size, code.pack(description))
 
-    def item_ring(self) -> int | None:
-        return self._claim((_PROCESS, layout.ITEMS, 0, item_ring.RING_BYTES // CELL))
+    def item_page(self, size: int) -> int | None:
+        return self._claim((_PROCESS, layout.ITEMS, 0, size // CELL))
 
-    def write_frame(self, ring: int, position: int, frame: bytes, stamp: float) -> None:
-        self._write(ring * CELL + position, frame)
-        self.cells[ring] = stamp
+    def write_frame(self, page: int, position: int, frame: bytes, stamp: float) -> None:
+        self._write(page * CELL + position, frame)
+        self.cells[page] = stamp
 
     def set_job(self, job: str) -> None:
         size = layout.JOB.stop - layout.JOB.start

@@ -11,6 +11,7 @@ from gpuvitals.snapshot import (
     GpuProcess,
     HistogramFamily,
     JobKey,
+    KeptItems,
     Labels,
     PipelineDetail,
     Snapshot,
@@ -39,6 +40,7 @@ class Draft:
     processes: tuple[GpuProcess, ...] = ()
     details: Mapping[Labels, PipelineDetail] = field(default_factory=dict)
     jobs: dict[JobKey, Snapshot] = field(default_factory=dict)
+    items: Mapping[Labels, KeptItems] = field(default_factory=dict)
     xid_events: tuple[XidEvent, ...] = ()
     """What NVML has reported since the last draft."""
     failed_gpus: Mapping[str, str] = field(default_factory=dict)
@@ -73,6 +75,7 @@ class Draft:
             self.processes,
             self.details,
             self.jobs,
+            self.items,
         )
 
 

@@ -4,20 +4,17 @@ import math
 import os
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
-from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuvitals.client import runtime, thread_clocks
-from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.slow_items import garbage_collections, steps
+from gpuvitals.client.slow_items.ring import Ring
 from gpuvitals.client.slow_items.selection import Chosen, Selection
 from gpuvitals.client.slow_items.visits import Visit
 from gpuvitals.client.stacks import registry
 from gpuvitals.client.stacks.registry import Sighting
 from gpuvitals.segment import item_ring
 from gpuvitals.segment.item_ring import PoolChange, Timing
-from gpuvitals.segment.layout import CELL
-from gpuvitals.segment.writer import Writer
 
 if TYPE_CHECKING:
     from gpuvitals.client.items import Item
@@ -40,9 +37,7 @@ class _Keeper:
         self.slow_at = -math.inf
         """When a slow item last ended."""
         self._waiting: list[tuple[Selection, list[Chosen]]] = []
-        self._cell = 0
-        self._position = CELL
-        self._stamp = 0.0
+        self.ring = Ring()
 
     def tick(self) -> None:
         """Items wait for one tick, in which the stack sampler interprets what it saw of them."""
@@ -52,7 +47,7 @@ class _Keeper:
         sightings = list(registry.sightings)
         # Each pipeline and stage takes its turn, so that a busy one does not crowd out the others.
         turns = zip_longest(*(self._timings(*each, sightings) for each in ready))
-        self.write(*islice(filter(None, chain.from_iterable(turns)), _MOST_PER_TICK))
+        self.ring.write(*islice(filter(None, chain.from_iterable(turns)), _MOST_PER_TICK))
         self.selections.append(self.selections.pop(0))
 
     def finish(self) -> None:
@@ -77,21 +72,6 @@ class _Keeper:
                     seconds = max(_DETAILED_SECONDS, _DETAILED_ITEMS * timing.seconds)
                     thread_clocks.read_details_for(seconds)
             yield timing
-
-    def write(self, *entries: Timing | PoolChange) -> None:
-        def write_all(writer: Writer) -> None:
-            self._cell = self._cell or writer.item_ring() or 0
-            for entry in entries if self._cell else ():
-                self._stamp = max(monotonic(), math.nextafter(self._stamp, math.inf))
-                frame = item_ring.pack(entry, self._stamp, lambda s: writer.offset_of(s) or 0)
-                if self._position + len(frame) > item_ring.RING_BYTES:
-                    self._position = CELL
-                if self._position + len(frame) <= item_ring.RING_BYTES:
-                    writer.write_frame(self._cell, self._position, frame, self._stamp)
-                    self._position += len(frame)
-
-        if entries:
-            PROCESS.claim(write_all)
 
 
 def _timing(chosen: Chosen, sightings: list[Sighting], *, slow: bool) -> Timing:
@@ -134,7 +114,7 @@ def last_slow_item() -> float:
 
 
 def note_pool_change(start: float, end: float, retries: float, grown_bytes: float) -> None:
-    _keeper.write(PoolChange(os.getpid(), start, end, retries, grown_bytes))
+    _keeper.ring.write(PoolChange(os.getpid(), start, end, retries, grown_bytes))
 
 
 def _after_fork() -> None:

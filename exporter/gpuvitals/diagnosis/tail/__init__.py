@@ -35,7 +35,7 @@ class SlowItems:
         """The slow passes through stages that were kept apart from any item."""
         found, items_usual = [], self.comparison.usual
         since = min(timing.start for timing in self.comparison.slow)
-        for name, timings in self.now.details[self.pipeline].timings.items():
+        for name, timings in self.now.items[self.pipeline].timings.items():
             if name in (ITEMS, self.comparison.name):
                 continue
             usual, _ = usual_of(timings, has_objective=False)
@@ -112,26 +112,26 @@ def find_slow_items(
     now: Snapshot, pipeline: PipelineLabels, *, as_of_last_item: bool = False
 ) -> SlowItems | None:
     """None if the pipeline has no tail. One with no end-to-end items goes by its worst stage."""
-    detail = now.details.get(pipeline)
-    if not (detail and detail.timings):
+    kept = now.items.get(pipeline)
+    if not kept:
         return None
-    at = _last_end(detail.timings) if as_of_last_item else now.monotonic
+    at = _last_end(kept.timings) if as_of_last_item else now.monotonic
     keys = (*now.family(pipelines.PIPELINE_OBJECTIVE), *now.family(pipelines.STAGE_OBJECTIVE))
     objectives = {key[3] if len(key) > 4 else ITEMS for key in keys if key[:3] == pipeline}
 
     def compared(name: str) -> Comparison | None:
-        return compare(name, detail.timings[name], at, has_objective=name in objectives)
+        return compare(name, kept.timings[name], at, has_objective=name in objectives)
 
-    has_items = ITEMS in detail.timings
+    has_items = ITEMS in kept.timings
     if has_items and (of_items := compared(ITEMS)):
         return SlowItems(now, pipeline, of_items)
-    info, names = pipelines.STAGE_INFO, objectives & detail.timings.keys() - {ITEMS}
+    info, names = pipelines.STAGE_INFO, objectives & kept.timings.keys() - {ITEMS}
     if not has_items:
         stages = (key for key in now.family(info) if key[:3] == pipeline)
         varying = {
             info.label("stage", k) for k in stages if info.label("role", k) in _EXPECTED_TO_VARY
         }
-        names |= detail.timings.keys() - varying
+        names |= kept.timings.keys() - varying
     found = filter(None, map(compared, sorted(names)))
     worst = max(found, key=lambda each: (each.late, each.is_enough, each.excess_rate), default=None)
     return SlowItems(now, pipeline, worst) if worst else None

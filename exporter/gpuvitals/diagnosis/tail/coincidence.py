@@ -58,11 +58,11 @@ class Spells(NamedTuple):
 
 
 def spells_of(now: Snapshot, pipeline: PipelineLabels, comparison: Comparison) -> Iterator[Spells]:
-    detail = now.details[pipeline]
-    pids = {t.pid for kept in detail.timings.values() for t in (*kept.slow, *kept.usual)}
+    kept = now.items[pipeline]
+    pids = {t.pid for each in kept.timings.values() for t in (*each.slow, *each.usual)}
     for words, field in ((RETRIES, "retries"), (GROWTH, "grown_bytes")):
         by_pid = defaultdict(list)
-        for change in detail.pool_changes:
+        for change in kept.pool_changes:
             if change.pid in pids and getattr(change, field):
                 by_pid[change.pid].append((change.start, change.end))
         for pid, intervals in by_pid.items():
@@ -76,7 +76,7 @@ def spells_of(now: Snapshot, pipeline: PipelineLabels, comparison: Comparison) -
     info = pipelines.STAGE_INFO
     ours = {info.label("program", key) for key in now.family(info) if key[:3] == pipeline}
     for uuid, names in stages.items():
-        card, spells = find_gpu(now, uuid), detail.gpu_spells.get(uuid, ())
+        card, spells = find_gpu(now, uuid), kept.gpu_spells.get(uuid, ())
         name = f"GPU {card.gpu}" if card else uuid
         # In a container our processes have other ids, and then only their names tell them apart.
         found_ours = bool(pids & {*(p.pid for p in now.processes), *(s.pid for s in spells)})

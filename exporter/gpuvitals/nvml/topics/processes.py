@@ -1,8 +1,10 @@
 """The processes on a GPU. They are sent as a list, which the exporter turns into series."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from gpuvitals.catalog import gpu, workloads
@@ -18,13 +20,14 @@ _LISTS = ("ComputeRunningProcesses", "GraphicsRunningProcesses", "MPSComputeRunn
 _SAMPLES = "ProcessUtilization"
 _PID_LIMIT = 2**22  # Linux's PID_MAX_LIMIT
 _TIER = Tier.MEDIUM
-_COMPUTE_LISTS = _LISTS[::2]
-_SHARED_SECONDS = 1.5
-"""The driver takes a sample at least once a second."""
+_JUMP, _CHANGING_SECONDS = 0.2, 60.0
+_RECENT_SECONDS = 1.5
+"""The driver's sample period is at most a second."""
 
 
 def processes(capabilities: Capabilities) -> Iterator[Reading]:
     table: dict[str, Any] = {}
+    changes = _Changes(table)
     instances = list(mig.devices(capabilities).values())
     for name in _LISTS:
         calls = [f"{name}_v3", f"{name}_v2"]
@@ -32,21 +35,53 @@ def processes(capabilities: Capabilities) -> Iterator[Reading]:
         if instances:
             # The parent of MIG devices lists their processes only to a privileged caller.
             origins += [_listing(call, instances) for call in calls]
-        yield _Column(table, name, *origins)
-    yield _Samples(table)
+        yield _Column(table, changes, name, *origins)
+    yield _Column(table, changes, _SAMPLES, Function(_SAMPLES, partial(_samples, changes)))
+
+
+class _Changes:
+    """To tell whether a neighbour delays slow items, its work must be seen as it comes and goes.
+
+    A GPU whose load is steady needs no more calls for that.
+    """
+
+    def __init__(self, table: dict[str, Any]) -> None:
+        self._table = table
+        self._utilization: float | None = None
+        self._jumped_at = -math.inf
+
+    def has_risen(self, gpu_values: GpuValues) -> bool:
+        before, now = self._utilization, gpu_values.values.get((gpu.UTILIZATION.name, ()))
+        self._utilization = now
+        if before is None or now is None or abs(now - before) < _JUMP:
+            return False
+        self._jumped_at = time.monotonic()
+        return now > before
+
+    @property
+    def shared_and_changing(self) -> bool:
+        pids = {pid for name in _LISTS[::2] for pid, _ in self._table.get(name, ())}
+        return len(pids) > 1 and time.monotonic() - self._jumped_at < _CHANGING_SECONDS
 
 
 class _Column(Reading):
     """One of the answers that make up the table of processes."""
 
-    def __init__(self, table: dict[str, Any], name: str, *origins: Origin) -> None:
+    def __init__(
+        self, table: dict[str, Any], changes: _Changes, name: str, *origins: Origin
+    ) -> None:
         metric = workloads.PROCESS_UTILIZATION if name == _SAMPLES else workloads.PROCESSES
         super().__init__(metric, *origins, tier=_TIER)
-        self._table, self._name = table, name
+        self._table, self._changes, self._name = table, changes, name
 
     @property
     def batch(self) -> Hashable:
         return "processes"
+
+    def is_wanted_early(self, gpu_values: GpuValues) -> bool:
+        if self._name == _LISTS[0]:
+            return self._changes.has_risen(gpu_values)
+        return self._name == _SAMPLES and self._changes.shared_and_changing
 
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         dropped = len(gpu_values.dropped)
@@ -60,32 +95,21 @@ class _Column(Reading):
             gpu_values.processes = _joined(self._table)
 
 
-class _Samples(_Column):
-    """On a shared GPU it is read each time, to tell whether a neighbour delays the slow items."""
-
-    def __init__(self, table: dict[str, Any]) -> None:
-        super().__init__(table, _SAMPLES, Function(_SAMPLES, self._read))
-
-    @property
-    def hurried(self) -> bool:
-        pids = {pid for name in _COMPUTE_LISTS for pid, _ in self._table.get(name, ())}
-        return len(pids) > 1 and _SAMPLES in self._table
-
-    def _read(self, device: Device) -> Sequence[tuple[int, int]]:
-        seconds = _SHARED_SECONDS if self.hurried else _TIER
-        try:
-            return device.process_utilization(int((time.time() - seconds) * 1e6))
-        except NvmlError as error:
-            if error.code != Code.NOT_FOUND:
-                raise
-            return ()  # every process is idle
-
-
 def _listing(call: str, instances: Sequence[Device] = ()) -> Function:
     def read(parent: Device) -> list[RunningProcess]:
         return [process for each in instances or [parent] for process in each.processes(call)]
 
     return Function(call, read)
+
+
+def _samples(changes: _Changes, device: Device) -> Sequence[tuple[int, int]]:
+    seconds = _RECENT_SECONDS if changes.shared_and_changing else _TIER
+    try:
+        return device.process_utilization(int((time.time() - seconds) * 1e6))
+    except NvmlError as error:
+        if error.code != Code.NOT_FOUND:
+            raise
+        return ()  # every process is idle
 
 
 def _holdings(

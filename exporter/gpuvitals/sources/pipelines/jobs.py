@@ -24,17 +24,11 @@ MOST_JOBS = 64
 class _Details:
     """What the diagnosis needs to know of pipelines, other than their series."""
 
-    def __init__(self, gpu_spells: GpuSpells, *, stacks: bool) -> None:
-        self._stacks = stacks
-        self._gpu_spells = gpu_spells
-        self._items = SlowItems(stacks=stacks)
+    def __init__(self) -> None:
         self._code = CodeTotals()
         self._sampled: dict[Labels, set[str]] = {}
 
-    def add(self, segment: FollowedSegment, its_pipelines: list[Labels], now: float) -> None:
-        self._items.add(segment.owner, segment.reader.new_items, now)
-        if not self._stacks:
-            return
+    def add(self, segment: FollowedSegment, its_pipelines: list[Labels]) -> None:
         self._code.add(segment.owner, segment.reader.code_growth)
         if segment.sampled:
             entries = segment.reader.by_kind[subjects.PROGRAM]
@@ -44,26 +38,22 @@ class _Details:
 
     def finish(self, draft: Draft, jobs: Mapping[Labels, str]) -> dict[Labels, PipelineDetail]:
         sampled, self._sampled = self._sampled, {}
-        known = draft.family(pipelines.PIPELINE_PROCESSES)
-        self._items.keep_only(known, draft.monotonic)
         return {
             labels: PipelineDetail(
-                jobs.get(labels, ""),
-                tuple(sorted(sampled.get(labels, ()))),
-                code,
-                self._items.timings.get(labels, {}),
-                self._items.pool_changes.get(labels[0], ()),
-                self._gpu_spells.by_uuid,
+                jobs.get(labels, ""), tuple(sorted(sampled.get(labels, ()))), code
             )
-            for labels, code in self._code.finish(known).items()
+            for labels, code in self._code.finish(
+                draft.family(pipelines.PIPELINE_PROCESSES)
+            ).items()
         }
 
 
 class _Job:
-    def __init__(self, edges: range, details: _Details) -> None:
+    def __init__(self, edges: range, *, stacks: bool) -> None:
         self.totals = PipelineTotals(lambda *_, **__: None)
         self.writer = SeriesWriter(self.totals, edges)
-        self.details = details
+        self.details = _Details()
+        self.items = SlowItems(stacks=stacks)
         self.seen = 0.0
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
@@ -96,8 +86,9 @@ class Jobs:
     def __init__(self, edges: range, *, stacks: bool) -> None:
         self._edges = edges
         self._stacks = stacks
+        self._details = _Details()
+        self._items = SlowItems(stacks=stacks)
         self._gpu_spells = GpuSpells()
-        self._details = _Details(self._gpu_spells, stacks=stacks)
         self._jobs: dict[JobKey, _Job] = {}
         self._owners: Counter[str] = Counter()
 
@@ -108,7 +99,9 @@ class Jobs:
             for entry in segment.reader.by_kind[subjects.PIPELINE]
             if present_gauges(segment, entry)
         ]
-        self._details.add(segment, running, now)
+        self._items.add(segment.owner, segment.reader.new_items, now)
+        if self._stacks:
+            self._details.add(segment, running)
         # Processes with no job need totals of their own only beside one that has.
         if not (segment.job or self._owners[segment.owner]):
             return
@@ -116,19 +109,20 @@ class Jobs:
         if key not in self._jobs and self._owners[segment.owner] >= MOST_JOBS:
             key = key._replace(job="")
         if key not in self._jobs:
-            self._jobs[key] = _Job(self._edges, _Details(self._gpu_spells, stacks=self._stacks))
+            self._jobs[key] = _Job(self._edges, stacks=self._stacks)
             self._owners[key.owner] += bool(key.job)
         job = self._jobs[key]
         job.add(segment, now)
         job.running.update(running)
-        job.details.add(segment, running, now)
+        job.items.add(segment.owner, segment.reader.new_items, now)
+        if self._stacks:
+            job.details.add(segment, running)
         if segment.alive or not job.seen:
             job.seen = now
 
     def write(self, draft: Draft, summed: Mapping[Key, Series]) -> None:
         """Call it once the sums are in the draft."""
         self._forget(draft.monotonic)
-        self._gpu_spells.add(draft)
         jobs_of: defaultdict[Labels, list[JobKey]] = defaultdict(list)
         for key, job in self._jobs.items():
             job.keep_only(summed)
@@ -139,11 +133,14 @@ class Jobs:
         shared = {pipeline for pipeline, keys in jobs_of.items() if self._are_apart(pipeline, keys)}
         only = {pipeline: keys[0].job for pipeline, keys in jobs_of.items() if len(keys) == 1}
         draft.details = self._details.finish(draft, only)
+        self._gpu_spells.add(draft)
+        draft.items = self._items.finish(draft, self._gpu_spells)
         for key, job in self._jobs.items():
             if apart := job.running & shared:
                 draft.jobs[key] = self._snapshot(key, job, apart, draft)
             else:
                 job.details.finish(draft, {})
+                job.items.finish(draft, self._gpu_spells)
             job.running = set()
             job.totals.begin_refresh()
 
@@ -158,6 +155,7 @@ class Jobs:
         draft = Draft(whole.timestamp, whole.monotonic)
         draft.series[gpu.MIG_INFO] = dict(whole.family(gpu.MIG_INFO))
         job.writer.write(draft)
+        draft.items = job.items.finish(draft, self._gpu_spells)
         details = job.details.finish(draft, dict.fromkeys(apart, key.job))
         return replace(
             draft.finish(), details={each: details[each] for each in apart & details.keys()}

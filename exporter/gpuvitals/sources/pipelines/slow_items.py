@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
+from gpuvitals.catalog.pipelines import PIPELINE_PROCESSES
 from gpuvitals.segment import subjects
 from gpuvitals.segment.item_ring import PoolChange, Timing
-from gpuvitals.snapshot import ITEMS, MOST_SLOW, MOST_USUAL, Labels, Timings
+from gpuvitals.snapshot import ITEMS, MOST_SLOW, MOST_USUAL, KeptItems, Labels, Timings
+from gpuvitals.sources.pipelines.gpu_spells import GpuSpells
+from gpuvitals.sources.source import Draft
 
 MOST_PER_OWNER = 64
 """Pipelines, and as many stages. One that has been quiet for long makes room for another."""
@@ -18,8 +21,8 @@ class SlowItems:
 
     def __init__(self, *, stacks: bool) -> None:
         self._stacks = stacks
-        self.timings: dict[Labels, Mapping[str, Timings]] = {}
-        self.pool_changes: dict[str, tuple[PoolChange, ...]] = {}
+        self._timings: dict[Labels, Mapping[str, Timings]] = {}
+        self._pool_changes: dict[str, tuple[PoolChange, ...]] = {}
         """By owner."""
         self._added: dict[tuple[Labels, str], float] = {}
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -27,8 +30,8 @@ class SlowItems:
     def add(self, owner: str, entries: Iterable[Timing | PoolChange], now: float) -> None:
         for entry in entries:
             if isinstance(entry, PoolChange):
-                changes = (*self.pool_changes.get(owner, ()), entry)
-                self.pool_changes[owner] = changes[-_MOST_POOL_CHANGES:]
+                changes = (*self._pool_changes.get(owner, ()), entry)
+                self._pool_changes[owner] = changes[-_MOST_POOL_CHANGES:]
             else:
                 self._add_timing(owner, entry, now)
 
@@ -43,22 +46,32 @@ class SlowItems:
         self._added[pipeline, name] = now
         if not self._stacks:
             timing = timing._replace(steps=tuple(s._replace(sites=()) for s in timing.steps))
-        kept = self.timings.get(pipeline, {})
+        kept = self._timings.get(pipeline, {})
         slow, usual = kept.get(name) or Timings()
         if timing.slow and timing.slow_weight:
             slow = (*slow, timing)[-MOST_SLOW:]
         if timing.sample_weight and not timing.late:
             usual = (*usual, timing)[-MOST_USUAL:]
-        self.timings[pipeline] = {**kept, name: Timings(slow, usual)}
+        self._timings[pipeline] = {**kept, name: Timings(slow, usual)}
 
-    def keep_only(self, pipelines: Collection[Labels], now: float) -> None:
+    def finish(self, draft: Draft, spells: GpuSpells) -> dict[Labels, KeptItems]:
+        """Those of the draft's pipelines. Any other's are dropped."""
+        self._keep_only(draft.family(PIPELINE_PROCESSES), draft.monotonic)
+        return {
+            labels: KeptItems(timings, self._pool_changes.get(labels[0], ()), spells.by_uuid)
+            for labels, timings in self._timings.items()
+        }
+
+    def _keep_only(self, pipelines: Collection[Labels], now: float) -> None:
         for (pipeline, name), added in list(self._added.items()):
             group = pipeline[0], name == ITEMS
             crowded = self._counts[group] >= MOST_PER_OWNER and now - added > _QUIET_SECONDS
             if crowded or pipeline not in pipelines:
                 del self._added[pipeline, name]
                 self._counts -= Counter([group])
-                if rest := {n: each for n, each in self.timings.pop(pipeline).items() if n != name}:
-                    self.timings[pipeline] = rest
-        for owner in self.pool_changes.keys() - {pipeline[0] for pipeline in pipelines}:
-            del self.pool_changes[owner]
+                if rest := {
+                    n: each for n, each in self._timings.pop(pipeline).items() if n != name
+                }:
+                    self._timings[pipeline] = rest
+        for owner in self._pool_changes.keys() - {pipeline[0] for pipeline in pipelines}:
+            del self._pool_changes[owner]
