@@ -17,6 +17,7 @@ from tests.segment.fuzz_reader import Chain
 SAMPLES = Path(__file__).parent / "samples"
 SEGMENT = (SAMPLES / "v1.seg").read_bytes()
 WITH_CODE = (SAMPLES / "v1-code.seg").read_bytes()
+WITH_ITEMS = (SAMPLES / "v1-items.seg").read_bytes()
 UUID = "GPU-0a1b2c3d-0000-1111-2222-333344445555"
 
 
@@ -166,3 +167,24 @@ def test_loaders_and_routes_are_saved_where_an_earlier_release_does_not_look():
     written = json.loads(saved.encode(state))
     assert max(each["kind"] for each in written["series"]) <= subjects.DROPS
     assert written == json.loads(sample)
+
+
+def test_a_version_1_segment_with_a_slow_item_and_a_pools_change():
+    kept = Chain().read(WITH_ITEMS).items["vision", "thumbnails", "default"]
+    site = ("shrink", "app.py", 41, "PIL.Image.Image.resize"), 0.125, True
+    parts = tuple(2**-power for power in range(4, 10))
+    (timing,) = kept.timings[""].slow
+    assert timing[1:] == (
+        *(77, 4001, 5, 100, 0.25, True, True, 3, 2, True, "4bf92f35"),
+        (
+            (1, "decoded", 0, 0.0625, 0.0625, 4, (0,) * 6, ()),
+            (0, "resize", 0.0625, 0.1875, 0.1875, 48e6, parts, (site,)),
+        ),
+    )
+    assert kept.pool_changes == ((4001, 100, 100.5, 1, 1 << 21),)
+
+
+def test_an_item_is_read_once_and_a_half_written_one_not_at_all():
+    chain = Chain()
+    assert chain.read(WITH_ITEMS).items == chain.read(WITH_ITEMS).items
+    assert Chain().read(WITH_ITEMS.replace(b"shrink", b"Shrink")).items == {}

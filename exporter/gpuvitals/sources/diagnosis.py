@@ -32,7 +32,7 @@ class DiagnosisSource:
         self.diagnosis = NodeDiagnosis(settings)
         self._judged = -math.inf
         self._series: dict[Metric, dict[Labels, float]] = {}
-        self._tails = _TailSeries()
+        self._tails = TailSeries(since=time.monotonic())
 
     def read(self, draft: Draft) -> None:
         now = draft.finish()
@@ -51,11 +51,13 @@ class DiagnosisSource:
         self._series = _series_of(self.diagnosis.verdicts(now)) | self._tails.after(now)
 
 
-class _TailSeries:
-    def __init__(self) -> None:
+class TailSeries:
+    """Items from before `since` may have been counted by an earlier exporter."""
+
+    def __init__(self, since: float) -> None:
         self._excess: dict[Labels, float] = {}
         self._counted_until: dict[Labels, float] = {}
-        self._began = time.monotonic()
+        self._began = since
 
     def after(self, now: Snapshot) -> dict[Metric, dict[Labels, float]]:
         """Slow items that are still too few to explain are counted once there are enough."""

@@ -65,7 +65,7 @@ class SlowItems:
 
     def _culprits(self, items: Sequence[list[Excess]]) -> list[Excess]:
         everything = (each for its in (*self._passes, *items) for each in its)
-        return [each for each in everything if excess.is_measured(each) and each.cause != "queue"]
+        return list(filter(excess.may_hold_others_up, everything))
 
     def seconds_by_cause(self, start: float, end: float) -> dict[TailCause, float]:
         """The excess of the slow items that ended in that period."""

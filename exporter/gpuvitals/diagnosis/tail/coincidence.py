@@ -23,7 +23,7 @@ RETRIES, GROWTH = "retries of the GPU memory allocator", "new allocations of GPU
 THROTTLING = "throttling"
 _BY_CHANCE = 0.01
 _ABOVE_CHANCE = 0.2
-_NEARLY_ALL = 0.8
+_HALF, _NEARLY_ALL = 0.5, 0.8
 _ALWAYS = 0.9
 _WORTH_TESTING = 0.2
 """Of the longest step's excess. Slight delays in other steps would only thin the evidence."""
@@ -116,7 +116,8 @@ def blame(
     cause: TailCause = spells.cause
     if not (surprising and share - chance >= _ABOVE_CHANCE and spells.sure):
         # What is always there cannot be why some items are slower than others.
-        if share < _NEARLY_ALL or (chance >= _ALWAYS and spells.steady):
+        suggestive = share >= _NEARLY_ALL or (share >= _HALF and share - chance >= _ABOVE_CHANCE)
+        if not suggestive or (chance >= _ALWAYS and spells.steady):
             return items
         cause = "unknown"
     return [

@@ -164,7 +164,7 @@ def _has_gone(slow: Sequence[Timing], usual: Usual, now: float) -> bool:
     """Several more were due by now, and the items since have all been usual."""
     last = slow[-1].end
     gap = (last - slow[0].end) / max(len(slow) - 1, 1) if len(slow) > 1 else 0.0
-    since = sum(timing.sample_weight for timing in usual.timings if timing.end > last)
+    since = _rate(usual.timings, last, max(now - last, 1e-3)) * (now - last)
     quiet = now - last > max(_RECENT_SECONDS, _GONE_AFTER_GAPS * gap)
     return quiet and (since >= 1 / _RAREST / 2 or now - last > _RECENT_SECONDS * 10)
 

@@ -132,12 +132,12 @@ def held_up_by(excess: Excess, others: Iterable[Excess]) -> list[Excess]:
     found = [
         other
         for other in others
-        if other.step.kind != item_ring.QUEUE
-        and other.timing is not excess.timing
+        if other.timing is not excess.timing
         and other.start < excess.end
         and other.end + other.seconds > excess.start
     ]
     # The same pass may be known both alone and as a step of its item.
+    found.sort(key=lambda each: each.seconds)
     found = list({(round(e.start, 4), e.key, e.cause, e.detail): e for e in found}.values())
     return found if total(found) >= (excess.step.own - excess.usual.own) / 2 else []
 
@@ -154,8 +154,9 @@ def with_culprits(own: list[Excess], others: Sequence[Excess]) -> list[Excess]:
     return found
 
 
-def is_measured(excess: Excess) -> bool:
-    return excess.cause != "unknown" and excess.step.kind != item_ring.LATE
+def may_hold_others_up(excess: Excess) -> bool:
+    at_work = excess.step.kind in (item_ring.STAGE, item_ring.UNTIMED) and not excess.held_up
+    return at_work and excess.cause != "unknown"
 
 
 def total(excesses: Iterable[Excess]) -> float:

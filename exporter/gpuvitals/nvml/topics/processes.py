@@ -49,14 +49,15 @@ class _Changes:
         self._table = table
         self._utilization: float | None = None
         self._jumped_at = -math.inf
+        self.has_risen = False
 
-    def has_risen(self, gpu_values: GpuValues) -> bool:
+    def look(self, gpu_values: GpuValues) -> None:
         before, now = self._utilization, gpu_values.values.get((gpu.UTILIZATION.name, ()))
         self._utilization = now
-        if before is None or now is None or abs(now - before) < _JUMP:
-            return False
-        self._jumped_at = time.monotonic()
-        return now > before
+        change = 0.0 if before is None or now is None else now - before
+        self.has_risen = change >= _JUMP
+        if abs(change) >= _JUMP:
+            self._jumped_at = time.monotonic()
 
     @property
     def shared_and_changing(self) -> bool:
@@ -79,9 +80,11 @@ class _Column(Reading):
         return "processes"
 
     def is_wanted_early(self, gpu_values: GpuValues) -> bool:
+        changes = self._changes
         if self._name == _LISTS[0]:
-            return self._changes.has_risen(gpu_values)
-        return self._name == _SAMPLES and self._changes.shared_and_changing
+            changes.look(gpu_values)
+            return changes.has_risen
+        return self._name == _SAMPLES and (changes.has_risen or changes.shared_and_changing)
 
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
         dropped = len(gpu_values.dropped)
