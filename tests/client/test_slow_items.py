@@ -127,6 +127,21 @@ def test_an_item_that_a_full_queue_refused_is_not_taken_for_the_next(node, app):
     assert paths(node, program) == {"refused": [], "taken": ["inbox", "second"]}
 
 
+def test_a_search_for_items_runs_none_of_the_messages_code_and_skips_large_ones(app):
+    program = app(START)
+    program.run("""
+        import collections
+        from gpuvitals.client.slow_items.queued import _items_in
+        class Odd(type):
+            __eq__ = __hash__ = None
+        class Message(list, metaclass=Odd):
+            __len__ = __iter__ = None
+        item = pipe.begin()
+        large = collections.defaultdict(list, dict.fromkeys(range(1000), item))
+    """)
+    assert program.get("[len(_items_in(each)) for each in (Message([item]), large)]") == [1, 0]
+
+
 def test_tasks_have_their_own_items_and_a_batch_shares_its_stage(node, app):
     program = app(START)
     program.run("""

@@ -36,6 +36,7 @@ def like_usual(size=2, at=None, **more):
         (like_usual(cpu=0.09, core=0.12), "compute", "more on the CPU, in work"),
         (like_usual(cpu=0.09, size=48), "input", "size 48; the usual one has 2"),
         (like_usual(asleep=0.09, size=48), "input", "90 ms more in work"),
+        (like_usual(asleep=0.5, size=4, at="refill"), "wait", "in refill"),
         (like_usual(gc=0.08, cpu=0.02), "gc", "collections of 80 ms"),
         (like_usual(core=0.08), "contention", "for a core"),
         (like_usual(gil=0.08, at="report"), "contention", "another thread holds in report"),
@@ -113,7 +114,12 @@ def behind_a_slow_item(waiting):
         history.play([USUAL], [USUAL], 1)
         start = history.add(WAITS).start
         for place in range(1, 6):
-            history.add(waiting(0.16 - 0.015 * place), USUAL, start=start + 0.02 * place)
+            history.add(
+                untimed(unmeasured=1e-5),
+                waiting(0.16 - 0.015 * place),
+                USUAL,
+                start=start + 0.02 * place,
+            )
     return history.tail()
 
 
@@ -166,6 +172,12 @@ class TestNoCause:
                 history.add(WAITS)
         assert history.tail() is None
 
+    def test_a_warm_up_is_no_tail_once_many_usual_items_have_followed(self):
+        history = History(gap=0).play([WAITS], [WAITS], 1)
+        for _ in range(40):
+            history.add(USUAL, weight=100)
+        assert history.tail() is None
+
     def test_too_few_slow_items_are_said_to_be(self):
         tail = History().play([USUAL], [WAITS], 4).tail()
         assert (tail.cause, len(tail.slowest)) == ("unknown", 4)
@@ -197,6 +209,11 @@ class TestCoincidence:
         tail = history.tail()
         assert (tail.cause, tail.stage, tail.code) == ("gpu", "work", ())
         assert "throttling of GPU 3 by heat" in tail.summary
+
+    def test_a_line_that_usual_items_never_run_outweighs_a_doubtful_spell(self):
+        history = History().play([like_usual(at="infer")], [WAITS])
+        history.spells = [GpuSpell(0, 1e9, False, "sw_power_cap")]
+        assert history.tail().cause == "wait"
 
     def test_throttling_that_has_made_every_item_slow(self):
         history = History().play([USUAL], [USUAL])

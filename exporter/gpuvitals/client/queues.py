@@ -211,6 +211,7 @@ class _Async(_NoWaitCalls):
             self._gpuvitals_moved()
 
 
+_Async._gpuvitals_get.__name__ = "get"
 _GET = _Async._gpuvitals_get.__code__
 _WOULD_BLOCK = object()
 _NO_WAIT = contextlib.nullcontext()

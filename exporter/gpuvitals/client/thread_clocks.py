@@ -4,6 +4,7 @@ Whether an item is slow is known only at its end, so the reading from its start 
 already. Timers that follow each other closely share one, which bounds the cost.
 """
 
+import functools
 import math
 import os
 import resource
@@ -77,13 +78,17 @@ _details = _Details()
 
 
 def read_details_for(seconds: float) -> None:
-    """Call it on a background thread, since it may import a module."""
     _details.until = max(_details.until, monotonic() + seconds)
-    _details.read = _details.read or _core_wait_reader()
+    _details.read = core_wait_reader()
 
 
-def _core_wait_reader() -> Callable[[], float]:
-    """Python's own file calls release the GIL, and getting it back would delay the item."""
+@functools.cache
+def core_wait_reader() -> Callable[[], float]:
+    """Python's own file calls release the GIL, and getting it back would delay the item.
+
+    Call it first on one of the program's threads. If the program forked while ours was importing
+    a module, the child could never import that.
+    """
     try:
         import ctypes
 

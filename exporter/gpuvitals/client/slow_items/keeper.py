@@ -105,6 +105,7 @@ _keeper = _Keeper()
 
 def keep_from(selection: Selection) -> None:
     garbage_collections.watch()
+    thread_clocks.core_wait_reader()
     _keeper.selections.append(selection)
 
 

@@ -3,6 +3,7 @@
 import gc
 import types
 from collections import deque
+from collections.abc import Sized
 from contextlib import AbstractContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any
@@ -16,7 +17,7 @@ from gpuvitals.client.slow_items.visits import Visit
 from gpuvitals.segment import subjects
 
 _LEVELS, _MOST_OBJECTS = 3, in_hand.MOST_IN_A_BATCH
-_CONTAINERS = {list, tuple, dict, set, frozenset, deque}
+_CONTAINERS: tuple[type[Sized], ...] = (list, tuple, dict, set, frozenset, deque)
 _SHARED = (type, types.ModuleType, types.FunctionType)
 _MISSES, _TRY_AGAIN_EVERY = 8, 64
 """After that many messages in a row with no item in them, only some are searched."""
@@ -120,6 +121,9 @@ def _items_in(message: object) -> Items:
 
 
 def _may_hold_an_item(value: Any) -> bool:
-    if type(value) in _CONTAINERS:
-        return len(value) <= _MOST_OBJECTS
-    return gc.is_tracked(value) and not issubclass(type(value), _SHARED)
+    if not gc.is_tracked(value) or issubclass(kind := type(value), _SHARED):
+        return False
+    for container in _CONTAINERS:
+        if issubclass(kind, container):
+            return container.__len__(value) <= _MOST_OBJECTS
+    return True

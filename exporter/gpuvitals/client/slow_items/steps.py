@@ -111,7 +111,10 @@ def _summed(
         start, seconds = visit.start, 0.0 if node.repeats_parent else visit.seconds
         if node.kind == item_ring.UNTIMED:
             start, seconds = node.longest_gap_start(), own
-        own_parts = node.own_parts()
+        own_parts, during = node.own_parts(), _during(node, sightings)
+        # The thread that it awaits may be one that computes, or one that sleeps beside those.
+        if _awaits_a_thread(visit, during) and visits.other_threads_were_busy(visit):
+            own_parts = own_parts._replace(asleep=0.0, gil=0.0)
         step = Step(*key, max(start - began, 0.0), seconds, own, node.size, own_parts)
         if old := steps.get(key):
             step = old._replace(
@@ -121,7 +124,7 @@ def _summed(
                 parts=Parts._make(map(add, old.parts, step.parts)),
             )
         steps[key] = step
-        seen = _seen_in(node, own_parts, sightings)
+        seen = _seen_in(node, own_parts, during)
         for where in seen:
             sites.setdefault(key, defaultdict(float))[where] += own / len(seen)
     for key, times in sites.items():
@@ -132,7 +135,21 @@ def _summed(
     return tuple(sorted(longest, key=lambda step: (step.start, -step.seconds)))
 
 
-def _seen_in(node: _Node, parts: Parts, sightings: Sequence[Sighting]) -> list[tuple[Site, bool]]:
+def _during(node: _Node, sightings: Sequence[Sighting]) -> list[Sighting]:
+    first = bisect_left(sightings, node.visit.start, key=_TIME)
+    return [
+        each
+        for each in sightings[first : bisect_right(sightings, node.visit.end, key=_TIME)]
+        if not any(child.start <= each.time <= child.end for child in node.inside)
+    ]
+
+
+def _awaits_a_thread(visit: Visit, during: Sequence[Sighting]) -> bool:
+    calls = (each.site.calls for each in during if each.task and each.task == visit.task)
+    return any(call.endswith(("to_thread", "run_in_executor")) for call in calls)
+
+
+def _seen_in(node: _Node, parts: Parts, during: Sequence[Sighting]) -> list[tuple[Site, bool]]:
     """One site for each look, and whether it blocks an event loop.
 
     It is the code that held the item up, which may be that of another task or another thread.
@@ -140,12 +157,6 @@ def _seen_in(node: _Node, parts: Parts, sightings: Sequence[Sighting]) -> list[t
     visit = node.visit
     if not visit.clocks:
         return []
-    first = bisect_left(sightings, visit.start, key=_TIME)
-    during = [
-        each
-        for each in sightings[first : bisect_right(sightings, visit.end, key=_TIME)]
-        if not any(child.start <= each.time <= child.end for child in node.inside)
-    ]
     thread = visit.clocks.ident
     if parts.gil > max(node.own / 2, 2 * parts.cpu):
         return [(each.site, False) for each in during if each.running and each.thread != thread]

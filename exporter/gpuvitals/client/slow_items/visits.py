@@ -51,6 +51,9 @@ def split(visit: Visit, *, slow: bool) -> Parts:
         return Parts(gc=gc)
     parts = _of_thread(visit.seconds, visit.first, visit.last, slow=slow and not visit.task)
     if visit.task:
+        # A loop wakes for its other tasks too, so only wake-ups that never stop point to the GIL.
+        if parts.gil < _FLAT_OUT * (parts.gil + parts.asleep):
+            parts = parts._replace(gil=0.0, asleep=parts.asleep + parts.gil)
         # The thread's CPU time is that of all its tasks, and most of it delays none of them.
         held = sum(min(b[1] - a[1], overlap) for a, b, overlap in long_stretches(visit))
         held, busy = min(held, parts.cpu), parts.cpu + parts.core >= _FLAT_OUT * visit.seconds
@@ -77,6 +80,14 @@ def split_lateness(visit: Visit) -> Parts:
     return Parts(cpu, asleep, core, gil, gc=gc)
 
 
+def other_threads_were_busy(visit: Visit) -> bool:
+    if not (visit.first and visit.last):
+        return False
+    before, after = visit.first[4], visit.last[4]
+    cpu = after.other_threads_cpu - before.other_threads_cpu
+    return before.wall >= visit.start - DETAIL_GAP and cpu >= visit.seconds / 2
+
+
 def long_stretches(visit: Visit) -> Iterator[tuple[Reading, Reading, float]]:
     """Each with the seconds for which it overlaps the visit."""
     stretches = visit.clocks and visit.clocks.stretches
@@ -100,7 +111,8 @@ def _of_thread(seconds: float, first: Reading, last: Reading, *, slow: bool) -> 
     core = after.core_wait - before.core_wait
     fresh = max(first[0] - before.wall, last[0] - after.wall) <= DETAIL_GAP
     if not fresh or before is after or math.isnan(core):
-        in_doubt = (sleeps + _SWITCHES_PER_PREEMPTION * preemptions) * interval >= off / 2
+        switches = sleeps + _SWITCHES_PER_PREEMPTION * preemptions
+        in_doubt = DETAIL_GAP < off <= 2 * switches * interval
         return Parts(cpu, 0.0 if slow and in_doubt else off)
     core = min(max(core, 0.0), off)
     off, others = off - core, after.other_threads_cpu - before.other_threads_cpu

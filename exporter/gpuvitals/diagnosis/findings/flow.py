@@ -87,5 +87,12 @@ def describe_pipelines(context: Context) -> str | None:
         return None
     # A stall comes first, so that a long list does not leave it out.
     verdicts = sorted(context.verdicts, key=lambda verdict: verdict.state != "stalled")
-    lines = [f"{each.title} {_STATES[each.bound or each.state]}" for each in verdicts]
+    lines = [f"{each.title} {_state(each)}" for each in verdicts]
     return f"{listing(lines, 3)}."
+
+
+def _state(verdict: Verdict) -> str:
+    tail = verdict.tail
+    if verdict.state in ("clear", "unknown") and tail and tail.cause != "unknown":
+        return f"has slow items ({tail.cause})"
+    return _STATES[verdict.bound or verdict.state]

@@ -119,6 +119,10 @@ def blame(
         suggestive = share >= _NEARLY_ALL or (share >= _HALF and share - chance >= _ABOVE_CHANCE)
         if not suggestive or (chance >= _ALWAYS and spells.steady):
             return items
+        seen = [each for its in items for each in its if spells.may_delay(each) and each.step.sites]
+        own_code = (each for each in seen if comparison.usual.never_runs(each.step))
+        if spells.cause == "gpu" and total(own_code) > _NEARLY_ALL * total(seen):
+            return items
         cause = "unknown"
     return [
         [

@@ -23,6 +23,8 @@ _SMALLEST_EXCESS = 0.03
 """Without an objective, as a share of the time of all items."""
 _SLOWEST_FEW = 0.05
 _GONE_AFTER_GAPS = 6
+_SPELL_GAP = 2.0
+"""Slow items within this many seconds may all be from one event, such as a start-up."""
 
 StepKey = tuple[int, str]
 
@@ -52,6 +54,14 @@ class Usual:
                 if size := input_size(timing, step):
                     found[step.kind, step.name].append((size, step.own))
         return found
+
+    def never_runs(self, step: Step) -> bool:
+        """Whether the step's main line is one that enough of these have been seen not to run."""
+        seen = [each for each in self._all_steps.get((step.kind, step.name), ()) if each.sites]
+        lines = {each.site[:3] for other in seen for each in other.sites}
+        return (
+            bool(step.sites) and len(seen) >= FEWEST_USUAL and step.sites[0].site[:3] not in lines
+        )
 
     def seconds_at(self, key: StepKey, site: Site) -> float:
         seen = [step for step in self._all_steps.get(key, ()) if step.sites]
@@ -133,7 +143,8 @@ def compare(name: str, timings: Timings, now: float, *, has_objective: bool) -> 
     rate = slow_rate + _rate(usual.timings, began, span)
     excess_rate = sum(t.slow_weight * max(t.seconds - usual.seconds, 0) for t in chosen) / span
     if any(timing.late for timing in chosen):
-        if len(chosen) < FEWEST_SLOW and slow_rate < _RAREST * rate:
+        recurs = count_apart([(timing.start, timing.end) for timing in chosen], _SPELL_GAP) > 1
+        if slow_rate < _RAREST * rate and not (recurs and len(chosen) >= FEWEST_SLOW):
             return None
     elif (
         slow_rate < _RAREST * rate

@@ -12,7 +12,7 @@ from gpuvitals.segment import item_ring
 from gpuvitals.segment.item_ring import Parts, Step, Timing
 
 _K = TypeVar("_K")
-_FAR_LARGER, _NEAREST = 1.5, 3
+_NEAREST = 3
 _WAIT_PER_CPU = 2.0
 """On a busy host, more work also means more waiting for a core or for the GIL: up to this much."""
 _UNTIMED = (item_ring.UNTIMED, item_ring.LATE)
@@ -65,8 +65,6 @@ def _by_size(timing: Timing, step: Step, base: Step, usual: Usual) -> float:
     size, others = input_size(timing, step), usual.sizes.get((step.kind, step.name))
     if not (size and others):
         return 0.0
-    if size >= _FAR_LARGER * max(others)[0]:
-        return math.inf
     nearest = sorted(others, key=lambda other: abs(math.log(size / other[0])))[:_NEAREST]
     # Work may grow with the square of its input.
     return max(median(own * max(size / its, 1.0) ** 2 for its, own in nearest) - base.own, 0.0)
@@ -168,7 +166,7 @@ def shares(excesses: Sequence[Excess], key: Callable[[Excess], _K]) -> dict[_K, 
     found: dict[_K, float] = defaultdict(float)
     everything = total(excesses)
     for each in excesses:
-        found[key(each)] += each.seconds / everything
+        found[key(each)] = min(found[key(each)] + each.seconds / everything, 1.0)
     return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
 

@@ -183,9 +183,13 @@ def _unexplained(case: _Case) -> tuple[str, str]:
     if case.step.kind == item_ring.UNTIMED:
         return (
             f"{start} in no stage and no wrapped queue.",
-            "Wrap the queues that they pass through, and give item= to stages on other threads.",
+            "They may wait in a pool's backlog or a queue that is not wrapped, or in a stage on "
+            "another thread that lacks item=.",
         )
-    return f"{start} {case.place}.", "A timer that ends on another thread cannot be explained."
+    return f"{start} {case.place}.", (
+        "Their thread's clocks do not show what that time was. If the work is done on another "
+        "thread, time it there as a stage."
+    )
 
 
 def _input(case: _Case) -> tuple[str, str]:
