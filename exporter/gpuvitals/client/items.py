@@ -54,8 +54,8 @@ class Item:
         """When it was put in a queue, and how many were ahead of it."""
         self._taken_by = self._untouched_by = 0
         """The thread or task that took it from a queue. The second is 0 once a stage has run."""
-        self._unkept: tuple[Any, float] | None = None
-        """It has ended, but a stage around its end may yet turn out to be late."""
+        self._unkept: float | None = None
+        """Its seconds, if it ended in time: a stage around its end may yet turn out to be late."""
         if not Item._in_use:
             Item._in_use = True
 
@@ -72,8 +72,12 @@ class Item:
                 self._began = now - seconds, None, None
             self._pipeline._latency.observe(seconds, self.trace_id)
             in_hand.let_go((self,))
-            if 0 <= seconds < LONGEST:
-                self._offer(now, seconds)
+            selection = self._pipeline._latency._selection
+            selection.count += 1
+            late = seconds > selection.objective or any(map(_IS_LATE, self._visits))
+            self._unkept = None if late or seconds > selection.threshold else seconds
+            if self._unkept is None or selection.count >= selection.next_sample:
+                self._offer(seconds, late=late)
 
     def token(self) -> str:
         """The item as text, for `Pipeline.resume` in any process on any host."""
@@ -116,33 +120,26 @@ class Item:
             past.pop()
         if len(past) < _MOST_VISITS:
             past.append(visit)
-        if visit.late and self._unkept:
-            (whole, lateness), seconds = self._unkept
+        if visit.late and (seconds := self._unkept) is not None:
             self._unkept = None
-            late = self, whole._replace(late=True), lateness
-            self._pipeline._latency._selection.offer(late, seconds, slow=True, counted=False)
+            self._offer(seconds, late=True, counted=False)
 
-    def _offer(self, now: float, seconds: float) -> None:
-        recorder, state = self._pipeline._latency, local.state
-        selection = recorder._selection
-        selection.count += 1
-        late = seconds > selection.objective or any(map(_IS_LATE, self._visits))
+    def _offer(self, seconds: float, *, late: bool, counted: bool = True) -> None:
+        recorder, state, now = self._pipeline._latency, local.state, self._ended_at
         began, clocks, first = self._began
         task = THREAD
         if state.on_loop:
             task = id(running) if (running := current_task()) else GREENLET
         subject, same_thread = recorder._counters.subject, clocks is state.clocks
-        last = state.clocks.recent(now) if same_thread else None
+        last = state.clocks.recent(time.monotonic()) if same_thread else None
         its_clocks = clocks if same_thread else None
         whole = Visit(subject, began, now - began, 0.0, False, late, its_clocks, task, first, last)
         lateness = None
         if began - (due := now - seconds) >= SHORTEST_EXCESS:
             lateness = Visit(subject, due, began - due, clocks=clocks, task=task and GREENLET)
-        slow = late or seconds > selection.threshold
-        if not slow:
-            self._unkept = (whole, lateness), seconds
-        if (slow or selection.count >= selection.next_sample) and recorder._joined:
-            selection.offer((self, whole, lateness), seconds, slow=slow)
+        if recorder._joined and 0 <= seconds < LONGEST:
+            slow = self._unkept is None
+            recorder._selection.offer((self, whole, lateness), seconds, slow=slow, counted=counted)
 
     @classmethod
     def _begin(cls, pipeline: Any, trace_id: str | None, started: float | None) -> Self:

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Self, TypeVar
 
 from gpuvitals.client.queue_metrics import QueueMetrics
-from gpuvitals.client.stage import Stage, Timer
+from gpuvitals.client.stage import Stage
+from gpuvitals.client.timer import Timer
 
 _T = TypeVar("_T")
 

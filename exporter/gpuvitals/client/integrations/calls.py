@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuvitals.client.integrations import session
 from gpuvitals.client.integrations.patching import Function
-from gpuvitals.client.stage import Pixels, Timer
+from gpuvitals.client.timer import Pixels, Timer
 
 
 class _CallState(threading.local):

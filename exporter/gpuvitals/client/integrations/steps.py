@@ -18,8 +18,8 @@ from gpuvitals.client.integrations import session
 from gpuvitals.client.integrations.calls import start
 from gpuvitals.client.integrations.loaders import Loader
 from gpuvitals.client.stacks import bytecode, frames
-from gpuvitals.client.stage import Timer
 from gpuvitals.client.thread_state import local
+from gpuvitals.client.timer import Timer
 
 Place = list[tuple[CodeType, int]]
 """Where a batch was asked for: the code and the instruction of each frame, the innermost first."""

@@ -40,14 +40,15 @@ def take_new(item: "Item") -> None:
 
 def take_from_queue(got: Items, for_task: object = None) -> None:
     """Items that are taken in a row, with no stage between them, are a batch."""
-    task = thread_state.current_task()
+    task = (for_task or thread_state.local.state.on_loop) and thread_state.current_task()
     taker = holder(for_task or task)
     for item in got:
         item._untouched_by = item._taken_by = taker
     if for_task and for_task is not task:
         delivered[for_task] = (*delivered.get(for_task, ()), *got)[-MOST_IN_A_BATCH:]
     else:
-        items.set(_with(current(task), got, taker))
+        held = current(task)
+        items.set(_with(held, got, taker) if held else got)
 
 
 @contextlib.contextmanager
@@ -62,7 +63,7 @@ def holding(held: Items) -> Iterator[None]:
 
 def let_go(gone: Sequence["Item"]) -> None:
     if held := items.get():
-        items.set(() if held == gone else tuple([each for each in held if each not in gone]))
+        items.set(() if held == gone else tuple(each for each in held if each not in gone))
 
 
 def tie(visit: Visit, held: Items, task: object) -> "Item | None":

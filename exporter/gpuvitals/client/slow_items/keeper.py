@@ -61,7 +61,7 @@ class _Keeper:
             slow = each.slow and each.seconds > selection.threshold > 0
             item = each.what.item if isinstance(each.what, Pass) else None
             # Where many items queue behind a slow one, that one may not be among those chosen.
-            if item and item._ended and not (slow and each is chosen[0] and not item._unkept):
+            if item and item._ended and not (slow and each is chosen[0] and item._unkept is None):
                 continue
             timing = _timing(each, sightings, slow=slow)
             if slow:

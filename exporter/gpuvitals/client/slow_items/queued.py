@@ -3,7 +3,7 @@
 import gc
 import types
 from collections import deque
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any
@@ -17,7 +17,7 @@ from gpuvitals.client.slow_items.visits import Visit
 from gpuvitals.segment import subjects
 
 _LEVELS, _MOST_OBJECTS = 3, in_hand.MOST_IN_A_BATCH
-_CONTAINERS: tuple[type[Sized], ...] = (list, tuple, dict, set, frozenset, deque)
+_CONTAINERS: tuple[type[Sized], ...] = (tuple, list, dict, set, frozenset, deque)
 _SHARED = (type, types.ModuleType, types.FunctionType)
 _MISSES, _TRY_AGAIN_EVERY = 8, 64
 """After that many messages in a row with no item in them, only some are searched."""
@@ -112,11 +112,11 @@ class _Put:
 
 def _items_in(message: object) -> Items:
     """Asks the garbage collector what each object holds, which runs none of the program's code."""
-    level = [message]
+    level: Sequence[Any] = (message,)
     for _ in range(_LEVELS):
         level = gc.get_referents(*filter(_may_hold_an_item, level))[:_MOST_OBJECTS]
         if found := [each for each in level if type(each) is Item]:
-            return tuple(dict.fromkeys(found))
+            return tuple(dict.fromkeys(found) if len(found) > 1 else found)
     return ()
 
 

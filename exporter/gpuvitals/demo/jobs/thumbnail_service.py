@@ -14,7 +14,7 @@ from pathlib import Path
 from PIL import Image
 
 import gpuvitals
-from gpuvitals.client.stage import Pixels
+from gpuvitals.client.timer import Pixels
 from gpuvitals.demo.jobs.pools import PoolReader
 from gpuvitals.demo.node import SERVICE_GPU, uuid_of
 from gpuvitals.demo.script import Script, play

@@ -8,10 +8,10 @@ from functools import cached_property
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.report import Tail, TailCause
-from gpuvitals.diagnosis.tail import coincidence, excess, sentences, views
+from gpuvitals.diagnosis.tail import coincidence, excess, explanation, views
+from gpuvitals.diagnosis.tail.case import Findings
 from gpuvitals.diagnosis.tail.comparison import FEWEST_USUAL, Comparison, compare, usual_of
 from gpuvitals.diagnosis.tail.excess import Excess
-from gpuvitals.diagnosis.tail.sentences import Findings
 from gpuvitals.segment import item_ring
 from gpuvitals.segment.item_ring import Timing
 from gpuvitals.snapshot import ITEMS, Snapshot, Timings
@@ -90,10 +90,10 @@ class SlowItems:
         """Without the items to look at."""
         comparison = self.comparison
         if not comparison.is_enough:
-            return sentences.too_few(comparison)
+            return explanation.too_few(comparison)
         weighted = list(_weighted(comparison.slow, self.excesses))
         culprits = self._culprits(self.excesses)
-        return sentences.explain(
+        return explanation.explain(
             Findings(self.now, self.pipeline, comparison, weighted, culprits, bottleneck)
         )
 
