@@ -2,6 +2,7 @@
 
 import pytest
 
+from rig.waiting import wait_for
 from tests.allocator.series import pool
 from tests.allocator.standin import FIRST, INSTANCE, MIB, SECOND, torch_env
 from tests.run.rig import PYTHON, script, under_run
@@ -164,3 +165,32 @@ def test_cuda_starts_only_when_the_program_does_it_and_the_step_names_its_gpu(no
         scrape = node.exporter.scrape_until(lambda s: s.samples("stage_gpu_info"))
         assert scrape.by("uuid", "stage_gpu_info", pipeline="late.py", stage="step") == {SECOND: 1}
         program.finish()
+
+
+def test_slow_items_are_seen_to_coincide_with_pytorchs_retries(node, start):
+    body = """
+        import itertools, time, gpuvitals
+        pipe = gpuvitals.Pipeline("retrying", p99=0.1)
+        take(1)
+        print("ready", flush=True)
+        for number in itertools.count(1):
+            item = pipe.begin()
+            with pipe.stage("infer").time():
+                if number % 10 == 0:
+                    before = torch.cuda.memory_stats(1)["num_alloc_retries"]
+                    take(600)
+                    take(700)
+                    # The stand-in frees at once, where a real GPU would be waited for.
+                    time.sleep(0.15 * (torch.cuda.memory_stats(1)["num_alloc_retries"] > before))
+                    torch.cuda.empty_cache()
+            item.end()
+            time.sleep(0.04)
+        """
+    start("retrying.py", body)
+
+    def tail():
+        verdicts = node.exporter.json("/api/v1/diagnosis")["pipelines"]
+        found = next((each["tail"] for each in verdicts if each["pipeline"] == "retrying"), None)
+        return found if found and found["cause"] == "allocator" else None
+
+    assert "retries of the GPU memory allocator" in wait_for(tail, interval=0.5)["summary"]
