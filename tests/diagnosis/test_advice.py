@@ -103,6 +103,14 @@ def test_a_first_step_is_start_up():
     )
 
 
+@pytest.mark.parametrize("loading", [1, 2, 3, 6, 15, 40])
+def test_work_before_the_first_item_is_not_blamed_once_items_flow(loading):
+    scene = Scene().stage("send", 0, items=0).code([], "load_model", 1, flat_out=1, cpu=1)
+    scene.play(loading).code([], "load_model", 0).stage("send", 1, split=ASLEEP)
+    named = [scene.play(1).verdict.bottleneck for _ in range(20)]
+    assert named == [None] * 2 + ["send"] * 18
+
+
 def python_threads(idle):
     scene = Scene().program(gil=1).stage("parse", 4, workers=4, split=(0.25, 0, 0.75))
     return scene.grow(host.CPU_BUSY, (), 8 - idle)

@@ -55,7 +55,7 @@ def _has_phases(minute: Window, pipeline: PipelineLabels) -> bool:
 
 
 def after_start_up(window: Window, pipeline: Labels) -> Window:
-    """From when it had a stage. A loop's start-up lasts until its first step has ended."""
+    """From when a stage first ran. A loop's start-up lasts until its first step has ended."""
     info = pipelines.STAGE_INFO
     keys = window.under(info, pipeline)
     steps = [info.pick(StageLabels, key) for key in keys if info.label("role", key) == "step"]
@@ -63,7 +63,10 @@ def after_start_up(window: Window, pipeline: Labels) -> Window:
         return window.since(
             lambda frame: any(frame.value(pipelines.STAGE_ITEMS, *s) for s in steps)
         )
-    return window.since(lambda frame: any(key in frame.family(info) for key in keys))
+    # A program may declare its stages long before it uses them, and load a model in between.
+    stages = window.under(pipelines.STAGE_BUSY, pipeline)
+    declared = window.since(lambda frame: any(key in frame.family(info) for key in keys))
+    return declared.since(lambda frame: any(frame.value(pipelines.STAGE_BUSY, *s) for s in stages))
 
 
 def _oldest_item(window: Window, stages: Sequence[Labels]) -> float:
