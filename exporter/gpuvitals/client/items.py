@@ -30,7 +30,7 @@ class Item:
     """Made by `Pipeline.begin` or `Pipeline.resume`. It pickles, to travel with its work."""
 
     __slots__ = (
-        *("_began", "_clock", "_ended", "_ended_at", "_monotonic", "_name", "_pipeline"),
+        *("_began", "_clock", "_ended_at", "_monotonic", "_name", "_pipeline"),
         *("_queued", "_taken_by", "_unkept", "_untouched_by", "_visits", "_wall", "trace_id"),
     )
     _in_use = False
@@ -44,7 +44,6 @@ class Item:
         self._clock = clock
         self._monotonic = monotonic
         self._wall = wall
-        self._ended = not clock
         self._ended_at = math.inf if clock else -math.inf
         self._name = pipeline.name, pipeline.variant
         self._visits: list[Visit] = []
@@ -61,10 +60,9 @@ class Item:
 
     def end(self) -> None:
         """Record the time since `begin`. A second call on the same object does nothing."""
-        if not self._ended:
-            self._ended = True
-            local.state.pass_item_on()
+        if self._ended_at == math.inf:
             now = self._ended_at = time.monotonic()
+            local.state.pass_item_on()
             if self._clock == _this_clock():
                 seconds = now - self._monotonic
             else:
@@ -85,9 +83,8 @@ class Item:
         return f"{_TOKEN_VERSION}:{self._clock}:{times}:{self.trace_id or ''}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        clock = "" if self._ended else self._clock
-        plain = self._pipeline, clock, self._monotonic, self._wall, self.trace_id
-        if not (clock and (self._visits or self._queued)):
+        plain = self._arguments()
+        if self._ended or not (self._visits or self._queued):
             return Item, plain
         past = self._began[0], self._queued, tuple(map(_portable, self._visits.copy()))
         # An earlier release lacks the method, and calls `{}.get(past, item)`, which gives the item.
@@ -95,8 +92,16 @@ class Item:
         return operator.call, (restore, past, WhenUnpickled(Item, *plain))
 
     def __copy__(self) -> "Item":
+        return Item(*self._arguments())
+
+    @property
+    def _ended(self) -> bool:
+        return self._ended_at != math.inf
+
+    def _arguments(self) -> tuple[Any, str, float, float, str | None]:
+        """Those of a copy. With no clock, it records nothing."""
         clock = "" if self._ended else self._clock
-        return Item(self._pipeline, clock, self._monotonic, self._wall, self.trace_id)
+        return self._pipeline, clock, self._monotonic, self._wall, self.trace_id
 
     @staticmethod
     def _with_past(past: tuple[Any, ...], item: "Item") -> "Item":
@@ -126,6 +131,8 @@ class Item:
 
     def _offer(self, seconds: float, *, late: bool, counted: bool = True) -> None:
         recorder, state, now = self._pipeline._latency, local.state, self._ended_at
+        if not (recorder._joined and 0 <= seconds < LONGEST):
+            return
         began, clocks, first = self._began
         task = THREAD
         if state.on_loop:
@@ -137,9 +144,8 @@ class Item:
         lateness = None
         if began - (due := now - seconds) >= SHORTEST_EXCESS:
             lateness = Visit(subject, due, began - due, clocks=clocks, task=task and GREENLET)
-        if recorder._joined and 0 <= seconds < LONGEST:
-            slow = self._unkept is None
-            recorder._selection.offer((self, whole, lateness), seconds, slow=slow, counted=counted)
+        slow = self._unkept is None
+        recorder._selection.offer((self, whole, lateness), seconds, slow=slow, counted=counted)
 
     @classmethod
     def _begin(cls, pipeline: Any, trace_id: str | None, started: float | None) -> Self:
