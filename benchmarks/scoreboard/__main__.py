@@ -1,12 +1,11 @@
 """`make scoreboard`. The exit status is 1 if the verdicts or the advice fall short."""
 
-import sys
 import tempfile
 from pathlib import Path
 
 import click
 
-from benchmarks.scoreboard import report
+from benchmarks.scoreboard import command, report
 from benchmarks.scoreboard.answers import choose
 from benchmarks.scoreboard.cases import CASES
 from benchmarks.scoreboard.following import Trial, advised_settings
@@ -18,39 +17,21 @@ BY_NAME = {case.name: case for case in CASES}
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(BY_NAME)), metavar="[NAME]...")
-@click.option(
-    "--python",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    default=".venv-scoreboard/bin/python",
-    show_default=True,
-    help="The Python that has the programs' libraries.",
-)
+@command.names_argument(BY_NAME)
+@command.python_option
 @click.option("--follow/--no-follow", default=True, help="Run again as each forecast advises.")
-@click.option("--verbose", is_flag=True, help="Print each verdict in full.")
+@command.verbose_option
 def main(names: tuple[str, ...], python: Path, follow: bool, verbose: bool) -> None:
     """Score the verdicts on programs whose bottleneck is known, and try the advice."""
-    outcomes = []
-    broken = []
     with tempfile.TemporaryDirectory(prefix="scoreboard-") as root:
         runner = Runner(python.absolute(), Path(root))
         runner.make_inputs("make_inputs.py")
-        for name in names or BY_NAME:
-            try:
-                outcome = _try_case(runner, BY_NAME[name], follow)
-            except Exception as error:
-                # One program that fails should not cost the minutes that the others took.
-                broken.append(name)
-                click.echo(f"{name}: did not run: {error}", err=True)
-                continue
-            outcomes.append(outcome)
-            click.echo(f"{name}: {': '.join(filter(None, outcome.score))}", err=True)
-            if verbose:
-                click.echo(report.details(outcome))
-    click.echo(f"\n{report.table(outcomes)}\n\n{report.totals(outcomes)}")
-    if broken:
-        click.echo(f"Did not run: {', '.join(broken)}.")
-    sys.exit(0 if report.passed(outcomes) and not broken else 1)
+        command.run_and_report(
+            names or list(BY_NAME),
+            lambda name: _try_case(runner, BY_NAME[name], follow),
+            report,
+            verbose=verbose,
+        )
 
 
 def _try_case(runner: Runner, case: Case, follow: bool) -> report.Outcome:
