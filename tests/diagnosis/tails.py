@@ -3,6 +3,7 @@
 from gpuvitals.catalog import gpu, pipelines
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.tail import find_slow_items
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import item_ring, subjects
 from gpuvitals.segment.code import Site
 from gpuvitals.segment.item_ring import Parts, SiteTime, Step, Timing
@@ -32,7 +33,7 @@ class History:
 
     def __init__(self, objective=0.05, gap=0.2):
         self.objective, self.gap, self.now = objective, gap, 1000.0
-        self.timings = {}
+        self.timings, self.throttled = {}, 0.0
         self.changes, self.spells, self.processes = [], [], ()
 
     def add(self, *steps, name=ITEMS, start=None, item=0, weight=1.0):
@@ -79,11 +80,12 @@ class History:
             pipelines.STAGE_WORKERS: {(*PIPE, "work"): 1},
             pipelines.STAGE_INFO: {(*PIPE, "work", "app.py", "work"): 1},
             pipelines.STAGE_GPU_INFO: {(*PIPE, "work", UUID, ""): 1},
+            pipelines.PROGRAM_CPU_THROTTLED: {("ann", "app.py"): self.throttled},
             gpu.UP: {("3", UUID): 1},
         }
         kept = KeptItems(timings, tuple(self.changes), {UUID: tuple(self.spells)})
         return Snapshot(1.8e9, self.now, series, processes=self.processes, items={PIPE: kept})
 
-    def tail(self, bottleneck=None):
-        slow = find_slow_items(self.snapshot(), PIPE)
+    def tail(self, bottleneck=None, earlier=()):
+        slow = find_slow_items(Window([*earlier, self.snapshot()]), PIPE)
         return slow and slow.tail(bottleneck)

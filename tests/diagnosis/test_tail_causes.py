@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gpuvitals.catalog import diagnosis
 from gpuvitals.diagnosis.tail import find_slow_items
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import item_ring
 from gpuvitals.segment.item_ring import Parts, PoolChange
 from gpuvitals.snapshot import ITEMS, GpuProcess, GpuSpell
@@ -55,6 +56,22 @@ def test_each_cause(objective, slow, cause, words):
 def test_it_works_from_100_microseconds_to_10_seconds(scale):
     usual, slow = stage(cpu=0.01 * scale), stage(cpu=0.01 * scale, asleep=0.15 * scale)
     assert History(None, gap=0.2).play([usual], [slow]).tail().cause == "wait"
+
+
+@pytest.mark.parametrize(
+    ("before", "meanwhile", "blamed"), [(0, 0.8, True), (500, 0, False), (500, 0.05, False)]
+)
+def test_a_cgroup_is_blamed_only_for_throttling_while_the_items_were_slow(
+    before, meanwhile, blamed
+):
+    history = History()
+    history.throttled = before
+    earlier = history.snapshot()
+    history.throttled += meanwhile
+    tail = history.play([USUAL], [like_usual(core=0.08)]).tail(earlier=[earlier])
+    assert tail.cause == "contention"
+    assert ("cgroup was throttled for 800 ms of the last 22 s" in tail.summary) == blamed
+    assert ("CPU limit" in tail.advice) == blamed
 
 
 def test_the_slowest_items_are_shown_beside_the_usual_one():
@@ -287,7 +304,7 @@ def test_no_figures_that_a_segment_can_hold_break_it(kinds, objective, gap):
     for steps, name in kinds * 6:
         history.add(*steps, name=name)
     history.changes = [PoolChange(PID, 1000, 1001, 1, 1)]
-    if slow := find_slow_items(history.snapshot(), PIPE):
+    if slow := find_slow_items(Window([history.snapshot()]), PIPE):
         tail = slow.tail(None)
         assert 0 <= tail.share <= 1.000001
         assert all(seconds >= 0 for seconds in slow.seconds_by_cause(0, 1e12).values())

@@ -48,7 +48,7 @@ def with_views(
         for queue in load.measure_queues(judged, pipeline, config)
     )
     running = not live or whole.now.value(pipelines.PIPELINE_PROCESSES, *pipeline)
-    slow = find_slow_items(whole.now, pipeline, as_of_last_item=not live) if running else None
+    slow = find_slow_items(whole, pipeline, as_of_last_item=not live) if running else None
     return replace(
         verdict,
         tail=slow.tail(verdict.bottleneck) if slow else None,

@@ -13,6 +13,7 @@ from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.node import NodeDiagnosis
 from gpuvitals.diagnosis.report import TailCause, Verdict
 from gpuvitals.diagnosis.tail import find_slow_items
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Labels, Snapshot
 from gpuvitals.sources.source import Draft
@@ -69,8 +70,9 @@ class TailSeries:
         self._excess = {key: self._excess.get(key, 0.0) for key in keys}
         self._counted_until = {key: self._counted_until.get(key, self._began) for key in processes}
         info: dict[Labels, float] = {}
+        window = Window([now])
         for key, running in processes.items():
-            if not (slow := find_slow_items(now, PipelineLabels._make(key))):
+            if not (slow := find_slow_items(window, PipelineLabels._make(key))):
                 continue
             if slow.comparison.is_enough and until > self._counted_until[key]:
                 for cause, seconds in slow.seconds_by_cause(

@@ -9,12 +9,13 @@ from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.report import Tail, TailCause
 from gpuvitals.diagnosis.tail import coincidence, excess, explanation, views
-from gpuvitals.diagnosis.tail.case import Findings
 from gpuvitals.diagnosis.tail.comparison import FEWEST_USUAL, Comparison, compare, usual_of
 from gpuvitals.diagnosis.tail.excess import Excess
+from gpuvitals.diagnosis.tail.main_cause import Evidence
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import item_ring
 from gpuvitals.segment.item_ring import Timing
-from gpuvitals.snapshot import ITEMS, Snapshot, Timings
+from gpuvitals.snapshot import ITEMS, Timings
 
 _EXPECTED_TO_VARY = ("loader", "checkpoint")
 """A loop waits for its loader only now and then, and the verdict already says what that costs."""
@@ -23,10 +24,10 @@ _OUTLIERS = 2
 
 
 @dataclass(frozen=True)
-class SlowItems:
+class PipelineTail:
     """A pipeline's tail, from which both the sentence and the metric are taken."""
 
-    now: Snapshot
+    window: Window
     pipeline: PipelineLabels
     comparison: Comparison
 
@@ -35,7 +36,7 @@ class SlowItems:
         """The slow passes through stages that were kept apart from any item."""
         found, items_usual = [], self.comparison.usual
         since = min(timing.start for timing in self.comparison.slow)
-        for name, timings in self.now.items[self.pipeline].timings.items():
+        for name, timings in self.window.now.items[self.pipeline].timings.items():
             if name in (ITEMS, self.comparison.name):
                 continue
             usual, _ = usual_of(timings, has_objective=False)
@@ -55,7 +56,7 @@ class SlowItems:
         ]
         culprits = self._culprits(items)
         items = [excess.with_culprits(its, culprits) for its in items]
-        for spells in coincidence.spells_of(self.now, self.pipeline, comparison):
+        for spells in coincidence.spells_of(self.window, self.pipeline, comparison):
             items = coincidence.blame(items, spells, comparison, self._last_end)
         return items
 
@@ -94,7 +95,7 @@ class SlowItems:
         weighted = list(_weighted(comparison.slow, self.excesses))
         culprits = self._culprits(self.excesses)
         return explanation.explain(
-            Findings(self.now, self.pipeline, comparison, weighted, culprits, bottleneck)
+            Evidence(self.window, self.pipeline, comparison, weighted, culprits, bottleneck)
         )
 
     def tail(self, bottleneck: str | None) -> Tail:
@@ -103,38 +104,40 @@ class SlowItems:
         return replace(
             self.explained(bottleneck),
             slow_items=len(comparison.slow),
-            slowest=views.slowest(comparison.slow, excesses, self.now),
+            slowest=views.slowest(comparison.slow, excesses, self.window.now),
             usual=views.usual(comparison.usual),
         )
 
 
 def find_slow_items(
-    now: Snapshot, pipeline: PipelineLabels, *, as_of_last_item: bool = False
-) -> SlowItems | None:
+    window: Window, pipeline: PipelineLabels, *, as_of_last_item: bool = False
+) -> PipelineTail | None:
     """None if the pipeline has no tail. One with no end-to-end items goes by its worst stage."""
-    kept = now.items.get(pipeline)
+    kept = window.now.items.get(pipeline)
     if not kept:
         return None
-    at = _last_end(kept.timings) if as_of_last_item else now.monotonic
-    keys = (*now.family(pipelines.PIPELINE_OBJECTIVE), *now.family(pipelines.STAGE_OBJECTIVE))
-    objectives = {key[3] if len(key) > 4 else ITEMS for key in keys if key[:3] == pipeline}
+    at = _last_end(kept.timings) if as_of_last_item else window.now.monotonic
+    of_stages = pipelines.STAGE_OBJECTIVE
+    objectives = {of_stages.label("stage", key) for key in window.under(of_stages, pipeline)}
+    if window.under(pipelines.PIPELINE_OBJECTIVE, pipeline):
+        objectives.add(ITEMS)
 
     def compared(name: str) -> Comparison | None:
         return compare(name, kept.timings[name], at, has_objective=name in objectives)
 
     has_items = ITEMS in kept.timings
     if has_items and (of_items := compared(ITEMS)):
-        return SlowItems(now, pipeline, of_items)
+        return PipelineTail(window, pipeline, of_items)
     info, names = pipelines.STAGE_INFO, objectives & kept.timings.keys() - {ITEMS}
     if not has_items:
-        stages = (key for key in now.family(info) if key[:3] == pipeline)
+        stages = window.under(info, pipeline)
         varying = {
             info.label("stage", k) for k in stages if info.label("role", k) in _EXPECTED_TO_VARY
         }
         names |= kept.timings.keys() - varying
     found = filter(None, map(compared, sorted(names)))
     worst = max(found, key=lambda each: (each.late, each.is_enough, each.excess_rate), default=None)
-    return SlowItems(now, pipeline, worst) if worst else None
+    return PipelineTail(window, pipeline, worst) if worst else None
 
 
 def _last_end(timings: Mapping[str, Timings]) -> float:

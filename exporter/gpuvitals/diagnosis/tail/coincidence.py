@@ -14,9 +14,9 @@ from gpuvitals.diagnosis.load import find_gpu
 from gpuvitals.diagnosis.report import TailCause
 from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison, count_apart
 from gpuvitals.diagnosis.tail.excess import Excess, total
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.programs import UNKNOWN
 from gpuvitals.segment import item_ring
-from gpuvitals.snapshot import Snapshot
 
 Interval = tuple[float, float]
 RETRIES, GROWTH = "retries of the GPU memory allocator", "new allocations of GPU memory"
@@ -57,7 +57,8 @@ class Spells(NamedTuple):
         )
 
 
-def spells_of(now: Snapshot, pipeline: PipelineLabels, comparison: Comparison) -> Iterator[Spells]:
+def spells_of(window: Window, pipeline: PipelineLabels, comparison: Comparison) -> Iterator[Spells]:
+    now = window.now
     kept = now.items[pipeline]
     pids = {t.pid for each in kept.timings.values() for t in (*each.slow, *each.usual)}
     for words, field in ((RETRIES, "retries"), (GROWTH, "grown_bytes")):
@@ -69,12 +70,11 @@ def spells_of(now: Snapshot, pipeline: PipelineLabels, comparison: Comparison) -
             yield Spells("allocator", words, intervals, pid=pid)
 
     stages = defaultdict(set)
-    for key in now.family(pipelines.STAGE_GPU_INFO):
-        if key[:3] == pipeline:
-            label = pipelines.STAGE_GPU_INFO.label
-            stages[label("uuid", key)].add(label("stage", key))
+    label = pipelines.STAGE_GPU_INFO.label
+    for key in window.under(pipelines.STAGE_GPU_INFO, pipeline):
+        stages[label("uuid", key)].add(label("stage", key))
     info = pipelines.STAGE_INFO
-    ours = {info.label("program", key) for key in now.family(info) if key[:3] == pipeline}
+    ours = {info.label("program", key) for key in window.under(info, pipeline)}
     for uuid, names in stages.items():
         card, spells = find_gpu(now, uuid), kept.gpu_spells.get(uuid, ())
         name = f"GPU {card.gpu}" if card else uuid

@@ -1,9 +1,9 @@
 """Names the cause that explains most of the slow items' extra time, and says what to do."""
 
 from gpuvitals.diagnosis.report import Tail, TailCause
-from gpuvitals.diagnosis.tail.case import Case, Findings
 from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison
 from gpuvitals.diagnosis.tail.excess import shares
+from gpuvitals.diagnosis.tail.main_cause import Evidence, MainCause
 from gpuvitals.diagnosis.tail.sentences import SENTENCES, consumer_of, queue_sentence
 from gpuvitals.diagnosis.words import listing, percent
 from gpuvitals.segment import item_ring
@@ -39,40 +39,40 @@ def too_few(comparison: Comparison) -> Tail:
     )
 
 
-def explain(findings: Findings) -> Tail:
-    if not findings.excesses:
+def explain(evidence: Evidence) -> Tail:
+    if not evidence.excesses:
         return Tail(
             cause="unknown",
             summary="The slow items take no longer than the usual ones in any step.",
             advice="The objective is close to the usual time. Make the longest step faster.",
         )
-    causes = shares(findings.excesses, lambda each: each.cause)
-    case = Case(findings, findings.excesses)
-    share = causes[case.cause]
+    causes = shares(evidence.excesses, lambda each: each.cause)
+    main = MainCause(evidence, evidence.excesses)
+    share = causes[main.cause]
     causes = {cause: part for cause, part in causes.items() if part >= _NEGLIGIBLE}
-    if share < _MOST or case.cause == "unknown":
-        summary, advice = _unexplained(case) if share >= _MOST else _mixed(causes)
+    if share < _MOST or main.cause == "unknown":
+        summary, advice = _unexplained(main) if share >= _MOST else _mixed(causes)
         known = max((part for cause, part in causes.items() if cause != "unknown"), default=0.0)
         return Tail(cause="unknown", share=known, summary=summary, advice=advice, causes=causes)
 
-    stage: str | None = case.stage
-    queue, code = None, case.code
-    if case.cause == "queue":
-        queue, (stage, code, predicate, advice) = case.stage, queue_sentence(case)
+    stage: str | None = main.stage
+    queue, code = None, main.code
+    if main.cause == "queue":
+        queue, (stage, code, predicate, advice) = main.stage, queue_sentence(main)
     else:
-        predicate, advice = SENTENCES[case.cause](case)
-        if case.step.kind == item_ring.QUEUE:
-            stage, queue = consumer_of(case), case.stage
-    name = findings.comparison.name
+        predicate, advice = SENTENCES[main.cause](main)
+        if main.step.kind == item_ring.QUEUE:
+            stage, queue = consumer_of(main), main.stage
+    name = evidence.comparison.name
     subject = "Slow items" if name == ITEMS else f"Slow passes through {name}"
     for cause, part in causes.items():
-        if cause not in (case.cause, "unknown") and part >= _WORTH_A_MENTION:
-            other = Case(findings, [each for each in findings.excesses if each.cause == cause])
+        if cause not in (main.cause, "unknown") and part >= _WORTH_A_MENTION:
+            other = MainCause(evidence, [each for each in evidence.excesses if each.cause == cause])
             advice += (
                 f" Another {percent(part)} of their extra time is {_NAMES[cause]}, {other.at}."
             )
     return Tail(
-        cause=case.cause,
+        cause=main.cause,
         stage=stage,
         queue=queue,
         share=share,
@@ -91,25 +91,25 @@ def _mixed(causes: dict[TailCause, float]) -> tuple[str, str]:
     )
 
 
-def _unexplained(case: Case) -> tuple[str, str]:
-    start = f"No cause explains most of the slow items' extra time, which is {case.extra}"
-    if case.detail:
+def _unexplained(main: MainCause) -> tuple[str, str]:
+    start = f"No cause explains most of the slow items' extra time, which is {main.extra}"
+    if main.detail:
         return (
-            f"{start} {case.place}. They coincide with {case.detail}, but that may be chance.",
+            f"{start} {main.place}. They coincide with {main.detail}, but that may be chance.",
             "More slow items may settle it.",
         )
-    if case.step.kind == item_ring.LATE:
+    if main.step.kind == item_ring.LATE:
         return (
             f"{start} between when they were due and when they began.",
             "They may arrive in bursts. Pass them through a wrapped queue, to see what is ahead.",
         )
-    if case.step.kind == item_ring.UNTIMED:
+    if main.step.kind == item_ring.UNTIMED:
         return (
             f"{start} in no stage and no wrapped queue.",
             "They may wait in a pool's backlog or a queue that is not wrapped, or in a stage on "
             "another thread that lacks item=.",
         )
-    return f"{start} {case.place}.", (
+    return f"{start} {main.place}.", (
         "Their thread's clocks do not show what that time was. If the work is done on another "
         "thread, time it there as a stage."
     )

@@ -9,10 +9,10 @@ from gpuvitals.diagnosis.report import Code
 from gpuvitals.diagnosis.tail.comparison import Comparison
 from gpuvitals.diagnosis.tail.excess import Excess, largest, total
 from gpuvitals.diagnosis.tail.views import step_name
+from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import duration
 from gpuvitals.segment.code import Site
 from gpuvitals.segment.slowness import weighted_median
-from gpuvitals.snapshot import Snapshot
 
 _SMALLEST_CODE_SHARE = 0.1
 _MOST_LINES = 5
@@ -20,8 +20,8 @@ _WITH_CODE = ("input", "compute", "wait", "allocator")
 
 
 @dataclass(frozen=True)
-class Findings:
-    now: Snapshot
+class Evidence:
+    window: Window
     pipeline: PipelineLabels
     comparison: Comparison
     excesses: Sequence[Excess]
@@ -31,11 +31,11 @@ class Findings:
     bottleneck: str | None
 
 
-class Case:
+class MainCause:
     """The excess of one cause, in the step where most of it fell."""
 
-    def __init__(self, findings: Findings, excesses: Sequence[Excess]) -> None:
-        self.findings = findings
+    def __init__(self, evidence: Evidence, excesses: Sequence[Excess]) -> None:
+        self.evidence = evidence
         self.cause, self.of_cause = largest(excesses, lambda each: each.cause)
         _, self.here = largest(self.of_cause, lambda each: each.key)
         self.detail, _ = largest(self.here, lambda each: each.detail)
@@ -53,7 +53,7 @@ class Case:
     def _code(self, everything: float) -> tuple[tuple[Code, ...], bool]:
         if self.cause not in _WITH_CODE and self.detail != "gil":
             return (), False
-        usual = self.findings.comparison.usual
+        usual = self.evidence.comparison.usual
         seconds: dict[Site, float] = defaultdict(float)
         blocking = set()
         for each in self.here:

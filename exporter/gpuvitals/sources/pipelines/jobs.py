@@ -11,7 +11,7 @@ from gpuvitals.sources.pipelines.code_totals import CodeTotals
 from gpuvitals.sources.pipelines.gpu_spells import GpuSpells
 from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals, present_gauges
 from gpuvitals.sources.pipelines.series import SeriesWriter
-from gpuvitals.sources.pipelines.slow_items import SlowItems
+from gpuvitals.sources.pipelines.slow_items import ItemStore
 from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
 from gpuvitals.sources.source import Draft
 
@@ -53,7 +53,7 @@ class _Job:
         self.totals = PipelineTotals(lambda *_, **__: None)
         self.writer = SeriesWriter(self.totals, edges)
         self.details = _Details()
-        self.items = SlowItems(stacks=stacks)
+        self.items = ItemStore(stacks=stacks)
         self.seen = 0.0
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
@@ -87,7 +87,7 @@ class Jobs:
         self._edges = edges
         self._stacks = stacks
         self._details = _Details()
-        self._items = SlowItems(stacks=stacks)
+        self._items = ItemStore(stacks=stacks)
         self._gpu_spells = GpuSpells()
         self._jobs: dict[JobKey, _Job] = {}
         self._owners: Counter[str] = Counter()

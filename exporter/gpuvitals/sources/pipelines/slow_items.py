@@ -16,7 +16,7 @@ _QUIET_SECONDS = 600.0
 _MOST_POOL_CHANGES = 1024
 
 
-class SlowItems:
+class ItemStore:
     """Whatever it hands out is replaced and never changed, since a snapshot may have it."""
 
     def __init__(self, *, stacks: bool) -> None:
