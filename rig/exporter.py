@@ -1,6 +1,7 @@
 """The real `gpuvitals` process, on loopback, with private folders."""
 
 import json
+import os
 import re
 import sys
 from collections import defaultdict
@@ -74,7 +75,9 @@ class Exporter(Process):
         **options: Any,
     ) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        env = {"GPUVITALS_WEB_LISTEN_ADDRESS": "127.0.0.1:0", **(env or {})}
+        # aiohttp loads the machine's certificate authorities, which is a tenth of the start-up.
+        unused = {"SSL_CERT_FILE": os.devnull}
+        env = {"GPUVITALS_WEB_LISTEN_ADDRESS": "127.0.0.1:0", **unused, **(env or {})}
         super().__init__([*program, *arguments], Path(folder, "exporter.log"), env, **options)
         try:
             self.url = self.wait_for_log(r'(?m)^(?=.*listening).*?(https?://[^\s"]+)')[1]

@@ -4,6 +4,7 @@ Every case runs under all the rules. Cases share promtool's evaluations, which a
 """
 
 import json
+import os
 import re
 import subprocess
 from urllib.parse import urlencode
@@ -55,7 +56,8 @@ def _run(tests, rule_files, version, folder):
     path = folder / "cases.yml"
     path.write_text(json.dumps(suite, indent=1, ensure_ascii=False))
     command = [tools.promtool(version), "test", "rules", path]
-    return subprocess.run(command, text=True, capture_output=True)
+    # With fewer garbage collections it takes a fifth less time, in about 230 MB.
+    return subprocess.run(command, text=True, capture_output=True, env=os.environ | {"GOGC": "400"})
 
 
 def _has_alerts(group):

@@ -1,5 +1,7 @@
 """The `gpuvitals` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -36,6 +38,8 @@ def group() -> None:
 
 
 def main() -> NoReturn:
+    # The interpreter's last collections would walk every module, which takes a tenth of a second.
+    atexit.register(gc.freeze)
     try:
         sys.exit(group.main(prog_name="gpuvitals", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
