@@ -33,7 +33,7 @@ class History:
 
     def __init__(self, objective=0.05, gap=0.2):
         self.objective, self.gap, self.now = objective, gap, 1000.0
-        self.timings, self.throttled = {}, 0.0
+        self.timings, self.throttled, self.capacity = {}, 0.0, 1000
         self.changes, self.spells, self.processes = [], [], ()
 
     def add(self, *steps, name=ITEMS, start=None, item=0, weight=1.0):
@@ -81,6 +81,7 @@ class History:
             pipelines.STAGE_INFO: {(*PIPE, "work", "app.py", "work"): 1},
             pipelines.STAGE_GPU_INFO: {(*PIPE, "work", UUID, ""): 1},
             pipelines.PROGRAM_CPU_THROTTLED: {("ann", "app.py"): self.throttled},
+            pipelines.QUEUE_CAPACITY: {(*PIPE, "inbox"): self.capacity},
             gpu.UP: {("3", UUID): 1},
         }
         kept = KeptItems(timings, tuple(self.changes), {UUID: tuple(self.spells)})

@@ -111,18 +111,36 @@ def test_a_size_that_usual_items_also_have_is_no_cause():
     assert history.tail().causes["wait"] > 0.8
 
 
+def bursts(number):
+    history = History()
+    for _ in range(number):
+        start = history.play([queue(0, 0), USUAL], [queue(0, 0), USUAL], 2).now
+        for ahead in range(30):
+            history.add(queue(0.01 * ahead, ahead), USUAL, start=start)
+        history.now += 1
+    return history
+
+
 def test_a_burst_gets_the_workers_that_meet_the_objective():
-    history = History().play([queue(0, 0), USUAL], [queue(0, 0), USUAL], 2)
-    start = history.now
-    for ahead in range(30):
-        history.add(queue(0.01 * ahead, ahead), USUAL, start=start)
-    history.now += 1
+    history = bursts(1)
     tail = history.tail()
     assert (tail.cause, tail.queue, tail.stage) == ("queue", "inbox", "work")
-    assert "behind bursts of 30" in tail.summary
+    assert tail.summary.endswith("behind bursts of 30.")
     # Each of eight workers has at most four of the burst, at 10 ms each.
     assert tail.advice == "8 workers for work would keep the p99 under 50 ms."
     assert history.tail("work").advice == "Start with the bottleneck, work."
+
+
+def test_bursts_that_recur_keep_their_advice_while_one_saturates_the_stage():
+    history = bursts(2)
+    assert history.tail("work") == history.tail()
+    assert history.tail("work").advice == "8 workers for work would keep the p99 under 50 ms."
+
+
+def test_a_burst_that_fills_its_queue_may_be_larger():
+    history = bursts(1)
+    history.capacity = 29
+    assert history.tail().summary.endswith("behind bursts of 30 or more.")
 
 
 def behind_a_slow_item(waiting):

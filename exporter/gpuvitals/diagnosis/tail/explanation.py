@@ -4,7 +4,8 @@ from gpuvitals.diagnosis.report import Tail, TailCause
 from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison
 from gpuvitals.diagnosis.tail.excess import shares
 from gpuvitals.diagnosis.tail.main_cause import Evidence, MainCause
-from gpuvitals.diagnosis.tail.sentences import SENTENCES, consumer_of, queue_sentence
+from gpuvitals.diagnosis.tail.queues import consumer_of, queue_sentence
+from gpuvitals.diagnosis.tail.sentences import SENTENCES
 from gpuvitals.diagnosis.words import listing, percent
 from gpuvitals.segment import item_ring
 from gpuvitals.snapshot import ITEMS
@@ -58,11 +59,11 @@ def explain(evidence: Evidence) -> Tail:
     stage: str | None = main.stage
     queue, code = None, main.code
     if main.cause == "queue":
-        queue, (stage, code, predicate, advice) = main.stage, queue_sentence(main)
+        predicate, advice, code = queue_sentence(main)
     else:
         predicate, advice = SENTENCES[main.cause](main)
-        if main.step.kind == item_ring.QUEUE:
-            stage, queue = consumer_of(main), main.stage
+    if main.step.kind == item_ring.QUEUE:
+        stage, queue = consumer_of(main), main.stage
     name = evidence.comparison.name
     subject = "Slow items" if name == ITEMS else f"Slow passes through {name}"
     for cause, part in causes.items():

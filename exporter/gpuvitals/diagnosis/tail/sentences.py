@@ -1,17 +1,15 @@
 """For each cause, what the slow items do and what to do about it."""
 
-import math
 from collections.abc import Callable
 from statistics import median
 
 from gpuvitals.catalog import pipelines
-from gpuvitals.diagnosis.report import Code, TailCause
+from gpuvitals.diagnosis.report import TailCause
 from gpuvitals.diagnosis.tail import coincidence
 from gpuvitals.diagnosis.tail.comparison import input_size
-from gpuvitals.diagnosis.tail.excess import held_up_by, total
+from gpuvitals.diagnosis.tail.excess import total
 from gpuvitals.diagnosis.tail.main_cause import MainCause
-from gpuvitals.diagnosis.words import amount, count, duration
-from gpuvitals.segment import item_ring
+from gpuvitals.diagnosis.words import amount, duration
 from gpuvitals.segment.slowness import weighted_median
 
 
@@ -123,54 +121,3 @@ SENTENCES: dict[TailCause, Callable[[MainCause], tuple[str, str]]] = {
     "gpu": _gpu,
     "allocator": _allocator,
 }
-
-
-def consumer_of(main: MainCause) -> str | None:
-    """As declared, or else the stage that its items go to next."""
-    info, labels = pipelines.QUEUE_INFO, (*main.evidence.pipeline, main.step.name)
-    declared = (info.label("consumer", key) for key in main.evidence.window.under(info, labels))
-    later = (
-        s
-        for s in main.here[0].timing.steps
-        if s.kind == item_ring.STAGE and s.start > main.step.start
-    )
-    return next(filter(None, declared), None) or next((step.name for step in later), None)
-
-
-def queue_sentence(main: MainCause) -> tuple[str | None, tuple[Code, ...], str, str]:
-    evidence, stage = main.evidence, consumer_of(main)
-    waits = f"wait {main.extra} in {main.stage}"
-    if bottleneck := evidence.bottleneck:
-        return stage, (), waits, f"Start with the bottleneck, {bottleneck}."
-    behind = [(each, held_up_by(each, evidence.culprits)) for each in main.here]
-    if total(each for each, culprits in behind if culprits) >= total(main.here) / 2:
-        ahead = MainCause(evidence, list({id(c): c for _, its in behind for c in its}.values()))
-        predicate, advice = SENTENCES[ahead.cause](ahead)
-        return stage, ahead.code, f"{waits}, behind a few that {predicate}", advice
-
-    workers = evidence.window.now.value(pipelines.STAGE_WORKERS, *evidence.pipeline, stage or "")
-    usual = evidence.comparison.usual
-    burst = max(each.step.size for each in main.here) + 1
-    work = sum(step.own for step in usual.steps.values() if step.kind != item_ring.QUEUE)
-    # With a bound on the queue, the rest of a burst waits in the queues before it.
-    longest = weighted_median([(e.timing.seconds, e.seconds) for e in main.here], 0.9) - work
-    if burst * work / (workers or 1) < main.typical(lambda each: each.step.own) / 2:
-        return (
-            stage,
-            (),
-            f"{waits}, though few are ahead of them",
-            "Its workers pause, or spend time outside their stages. Time all that they do.",
-        )
-    advice = f"Give {stage or 'it'} more workers, or spread the arrivals."
-    objectives = (
-        evidence.window.now.value(pipelines.PIPELINE_OBJECTIVE, *evidence.pipeline, name)
-        for name in ("p99", "p95")
-    )
-    named = next(((n, s) for n, s in zip(("p99", "p95"), objectives, strict=True) if s), None)
-    if named and workers and (room := named[1] - work) > 0:
-        needed = min(max(math.ceil(workers * longest / room), workers + 1), max(burst, workers + 1))
-        its = usual.steps.get((item_ring.STAGE, stage or ""))
-        cores = ", each with a core of its own," if its and its.parts.cpu > its.own / 2 else ""
-        goal = f"the {named[0]} under {duration(named[1])}"
-        advice = f"{count(needed, 'worker')} for {stage}{cores} would keep {goal}."
-    return stage, (), f"{waits}, behind bursts of {amount(burst)}", advice
