@@ -20,8 +20,8 @@ def stage(name="work", size=0.0, at=None, unmeasured=0.0, kind=item_ring.STAGE, 
     return Step(kind, name, 0.0, seconds, seconds, size, Parts(**parts), sites)
 
 
-def queue(seconds, ahead):
-    return stage("inbox", ahead, unmeasured=seconds, kind=item_ring.QUEUE)
+def queue(seconds, ahead, name="inbox"):
+    return stage(name, ahead, unmeasured=seconds, kind=item_ring.QUEUE)
 
 
 def untimed(kind=item_ring.UNTIMED, **parts):
@@ -34,6 +34,7 @@ class History:
     def __init__(self, objective=0.05, gap=0.2):
         self.objective, self.gap, self.now = objective, gap, 1000.0
         self.timings, self.throttled, self.capacity = {}, 0.0, 1000
+        self.workers, self.passes = {"work": 1}, {}
         self.changes, self.spells, self.processes = [], [], ()
 
     def add(self, *steps, name=ITEMS, start=None, item=0, weight=1.0):
@@ -77,7 +78,8 @@ class History:
             pipelines.PIPELINE_OBJECTIVE: {(*PIPE, "p99"): self.objective}
             if self.objective
             else {},
-            pipelines.STAGE_WORKERS: {(*PIPE, "work"): 1},
+            pipelines.STAGE_WORKERS: {(*PIPE, name): n for name, n in self.workers.items()},
+            pipelines.STAGE_ITEMS: {(*PIPE, name): n for name, n in self.passes.items()},
             pipelines.STAGE_INFO: {(*PIPE, "work", "app.py", "work"): 1},
             pipelines.STAGE_GPU_INFO: {(*PIPE, "work", UUID, ""): 1},
             pipelines.PROGRAM_CPU_THROTTLED: {("ann", "app.py"): self.throttled},

@@ -45,6 +45,11 @@ class Usual:
             if 2 * len(steps) > len(self.timings)
         }
 
+    @property
+    def work(self) -> float:
+        """Its seconds outside queues."""
+        return sum(step.own for step in self.steps.values() if step.kind != QUEUE)
+
     @cached_property
     def sizes(self) -> dict[StepKey, list[tuple[float, float]]]:
         """Each one's input size and its own seconds in the step."""

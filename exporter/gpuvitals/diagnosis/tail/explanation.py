@@ -4,7 +4,7 @@ from gpuvitals.diagnosis.report import Tail, TailCause
 from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison
 from gpuvitals.diagnosis.tail.excess import shares
 from gpuvitals.diagnosis.tail.main_cause import Evidence, MainCause
-from gpuvitals.diagnosis.tail.queues import consumer_of, queue_sentence
+from gpuvitals.diagnosis.tail.queues import queue_sentence, stage_after
 from gpuvitals.diagnosis.tail.sentences import SENTENCES
 from gpuvitals.diagnosis.words import listing, percent
 from gpuvitals.segment import item_ring
@@ -63,7 +63,7 @@ def explain(evidence: Evidence) -> Tail:
     else:
         predicate, advice = SENTENCES[main.cause](main)
     if main.step.kind == item_ring.QUEUE:
-        stage, queue = consumer_of(main), main.stage
+        stage, queue = stage_after(main), main.stage
     name = evidence.comparison.name
     subject = "Slow items" if name == ITEMS else f"Slow passes through {name}"
     for cause, part in causes.items():
