@@ -37,6 +37,23 @@ def test_an_item_ends_once_in_whichever_thread_or_process(node, app):
     assert exemplars(view, "pipeline_duration_seconds")["4bf92f35"] >= 0.05
 
 
+def test_an_item_ends_once_if_another_thread_ends_it_while_the_clock_is_read(node, app):
+    app(PIPE).run("""
+        import types
+        from gpuvitals.client import items
+
+        def interrupted():
+            items.time = time
+            background(item.end).join()
+            return time.monotonic()
+
+        item = pipe.begin()
+        items.time = types.SimpleNamespace(monotonic=interrupted)
+        item.end()
+    """)
+    assert node.read().value("pipeline_items_total") == 1
+
+
 def test_a_token_goes_through_json_to_an_unrelated_process(node, app):
     message = app(PIPE).get("{'token': pipe.begin('a:b', started=time.monotonic() - 30).token()}")
     # Its wall clock is an hour out, which cannot matter on the same host.

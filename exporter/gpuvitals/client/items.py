@@ -60,8 +60,10 @@ class Item:
 
     def end(self) -> None:
         """Record the time since `begin`. A second call on the same object does nothing."""
+        now = time.monotonic()
+        # With no call between these two lines, only one of two threads gets past them.
         if self._ended_at == math.inf:
-            now = self._ended_at = time.monotonic()
+            self._ended_at = now
             local.state.pass_item_on()
             if self._clock == _this_clock():
                 seconds = now - self._monotonic
