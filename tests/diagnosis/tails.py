@@ -33,8 +33,8 @@ class History:
 
     def __init__(self, objective=0.05, gap=0.2):
         self.objective, self.gap, self.now = objective, gap, 1000.0
-        self.timings, self.throttled, self.capacity = {}, 0.0, 1000
-        self.workers, self.passes = {"work": 1}, {}
+        self.timings, self.throttled, self.capacities = {}, 0.0, {}
+        self.workers, self.depth_is_known, self.on_gpu = {"work": 1}, ["inbox"], "work"
         self.changes, self.spells, self.processes = [], [], ()
 
     def add(self, *steps, name=ITEMS, start=None, item=0, weight=1.0):
@@ -79,11 +79,13 @@ class History:
             if self.objective
             else {},
             pipelines.STAGE_WORKERS: {(*PIPE, name): n for name, n in self.workers.items()},
-            pipelines.STAGE_ITEMS: {(*PIPE, name): n for name, n in self.passes.items()},
-            pipelines.STAGE_INFO: {(*PIPE, "work", "app.py", "work"): 1},
-            pipelines.STAGE_GPU_INFO: {(*PIPE, "work", UUID, ""): 1},
+            pipelines.STAGE_INFO: {
+                (*PIPE, name, "app.py", name): 1 for name in ("work", "handler")
+            },
+            pipelines.STAGE_GPU_INFO: {(*PIPE, self.on_gpu, UUID, ""): 1},
             pipelines.PROGRAM_CPU_THROTTLED: {("ann", "app.py"): self.throttled},
-            pipelines.QUEUE_CAPACITY: {(*PIPE, "inbox"): self.capacity},
+            pipelines.QUEUE_CAPACITY: {(*PIPE, name): n for name, n in self.capacities.items()},
+            pipelines.QUEUE_DEPTH: {(*PIPE, name): 0 for name in self.depth_is_known},
             gpu.UP: {("3", UUID): 1},
         }
         kept = KeptItems(timings, tuple(self.changes), {UUID: tuple(self.spells)})

@@ -113,6 +113,7 @@ def test_a_size_that_usual_items_also_have_is_no_cause():
 
 def bursts(number):
     history = History()
+    history.on_gpu = "another"
     for _ in range(number):
         start = history.play([queue(0, 0), USUAL], [queue(0, 0), USUAL], 2).now
         for ahead in range(30):
@@ -139,7 +140,7 @@ def test_bursts_that_recur_keep_their_advice_while_one_saturates_the_stage():
 
 def test_a_burst_that_fills_its_queue_may_be_larger():
     history = bursts(1)
-    history.capacity = 29
+    history.capacities["inbox"] = 29
     assert history.tail().summary.endswith("behind bursts of 30 or more.")
 
 

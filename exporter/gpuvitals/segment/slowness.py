@@ -11,8 +11,12 @@ def slow_from(usual_seconds: float) -> float:
     return max(_TIMES_THE_USUAL * usual_seconds, usual_seconds + SHORTEST_EXCESS)
 
 
-def weighted_median(values: Sequence[tuple[float, float]], share: float = 0.5) -> float:
-    """Of values with their weights. Another `share` gives another quantile."""
+def weighted_median(values: Sequence[tuple[float, float]]) -> float:
+    return weighted_quantile(values, 0.5)
+
+
+def weighted_quantile(values: Sequence[tuple[float, float]], share: float) -> float:
+    """Of values with their weights."""
     left = share * sum(weight for _, weight in values)
     value = 0.0
     for value, weight in sorted(values):  # noqa: B007

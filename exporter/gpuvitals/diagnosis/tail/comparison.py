@@ -8,7 +8,7 @@ from statistics import median
 
 from gpuvitals.segment.code import Site
 from gpuvitals.segment.item_ring import QUEUE, Parts, Step, Timing
-from gpuvitals.segment.slowness import slow_from, weighted_median
+from gpuvitals.segment.slowness import slow_from, weighted_median, weighted_quantile
 from gpuvitals.snapshot import MOST_SLOW, Timings
 
 FEWEST_SLOW = 5
@@ -38,17 +38,7 @@ class Usual:
 
     @cached_property
     def steps(self) -> dict[StepKey, Step]:
-        """Those that most of them have."""
-        return {
-            key: _medians(steps)
-            for key, steps in self._all_steps.items()
-            if 2 * len(steps) > len(self.timings)
-        }
-
-    @property
-    def work(self) -> float:
-        """Its seconds outside queues."""
-        return sum(step.own for step in self.steps.values() if step.kind != QUEUE)
+        return median_steps(self.timings)
 
     @cached_property
     def sizes(self) -> dict[StepKey, list[tuple[float, float]]]:
@@ -75,11 +65,24 @@ class Usual:
 
     @cached_property
     def _all_steps(self) -> dict[StepKey, list[Step]]:
-        steps = defaultdict(list)
-        for timing in self.timings:
-            for step in timing.steps:
-                steps[step.kind, step.name].append(step)
-        return steps
+        return _by_key(self.timings)
+
+
+def median_steps(timings: Sequence[Timing]) -> dict[StepKey, Step]:
+    """Those that most of the items have."""
+    return {
+        key: _medians(steps)
+        for key, steps in _by_key(timings).items()
+        if 2 * len(steps) > len(timings)
+    }
+
+
+def _by_key(timings: Sequence[Timing]) -> dict[StepKey, list[Step]]:
+    steps = defaultdict(list)
+    for timing in timings:
+        for step in timing.steps:
+            steps[step.kind, step.name].append(step)
+    return steps
 
 
 def input_size(timing: Timing, step: Step) -> float:
@@ -159,7 +162,7 @@ def compare(name: str, timings: Timings, now: float, *, has_objective: bool) -> 
         return None
     elif slow_rate > 2 * _SLOWEST_FEW * rate and len(chosen) > _WANTED:
         weighted = [(timing.seconds, timing.slow_weight) for timing in chosen]
-        lowest = weighted_median(weighted, 1 - _SLOWEST_FEW * rate / slow_rate)
+        lowest = weighted_quantile(weighted, 1 - _SLOWEST_FEW * rate / slow_rate)
         lowest = min(lowest, sorted(weighted)[-_WANTED][0])
         chosen = [timing for timing in chosen if timing.seconds >= lowest]
     uncompared, compared = chosen[:-_MOST_COMPARED], chosen[-_MOST_COMPARED:]

@@ -125,19 +125,22 @@ def with_passes(
     return own
 
 
-def held_up_by(excess: Excess, others: Iterable[Excess]) -> list[Excess]:
+def _held_up_by(excess: Excess, others: Iterable[Excess]) -> list[Excess]:
     """The extra time in stages that was long enough, and recent enough, to cause this wait."""
-    found = [
+    found = distinct(
         other
         for other in others
         if other.timing is not excess.timing
         and other.start < excess.end
         and other.end + other.seconds > excess.start
-    ]
-    # The same pass may be known both alone and as a step of its item.
-    found.sort(key=lambda each: each.seconds)
-    found = list({(round(e.start, 4), e.key, e.cause, e.detail): e for e in found}.values())
+    )
     return found if total(found) >= (excess.step.own - excess.usual.own) / 2 else []
+
+
+def distinct(excesses: Iterable[Excess]) -> list[Excess]:
+    """The same pass may be known both alone and as a step of each of its items."""
+    ordered = sorted(excesses, key=lambda each: each.seconds)
+    return list({(round(e.start, 4), e.key, e.cause, e.detail): e for e in ordered}.values())
 
 
 def with_culprits(own: list[Excess], others: Sequence[Excess]) -> list[Excess]:
@@ -147,7 +150,7 @@ def with_culprits(own: list[Excess], others: Sequence[Excess]) -> list[Excess]:
         in_doubt = each.step.kind == item_ring.LATE or (
             each.cause == "unknown" and each.step.kind in _UNTIMED
         )
-        culprits = held_up_by(each, others) if in_doubt and each.cause != "gc" else []
+        culprits = _held_up_by(each, others) if in_doubt and each.cause != "gc" else []
         found += [c._replace(held_up=each.key) for c in _scaled(culprits, each.seconds)] or [each]
     return found
 

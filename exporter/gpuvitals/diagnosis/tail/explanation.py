@@ -69,9 +69,10 @@ def explain(evidence: Evidence) -> Tail:
     for cause, part in causes.items():
         if cause not in (main.cause, "unknown") and part >= _WORTH_A_MENTION:
             other = MainCause(evidence, [each for each in evidence.excesses if each.cause == cause])
-            advice += (
-                f" Another {percent(part)} of their extra time is {_NAMES[cause]}, {other.at}."
-            )
+            if not (code and other.code and other.code[0].where == code[0].where):
+                advice += (
+                    f" Another {percent(part)} of their extra time is {_NAMES[cause]}, {other.at}."
+                )
     return Tail(
         cause=main.cause,
         stage=stage,

@@ -13,6 +13,7 @@ from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import duration
 from gpuvitals.segment.code import Site
 from gpuvitals.segment.slowness import weighted_median
+from gpuvitals.snapshot import Timings
 
 _SMALLEST_CODE_SHARE = 0.1
 _MOST_LINES = 5
@@ -29,6 +30,11 @@ class Evidence:
     culprits: Sequence[Excess]
     """The extra time in stages, which other items may have queued behind."""
     bottleneck: str | None
+
+    @property
+    def kept(self) -> Timings:
+        """All the items that the compared ones were chosen from."""
+        return self.window.now.items[self.pipeline].timings[self.comparison.name]
 
 
 class MainCause:

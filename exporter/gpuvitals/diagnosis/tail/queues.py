@@ -1,15 +1,23 @@
-"""What slow items in a queue are waiting behind: a bottleneck, other slow items, or a burst."""
+"""What slow items in a queue wait behind: a bottleneck, a burst, an overload, or other items."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.diagnosis.report import Code
-from gpuvitals.diagnosis.tail.burst import Burst, consumer_of
-from gpuvitals.diagnosis.tail.comparison import FEWEST_USUAL
-from gpuvitals.diagnosis.tail.excess import held_up_by, total
+from gpuvitals.diagnosis.tail.backlogs import Backlog, Waiter, find_backlogs
+from gpuvitals.diagnosis.tail.excess import Excess, distinct, may_hold_others_up, of_timing, total
 from gpuvitals.diagnosis.tail.main_cause import MainCause
 from gpuvitals.diagnosis.tail.sentences import SENTENCES
-from gpuvitals.diagnosis.words import amount
+from gpuvitals.diagnosis.tail.workers import Route, consumer_of
+from gpuvitals.diagnosis.words import amount, duration, percent
+from gpuvitals.segment.item_ring import QUEUE, STAGE
+
+_Reason = Literal["burst", "overload", "slow items", "pause"]
+_BURST_GROWTH = 1.0
+_ENOUGH_EXPLAINED = 1 / 3
+"""Of the excess. Of a backlog with few items kept, the reason often cannot be told."""
 
 
 class QueueSentence(NamedTuple):
@@ -24,30 +32,94 @@ def stage_after(main: MainCause) -> str | None:
 
 
 def queue_sentence(main: MainCause) -> QueueSentence:
-    evidence, waits = main.evidence, f"wait {main.extra} in {main.stage}"
-    if evidence.bottleneck and not _clears_in_between(main):
+    evidence, route, waits = main.evidence, Route(main), f"wait {main.extra} in {main.stage}"
+    culprits = _possible_culprits(main)
+    by_reason: dict[_Reason | None, list[Backlog]] = defaultdict(list)
+    for backlog in find_backlogs(main):
+        by_reason[_reason(main, route, backlog, culprits)].append(backlog)
+    excess = {key: sum(each.excess for each in its) for key, its in by_reason.items()}
+    reason = max(filter(None, excess), key=excess.__getitem__, default=None)
+    if reason and excess[reason] < _ENOUGH_EXPLAINED * total(main.here):
+        reason = None
+    backlogs = by_reason[reason]
+
+    # A stage is saturated during each burst too, but then the backlog clears in between.
+    bursts = sum(each.growth >= _BURST_GROWTH for each in backlogs) if reason == "burst" else 0
+    if evidence.bottleneck and bursts < 2:
         return QueueSentence(waits, f"Start with the bottleneck, {evidence.bottleneck}.")
-    behind = [(each, held_up_by(each, evidence.culprits)) for each in main.here]
-    if total(each for each, culprits in behind if culprits) >= total(main.here) / 2:
-        ahead = MainCause(evidence, list({id(c): c for _, its in behind for c in its}.values()))
+    if reason == "slow items":
+        ahead = MainCause(evidence, distinct(c for b in backlogs for c in _ahead_of(b, culprits)))
         predicate, advice = SENTENCES[ahead.cause](ahead)
         return QueueSentence(f"{waits}, behind a few that {predicate}", advice, ahead.code)
-
-    burst = Burst(main)
-    if not burst.explains_the_wait:
+    if reason == "pause":
         return QueueSentence(
-            f"{waits}, though few are ahead of them",
+            f"{waits}, though few are ahead of the first of them",
             "Its workers pause, or spend time outside their stages. Time all that they do.",
         )
-    now = evidence.window.now
-    capacity = now.value(pipelines.QUEUE_CAPACITY, *evidence.pipeline, burst.fullest.name)
-    or_more = " or more" if capacity and burst.size >= capacity else ""
-    return QueueSentence(f"{waits}, behind bursts of {amount(burst.size)}{or_more}", burst.advice)
+    if reason == "overload":
+        worst = max(backlogs, key=lambda each: each.excess)
+        return QueueSentence(
+            f"{waits}. For up to {duration(worst.rising_seconds)}, they arrive "
+            f"{percent(worst.growth)} faster than they are finished",
+            route.advice(backlogs),
+        )
+    if reason == "burst":
+        steps = (step for each in backlogs for w in each.waiters for step in w.timing.steps)
+        fullest = max((step for step in steps if step.kind == QUEUE), key=lambda step: step.size)
+        size = f" of {amount(fullest.size + 1)}" if fullest.size else ""
+        or_more = " or more" if route.was_full(fullest.name) else ""
+        return QueueSentence(f"{waits}, behind bursts{size}{or_more}", route.advice(backlogs))
+    return QueueSentence(
+        waits,
+        "The items that were kept do not show how the backlog began: with a burst, an overload or "
+        "a pause. Look at the queue's depth and the throughput at that time.",
+    )
 
 
-def _clears_in_between(main: MainCause) -> bool:
-    """A stage is saturated during each burst too, but then usual items come between the slow."""
-    first_end = min(each.timing.end for each in main.here)
-    last_start = max(each.timing.start for each in main.here)
-    usual = main.evidence.comparison.usual.timings
-    return sum(first_end < t.start and t.end < last_start for t in usual) >= FEWEST_USUAL
+def _reason(
+    main: MainCause, route: Route, backlog: Backlog, culprits: Sequence[Excess]
+) -> _Reason | None:
+    paused = any(_has_few_ahead(main, route, each) for each in (backlog.waiters[0], backlog.peak))
+    if backlog.growth >= _BURST_GROWTH and not paused:
+        return "burst"
+    # A pass that was kept stands for others like it, which matters when a stage slows for a while.
+    lost = sum(c.seconds * max(c.timing.slow_weight, 1.0) for c in _ahead_of(backlog, culprits))
+    if lost >= backlog.peak.waited / 2:
+        return "slow items"
+    if paused:
+        return "pause"
+    if route.was_full(main.step.name):
+        return "burst"
+    return "overload" if backlog.growth else None
+
+
+def _has_few_ahead(main: MainCause, route: Route, waiter: Waiter) -> bool:
+    """Too few to explain its wait, even if each took as long as in the slowest stage."""
+    now, pipeline = main.evidence.window.now, main.evidence.pipeline
+    if now.value(pipelines.QUEUE_DEPTH, *pipeline, main.step.name) is None:
+        return False
+    longest = max((waiter.step.size * c.interval + c.seconds for c in route.onward), default=0.0)
+    return 0 < longest < waiter.step.own / 2
+
+
+def _possible_culprits(main: MainCause) -> list[Excess]:
+    evidence, info = main.evidence, pipelines.STAGE_INFO
+    # A backlog may have begun before the oldest of the items that are compared.
+    oldest = evidence.comparison.slow[0].end
+    earlier = (timing for timing in evidence.kept.slow if timing.end < oldest)
+    found = [each for timing in earlier for each in of_timing(timing, evidence.comparison.usual)]
+    # A stage around the wait, such as a request's handler, is slow only because of it.
+    keys = evidence.window.under(info, evidence.pipeline)
+    around = {info.label("stage", key) for key in keys if info.label("role", key) == "handler"}
+    steps = main.here[0].timing.steps
+    around |= {step.name for step in steps if step.kind == STAGE and step.start < main.step.start}
+    around -= {stage_after(main)}
+    culprits = (*filter(may_hold_others_up, found), *evidence.culprits)
+    return distinct(each for each in culprits if each.step.name not in around)
+
+
+def _ahead_of(backlog: Backlog, culprits: Sequence[Excess]) -> list[Excess]:
+    """The extra time in stages while it grew. A backlog outlasts the pass that caused it."""
+    peak = backlog.peak
+    start, end = backlog.waiters[0].start, peak.start + peak.step.start + peak.step.seconds
+    return [each for each in culprits if each.start < end and each.end + each.seconds > start]

@@ -10,7 +10,7 @@ from gpuvitals.diagnosis.tail.comparison import input_size
 from gpuvitals.diagnosis.tail.excess import total
 from gpuvitals.diagnosis.tail.main_cause import MainCause
 from gpuvitals.diagnosis.words import amount, duration
-from gpuvitals.segment.slowness import weighted_median
+from gpuvitals.segment.slowness import weighted_quantile
 
 
 def _input(main: MainCause) -> tuple[str, str]:
@@ -58,7 +58,9 @@ def _wait(main: MainCause) -> tuple[str, str]:
 
 
 def _gc(main: MainCause) -> tuple[str, str]:
-    longest = weighted_median([(each.step.parts.gc, each.seconds) for each in main.of_cause], 0.75)
+    longest = weighted_quantile(
+        [(each.step.parts.gc, each.seconds) for each in main.of_cause], 0.75
+    )
     return (
         f"meet garbage collections of {duration(longest)}, which stop every thread",
         "Try gc.freeze() after start-up, so that collections skip the objects that stay. If those "

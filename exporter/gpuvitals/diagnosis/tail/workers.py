@@ -1,99 +1,135 @@
-"""Which stage is slow to clear a burst, and the workers that would clear it in time."""
+"""Which stage is slow to clear a backlog, and the workers that would clear it in time."""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
-from statistics import fmean
+from itertools import pairwise, takewhile
+from statistics import fmean, median
 from typing import NamedTuple
 
 from gpuvitals.catalog import pipelines
+from gpuvitals.diagnosis.tail.backlogs import WAITING, Backlog
+from gpuvitals.diagnosis.tail.comparison import median_steps
 from gpuvitals.diagnosis.tail.main_cause import Evidence, MainCause
 from gpuvitals.diagnosis.words import count, duration, listing
-from gpuvitals.segment.item_ring import QUEUE, STAGE, Step
-from gpuvitals.segment.slowness import weighted_median
+from gpuvitals.segment.item_ring import QUEUE, STAGE, Step, Timing
+from gpuvitals.segment.slowness import weighted_quantile
 
-_FEWER_PASSES, _FAR_LONGER = 0.9, 1.5
+_SAME_MOMENT = 0.001
+_MOST_BACKLOGS = 0.9
+"""The advice is for all but the largest tenth, which may have met something else as well."""
 
 
-class _Consumer(NamedTuple):
-    """The workers that read a queue, and what they do to a usual item before the next queue."""
+class Consumer(NamedTuple):
+    """The workers that read a queue, and what they do to a slow item before the next queue."""
 
-    queue: Step
+    queue: str
     stage: str
     workers: float | None
-    passes: float
     seconds: float
     on_cpu: bool
 
     @property
     def interval(self) -> float:
-        """Between the items that they finish, while they have a backlog."""
+        """Between the items that they finish, if they take one at a time."""
         return self.seconds / (self.workers or 1)
 
 
-class Burst:
+class Route:
+    """The queues and stages that the slow items go through, which usual ones may not."""
+
     def __init__(self, main: MainCause) -> None:
-        self._main = main
-        self._work = main.evidence.comparison.usual.work
-        self._consumers = list(_consumers(main.evidence))
-        # Items wait longest in the first queue with room, even if a later stage is the slow one.
-        self._slowest = max(
-            filter(self._has_backlog, self._consumers), key=lambda each: each.interval, default=None
+        self._evidence, self._queue = main.evidence, main.step.name
+        self._timings = [each.timing for each in main.here]
+        steps = _steps_in_order(self._timings)
+        self._work = sum(step.own for step in steps if step.kind not in WAITING)
+        self._consumers = list(_consumers(main.evidence, steps))
+        before = takewhile(lambda each: each.queue != self._queue, self._consumers)
+        self.onward = self._consumers[len(list(before)) :]
+        """From the queue in which they wait longest."""
+        # That is the first queue with room, even if a later stage is the slow one.
+        self.slowest = max(
+            filter(self._has_backlog, self.onward), key=lambda each: each.interval, default=None
         )
-        steps = (step for each in main.here for step in each.timing.steps if step.kind == QUEUE)
-        self.fullest = max(steps, key=lambda step: step.size)
-        """The pass through a queue that had the most items ahead of it."""
-        self.size = self.fullest.size + 1
 
-    @property
-    def explains_the_wait(self) -> bool:
-        workers = self._slowest.workers if self._slowest else None
-        waited = self._main.typical(lambda each: each.step.own)
-        return self.size * self._work / (workers or 1) >= waited / 2
+    def was_full(self, queue: str) -> bool:
+        now, pipeline = self._evidence.window.now, self._evidence.pipeline
+        capacity = now.value(pipelines.QUEUE_CAPACITY, *pipeline, queue) or math.inf
+        return any(step.size >= capacity for _, step in self._passes(QUEUE, queue))
 
-    @property
-    def advice(self) -> str:
-        main, slowest = self._main, self._slowest
+    def advice(self, backlogs: Sequence[Backlog]) -> str:
+        slowest = self.slowest
         if not slowest:
             return "Give the stage after it more workers, or spread the arrivals."
-        start = "" if slowest.queue.name == main.step.name else f"{slowest.stage} holds them up. "
-        name, objective = _objective(main.evidence)
-        if not (slowest.workers and slowest.interval and objective > self._work):
+        start = "" if slowest.queue == self._queue else f"{slowest.stage} holds them up. "
+        if self._takes_batches(slowest):
+            return f"{start}Let {slowest.stage} take larger batches, or give it more workers."
+        if waits := self._waits_for_each_other(slowest):
+            return (
+                f"{start}In a backlog, each pass through {slowest.stage} waits {duration(waits)} "
+                "more. If its workers share a lock, a GPU, the GIL or the cores, more of them will "
+                "not help: make it cheaper, or spread the arrivals."
+            )
+        name, objective = _objective(self._evidence)
+        if not (slowest.workers and slowest.seconds and objective > self._work):
             return f"{start}Give {slowest.stage} more workers, or spread the arrivals."
-        needed = self._workers_needed(slowest, slowest.workers, objective - self._work)
-        parts = [f"{count(workers, 'worker')} for {each.stage}" for each, workers in needed.items()]
-        cores = ", each with a core of its own," if any(each.on_cpu for each in needed) else ""
-        return f"{start}{listing(parts)}{cores} would keep the {name} under {duration(objective)}."
 
-    def _has_backlog(self, consumer: _Consumer) -> bool:
-        """Slow items wait there for a whole item more than usual ones do."""
-        main, key = self._main, (QUEUE, consumer.queue.name)
-        # By the mean, since workers that finish together leave every other item with no wait.
-        waited = fmean(sum(s.own for s in each.timing.steps if s[:2] == key) for each in main.here)
-        return key == main.here[0].key or waited - consumer.queue.own >= consumer.interval
-
-    def _workers_needed(
-        self, slowest: _Consumer, workers: float, room: float
-    ) -> dict[_Consumer, float]:
-        """So that the last item of a burst waits for no longer than `room`."""
-        waits = [(each.timing.seconds - self._work, each.seconds) for each in self._main.here]
-        # The items in the first workers' hands are ahead too, though they are in no queue.
-        ahead = self.fullest.size + (self._consumers[0].workers or 1)
-        # The slowest item may have met something else as well, and a bounded queue shows only a
-        # part of the burst. So the wait is neither measured alone nor worked out alone.
-        worked_out = min(ahead * slowest.interval, max(waits)[0] + slowest.seconds)
-        longest = max(worked_out, weighted_median(waits, 0.9))
-        interval = slowest.interval * room / max(longest, room)
-
-        def enough(consumer: _Consumer) -> float:
-            return min(math.ceil(consumer.seconds / interval), self.size)
-
-        needed = {slowest: max(enough(slowest), workers + 1)}
-        # Once the slowest is faster, the burst would wait for the others in its place.
+        speedups = [(self._speedup(b, slowest, objective - self._work), b.excess) for b in backlogs]
+        interval = slowest.interval / max(weighted_quantile(speedups, _MOST_BACKLOGS), 1.0)
+        needed = {slowest: max(math.ceil(slowest.seconds / interval), slowest.workers + 1)}
+        # Once the slowest is faster, the items would wait for the others in its place.
         for each in self._consumers:
-            if each.workers and enough(each) > each.workers and not _takes_batches(each, slowest):
-                needed.setdefault(each, enough(each))
-        return needed
+            enough = math.ceil(each.seconds / interval)
+            if enough > (each.workers or math.inf) and not self._takes_batches(each):
+                needed.setdefault(each, enough)
+        parts = [f"{count(workers, 'worker')} for {each.stage}" for each, workers in needed.items()]
+        advice = f"{start}{listing(parts)} would keep the {name} under {duration(objective)}."
+        return advice + self._condition(list(needed))
+
+    def _speedup(self, backlog: Backlog, slowest: Consumer, room: float) -> float:
+        """All that arrived while the backlog grew must be begun within `room` of its arrival."""
+        # A full queue makes its producer wait, so the items may all have been there at once.
+        rising = 0.0 if self.was_full(self._queue) else backlog.rising_seconds
+        # Several workers take their items together, so the wait is in whole passes.
+        waited = backlog.peak.waited + slowest.seconds - slowest.interval
+        return (waited + rising) / (room + rising)
+
+    def _condition(self, consumers: Sequence[Consumer]) -> str:
+        window, pipeline = self._evidence.window, self._evidence.pipeline
+        if any(window.under(pipelines.STAGE_GPU_INFO, (*pipeline, c.stage)) for c in consumers):
+            return " That holds only if the GPU has room for them. If not, batch the items."
+        if any(each.on_cpu for each in consumers):
+            return " Each needs a core of its own, and a process if its work is pure Python."
+        return ""
+
+    def _has_backlog(self, consumer: Consumer) -> bool:
+        # By the mean, since workers that finish together leave every other item with no wait.
+        waited = fmean(step.own for _, step in self._passes(QUEUE, consumer.queue))
+        is_main = consumer.queue == self._queue
+        return is_main or waited >= consumer.interval or self.was_full(consumer.queue)
+
+    def _waits_for_each_other(self, consumer: Consumer) -> float:
+        """The extra seconds off the CPU when all its workers are busy, if those are many."""
+        usual = self._evidence.comparison.usual.steps.get((STAGE, consumer.stage))
+        waits = [step.own - step.parts.cpu for _, step in self._passes(STAGE, consumer.stage)]
+        if not (usual and waits and (consumer.workers or 0) > 1):
+            return 0.0
+        extra = median(waits) - (usual.own - usual.parts.cpu)
+        return extra if extra >= usual.own / 2 else 0.0
+
+    def _takes_batches(self, consumer: Consumer) -> bool:
+        """Then several items have the very same pass."""
+        passes = sorted((step.seconds, at) for at, step in self._passes(STAGE, consumer.stage))
+        return any(
+            seconds == other_seconds and other_at - at < _SAME_MOMENT
+            for (seconds, at), (other_seconds, other_at) in pairwise(passes)
+        )
+
+    def _passes(self, kind: int, name: str) -> Iterator[tuple[float, Step]]:
+        """Each with the time when it began."""
+        for timing in self._timings:
+            for step in timing.steps:
+                if step.kind == kind and step.name == name:
+                    yield timing.start + step.start, step
 
 
 def consumer_of(evidence: Evidence, queue: Step, steps: Sequence[Step]) -> str | None:
@@ -104,26 +140,21 @@ def consumer_of(evidence: Evidence, queue: Step, steps: Sequence[Step]) -> str |
     return next(filter(None, declared), None) or next(later, None)
 
 
-def _consumers(evidence: Evidence) -> Iterator[_Consumer]:
-    steps = sorted(
-        (step for step in evidence.comparison.usual.steps.values() if step.kind in (QUEUE, STAGE)),
-        key=lambda step: (step.start, step.kind != QUEUE),
-    )
+def _steps_in_order(timings: Sequence[Timing]) -> list[Step]:
+    """The medians, in one item's order. If some items end early, the median starts are in none."""
+    medians, longest = median_steps(timings), max((each.steps for each in timings), key=len)
+    ordered = sorted(longest, key=lambda step: (step.start, step.kind != QUEUE))
+    return [medians[key] for step in ordered if (key := (step.kind, step.name)) in medians]
+
+
+def _consumers(evidence: Evidence, steps: Sequence[Step]) -> Iterator[Consumer]:
     for position, queue in enumerate(steps):
         if queue.kind == QUEUE and (stage := consumer_of(evidence, queue, steps)):
-            its = list(takewhile(lambda step: step.kind == STAGE, steps[position + 1 :]))
+            until_next = takewhile(lambda step: step.kind != QUEUE, steps[position + 1 :])
+            its = [step for step in until_next if step.kind == STAGE]
             seconds, cpu = sum(step.own for step in its), sum(step.parts.cpu for step in its)
-            workers, passes = (
-                evidence.window.now.value(metric, *evidence.pipeline, stage)
-                for metric in (pipelines.STAGE_WORKERS, pipelines.STAGE_ITEMS)
-            )
-            yield _Consumer(queue, stage, workers, passes or 0, seconds, cpu > seconds / 2)
-
-
-def _takes_batches(consumer: _Consumer, slowest: _Consumer) -> bool:
-    """It makes fewer passes than the slowest, or keeps up with it though each takes far longer."""
-    fewer = consumer.passes < _FEWER_PASSES * slowest.passes
-    return fewer or consumer.interval > _FAR_LONGER * slowest.interval
+            workers = evidence.window.now.value(pipelines.STAGE_WORKERS, *evidence.pipeline, stage)
+            yield Consumer(queue.name, stage, workers, seconds, cpu > seconds / 2)
 
 
 def _objective(evidence: Evidence) -> tuple[str, float]:
