@@ -64,7 +64,8 @@ groups:
             {{- else if label "stage" . }} in stage {{ label "stage" . }}{{ end }}
             {{- if label "function" . }}, at {{ label "function" . }} ({{ label "file" . }}:{{ label "line" . }}){{ end }}.
             The cause is {{ $cause }}:
-            {{ if eq $cause "queue" }}add workers after the queue, or smooth the bursts.
+            {{ if and (eq $cause "queue") (label "function" .) }}speed up that code, which the items ahead run.
+            {{- else if eq $cause "queue" }}the status page says what they wait behind, and which stage needs workers.
             {{- else if eq $cause "input" }}shrink or cap large inputs, or give them workers of their own.
             {{- else if eq $cause "compute" }}make that work cheaper, or do it in the background.
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
@@ -143,7 +144,8 @@ groups:
             {{- else if label "stage" . }} in stage {{ label "stage" . }}{{ end }}
             {{- if label "function" . }}, at {{ label "function" . }} ({{ label "file" . }}:{{ label "line" . }}){{ end }}.
             The cause is {{ $cause }}:
-            {{ if eq $cause "queue" }}add workers after the queue, or smooth the bursts.
+            {{ if and (eq $cause "queue") (label "function" .) }}speed up that code, which the items ahead run.
+            {{- else if eq $cause "queue" }}the status page says what they wait behind, and which stage needs workers.
             {{- else if eq $cause "input" }}shrink or cap large inputs, or give them workers of their own.
             {{- else if eq $cause "compute" }}make that work cheaper, or do it in the background.
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
@@ -222,7 +224,8 @@ groups:
             {{- else if label "stage" . }} in stage {{ label "stage" . }}{{ end }}
             {{- if label "function" . }}, at {{ label "function" . }} ({{ label "file" . }}:{{ label "line" . }}){{ end }}.
             The cause is {{ $cause }}:
-            {{ if eq $cause "queue" }}add workers after the queue, or smooth the bursts.
+            {{ if and (eq $cause "queue") (label "function" .) }}speed up that code, which the items ahead run.
+            {{- else if eq $cause "queue" }}the status page says what they wait behind, and which stage needs workers.
             {{- else if eq $cause "input" }}shrink or cap large inputs, or give them workers of their own.
             {{- else if eq $cause "compute" }}make that work cheaper, or do it in the background.
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
@@ -301,7 +304,8 @@ groups:
             {{- else if label "stage" . }} in stage {{ label "stage" . }}{{ end }}
             {{- if label "function" . }}, at {{ label "function" . }} ({{ label "file" . }}:{{ label "line" . }}){{ end }}.
             The cause is {{ $cause }}:
-            {{ if eq $cause "queue" }}add workers after the queue, or smooth the bursts.
+            {{ if and (eq $cause "queue") (label "function" .) }}speed up that code, which the items ahead run.
+            {{- else if eq $cause "queue" }}the status page says what they wait behind, and which stage needs workers.
             {{- else if eq $cause "input" }}shrink or cap large inputs, or give them workers of their own.
             {{- else if eq $cause "compute" }}make that work cheaper, or do it in the background.
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
@@ -413,7 +417,8 @@ groups:
             {{- else if label "stage" . }} in stage {{ label "stage" . }}{{ end }}
             {{- if label "function" . }}, at {{ label "function" . }} ({{ label "file" . }}:{{ label "line" . }}){{ end }}.
             The cause is {{ $cause }}:
-            {{ if eq $cause "queue" }}add workers after the queue, or smooth the bursts.
+            {{ if and (eq $cause "queue") (label "function" .) }}speed up that code, which the items ahead run.
+            {{- else if eq $cause "queue" }}the status page says what they wait behind, and which stage needs workers.
             {{- else if eq $cause "input" }}shrink or cap large inputs, or give them workers of their own.
             {{- else if eq $cause "compute" }}make that work cheaper, or do it in the background.
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.

@@ -327,3 +327,16 @@ def test_no_figures_that_a_segment_can_hold_break_it(kinds, objective, gap):
         tail = slow.tail(None)
         assert 0 <= tail.share <= 1.000001
         assert all(seconds >= 0 for seconds in slow.seconds_by_cause(0, 1e12).values())
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.lists(STEPS, max_size=4), SECONDS, SECONDS), min_size=1, max_size=6))
+def test_no_figures_in_a_backlog_break_it(kinds):
+    history = History().play([queue(0, 0), USUAL], [queue(0, 0), USUAL], 1)
+    history.capacities["inbox"] = 1e9
+    for steps, ahead, later in kinds * 6:
+        history.add(queue(1e11, ahead), *steps, start=history.now)
+        history.now += min(later, 1)
+    tail = history.tail()
+    assert tail.queue == "inbox"
+    assert tail.summary.startswith("Slow items wait")

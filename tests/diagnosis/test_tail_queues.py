@@ -134,10 +134,13 @@ def test_the_handlers_that_wait_for_a_pool_are_not_why_it_has_a_backlog():
     assert advised(history.tail()) == {"task": 2}
 
 
-def test_a_stage_that_slows_for_a_while_is_named_with_its_code():
-    infer = Pool(0.005, extra=lambda at: 0.025 * (1 < at < 4))
-    tail = history_of({"infer": infer}, [0.02 * n for n in range(250)]).tail()
-    assert tail.summary.endswith("behind a few that wait 25 ms in remote (app.py:12).")
+@pytest.mark.parametrize("one_in", [1, 8])
+@pytest.mark.parametrize("extra", [25, 60])
+def test_a_stage_that_slows_for_a_while_is_named_with_its_code(extra, one_in):
+    infer = Pool(0.005, extra=lambda at: extra / 1000 * (1 < at < 3))
+    history = history_of({"infer": infer}, [0.02 * n for n in range(250)])
+    history.timings[ITEMS] = history.timings[ITEMS][::one_in]
+    assert history.tail().summary.endswith(f"a few that wait {extra} ms in remote (app.py:12).")
 
 
 def test_a_burst_in_a_queue_that_usual_items_never_use():

@@ -8,8 +8,8 @@ CODE = {"function": "refill_cache", "file": "app.py", "line": 12}
 TAILS = [
     (
         {"cause": "queue", "stage": "resize", "queue": "decoded"},
-        "wait their turn in queue decoded, before resize. The cause is queue: add workers after"
-        " the queue, or smooth the bursts.",
+        "wait their turn in queue decoded, before resize. The cause is queue: the status page says"
+        " what they wait behind, and which stage needs workers.",
     ),
     (
         {"cause": "input", "stage": "resize"},
@@ -44,6 +44,11 @@ TAILS = [
         {"cause": "allocator", "stage": "infer"},
         "wait for the GPU's allocator in stage infer. The cause is allocator: leave more GPU"
         " memory free, or warm up with the largest input.",
+    ),
+    (
+        {"cause": "queue", "stage": "resize", "queue": "decoded", **CODE},
+        "wait their turn in queue decoded, before resize, at refill_cache (app.py:12). The cause is"
+        " queue: speed up that code, which the items ahead run.",
     ),
 ]
 
@@ -224,7 +229,12 @@ def slow_items_with_a_cause_in_their_own_path(site):
 
 @case(4)
 def slow_items_with_a_cause_beside_them(site):
-    _with_tails(site, TAILS[4:])
+    _with_tails(site, TAILS[4:8])
+
+
+@case(4)
+def slow_items_that_queue_behind_known_code(site):
+    _with_tails(site, TAILS[8:])
 
 
 @case(4)

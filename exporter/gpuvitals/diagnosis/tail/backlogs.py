@@ -34,6 +34,10 @@ class Backlog:
     def peak(self) -> Waiter:
         return max(self.waiters, key=lambda each: each.waited)
 
+    @property
+    def rise(self) -> list[Waiter]:
+        return [each for each in self.waiters if each.start <= self.peak.start]
+
     @cached_property
     def growth(self) -> float:
         """The seconds that each second of arrivals added to the wait, or 0 if none was seen.

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from gpuvitals.catalog import pipelines
 from gpuvitals.diagnosis.report import Code
 from gpuvitals.diagnosis.tail.backlogs import Backlog, Waiter, find_backlogs
+from gpuvitals.diagnosis.tail.comparison import median_steps
 from gpuvitals.diagnosis.tail.excess import Excess, distinct, may_hold_others_up, of_timing, total
 from gpuvitals.diagnosis.tail.main_cause import MainCause
 from gpuvitals.diagnosis.tail.sentences import SENTENCES
@@ -16,6 +17,7 @@ from gpuvitals.segment.item_ring import QUEUE, STAGE
 
 _Reason = Literal["burst", "overload", "slow items", "pause"]
 _BURST_GROWTH = 1.0
+_CLEARLY_SLOWER = 1.25
 _ENOUGH_EXPLAINED = 1 / 3
 """Of the excess. Of a backlog with few items kept, the reason often cannot be told."""
 
@@ -79,18 +81,34 @@ def queue_sentence(main: MainCause) -> QueueSentence:
 def _reason(
     main: MainCause, route: Route, backlog: Backlog, culprits: Sequence[Excess]
 ) -> _Reason | None:
+    ahead = _ahead_of(backlog, culprits)
+    if ahead and _grew_as_a_stage_slowed(main, route, backlog):
+        return "slow items"
     paused = any(_has_few_ahead(main, route, each) for each in (backlog.waiters[0], backlog.peak))
     if backlog.growth >= _BURST_GROWTH and not paused:
         return "burst"
-    # A pass that was kept stands for others like it, which matters when a stage slows for a while.
-    lost = sum(c.seconds * max(c.timing.slow_weight, 1.0) for c in _ahead_of(backlog, culprits))
-    if lost >= backlog.peak.waited / 2:
+    if total(ahead) >= backlog.peak.waited / 2 > 0:
         return "slow items"
     if paused:
         return "pause"
     if route.was_full(main.step.name):
         return "burst"
     return "overload" if backlog.growth else None
+
+
+def _grew_as_a_stage_slowed(main: MainCause, route: Route, backlog: Backlog) -> bool:
+    """At its usual speed, the slowest stage would have kept up with those arrivals."""
+    steps = median_steps([each.timing for each in backlog.rise])
+    usual = main.evidence.comparison.usual.steps
+    intervals = {
+        key: steps[key].own / (each.workers or 1)
+        for each in route.onward
+        if (key := (STAGE, each.stage)) in steps
+    }
+    slowest = max(intervals, key=intervals.__getitem__, default=None)
+    if slowest is None or slowest not in usual or not backlog.growth:
+        return False
+    return steps[slowest].own >= usual[slowest].own * max(1 + backlog.growth, _CLEARLY_SLOWER)
 
 
 def _has_few_ahead(main: MainCause, route: Route, waiter: Waiter) -> bool:
