@@ -98,6 +98,32 @@ def test_of_two_causes_the_larger_is_named_and_the_other_mentioned():
     assert "Another 33% of their extra time is more CPU time" in tail.advice
 
 
+def test_a_cause_that_has_stopped_gives_way_to_the_one_that_goes_on():
+    history = History().play([USUAL], [like_usual(gc=0.6)])
+    history.play([USUAL], [WAITS], rounds=9)
+    assert history.tail().cause == "gc"
+
+    for _ in range(15):
+        tail = history.play([USUAL], [WAITS], rounds=1).tail()
+        assert (tail.cause, tail.code[0].function) == ("wait", "refill")
+    assert "another cause" not in history.play([USUAL], [WAITS], rounds=5).tail().advice
+
+
+def test_a_cause_that_has_stopped_is_still_mentioned():
+    history = History().play([USUAL], [like_usual(gc=0.6)]).play([USUAL], [WAITS])
+    assert history.tail().advice.endswith(
+        "Until 23 s ago, there was another cause: garbage collection, in work."
+    )
+
+
+def test_a_rare_cause_stands_until_it_is_overdue():
+    history = History()
+    for _ in range(2):
+        history.play([USUAL], [like_usual(gc=0.9)], rounds=3, every=1)
+        history.play([USUAL], [WAITS], rounds=11)
+    assert history.tail().cause == "gc"
+
+
 def test_one_very_slow_first_item_does_not_decide():
     history = History()
     history.add(like_usual(cpu=20))
@@ -296,7 +322,7 @@ class TestCoincidence:
 
 def test_the_metric_counts_each_slow_item_once_by_its_cause():
     history, series = History(), TailSeries(since=0)
-    for slow in (WAITS, like_usual(gc=0.1)):
+    for slow in (like_usual(gc=0.1), WAITS):
         for _ in range(10):
             series.after(history.play([USUAL], [slow], 1).snapshot())
     found = series.after(history.play([USUAL], [USUAL], 2).snapshot())

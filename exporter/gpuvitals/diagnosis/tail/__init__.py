@@ -10,6 +10,7 @@ from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.report import Tail, TailCause
 from gpuvitals.diagnosis.tail import coincidence, excess, explanation, views
 from gpuvitals.diagnosis.tail.comparison import FEWEST_USUAL, Comparison, compare, usual_of
+from gpuvitals.diagnosis.tail.ended_causes import positions_of_ended
 from gpuvitals.diagnosis.tail.excess import Excess
 from gpuvitals.diagnosis.tail.main_cause import Evidence
 from gpuvitals.diagnosis.window import Window
@@ -92,10 +93,14 @@ class PipelineTail:
         comparison = self.comparison
         if not comparison.is_enough:
             return explanation.too_few(comparison)
-        weighted = list(_weighted(comparison.slow, self.excesses))
+        ended = positions_of_ended(comparison.slow, self.excesses)
+        current: list[Excess] = []
+        earlier: list[Excess] = []
+        for position, its in enumerate(_weighted(comparison.slow, self.excesses)):
+            (earlier if position in ended else current).extend(its)
         culprits = self._culprits(self.excesses)
         return explanation.explain(
-            Evidence(self.window, self.pipeline, comparison, weighted, culprits, bottleneck)
+            Evidence(self.window, self.pipeline, comparison, current, culprits, bottleneck), earlier
         )
 
     def tail(self, bottleneck: str | None) -> Tail:
@@ -144,9 +149,9 @@ def _last_end(timings: Mapping[str, Timings]) -> float:
     return max((t.end for kept in timings.values() for t in (*kept.slow, *kept.usual)), default=0)
 
 
-def _weighted(slow: Sequence[Timing], items: Sequence[list[Excess]]) -> Iterator[Excess]:
+def _weighted(slow: Sequence[Timing], items: Sequence[list[Excess]]) -> Iterator[list[Excess]]:
     totals = [excess.total(its) for its in items]
     most = sorted(totals)[-_OUTLIERS - 1]
     for timing, its, seconds in zip(slow, items, totals, strict=True):
-        for each in its if most else ():
-            yield each._replace(seconds=each.seconds * timing.slow_weight * min(most / seconds, 1))
+        weight = timing.slow_weight * min(most / seconds, 1) if seconds else 0.0
+        yield [each._replace(seconds=each.seconds * weight) for each in its if weight]

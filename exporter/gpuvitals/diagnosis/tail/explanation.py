@@ -1,12 +1,14 @@
 """Names the cause that explains most of the slow items' extra time, and says what to do."""
 
+from collections.abc import Sequence
+
 from gpuvitals.diagnosis.report import Tail, TailCause
 from gpuvitals.diagnosis.tail.comparison import FEWEST_SLOW, Comparison
-from gpuvitals.diagnosis.tail.excess import shares
+from gpuvitals.diagnosis.tail.excess import Excess, shares, total
 from gpuvitals.diagnosis.tail.main_cause import Evidence, MainCause
 from gpuvitals.diagnosis.tail.queues import queue_sentence, stage_after
 from gpuvitals.diagnosis.tail.sentences import SENTENCES
-from gpuvitals.diagnosis.words import listing, percent
+from gpuvitals.diagnosis.words import duration, listing, percent
 from gpuvitals.segment import item_ring
 from gpuvitals.snapshot import ITEMS
 
@@ -40,7 +42,8 @@ def too_few(comparison: Comparison) -> Tail:
     )
 
 
-def explain(evidence: Evidence) -> Tail:
+def explain(evidence: Evidence, earlier: Sequence[Excess]) -> Tail:
+    """`earlier` has the excess of causes that have stopped."""
     if not evidence.excesses:
         return Tail(
             cause="unknown",
@@ -80,9 +83,21 @@ def explain(evidence: Evidence) -> Tail:
         share=share,
         code=code,
         summary=f"{subject} {predicate}.",
-        advice=advice,
+        advice=advice + _earlier_cause(main, earlier),
         causes=causes,
     )
+
+
+def _earlier_cause(main: MainCause, earlier: Sequence[Excess]) -> str:
+    """It still shows in the p99, and it may only be rare."""
+    evidence = main.evidence
+    if total(earlier) <= _WORTH_A_MENTION * total([*earlier, *evidence.excesses]):
+        return ""
+    other = MainCause(evidence, earlier)
+    if other.cause == "unknown":
+        return ""
+    ago = duration(evidence.window.now.monotonic - max(each.timing.end for each in other.here))
+    return f" Until {ago} ago, there was another cause: {_NAMES[other.cause]}, {other.at}."
 
 
 def _mixed(causes: dict[TailCause, float]) -> tuple[str, str]:
