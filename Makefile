@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stack bench-fleet test test-all lint format generate bench soak scoreboard scoreboard-tails
+.PHONY: demo stack bench-fleet tools test test-all lint format generate bench soak scoreboard scoreboard-tails
 
 demo: $(VENV)/.demo
 	$(BIN)/gpuvitals demo $(ARGS)
@@ -16,10 +16,13 @@ demo: $(VENV)/.demo
 stack: $(VENV)/.demo
 	$(BIN)/python -m deploy.stack $(ARGS)
 
-# Most tests wait on other processes, so more of them run at once than there are cores.
-test: $(VENV)/.dev
+# This needs only pip and the standard library, so it can run beside the installation.
+tools: | $(BIN)/pip
 	$(BIN)/python -m rig.tools
 	$(BIN)/python -m tests.deploy.programs
+
+# Most tests wait on other processes, so more of them run at once than there are cores.
+test: $(VENV)/.dev tools
 	$(BIN)/pytest -n 6 --dist loadgroup -m "not alone and not heavy"
 	$(BIN)/pytest -m "alone and not heavy"
 
