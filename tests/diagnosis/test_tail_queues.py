@@ -121,6 +121,17 @@ def test_a_pause_is_no_burst(before):
     assert tail.advice.startswith("Its workers pause")
 
 
+@pytest.mark.parametrize(("arrivals", "words"), [(BURST, "bursts"), (OVERLOAD, "50% faster")])
+def test_a_busy_shard_is_no_pause_and_gets_no_number_of_workers(arrivals, words):
+    history = history_of({"commit": Pool(0.0105)}, arrivals)
+    history.workers = {"commit": 4}
+    for shard in "abc":
+        history.add(queue(0, 0, shard), stage("commit", asleep=0.0105))
+    tail = history.tail()
+    assert words in tail.summary
+    assert tail.advice.startswith("commit reads 4 queues. If each has its own workers, spread")
+
+
 def test_the_handlers_that_wait_for_a_pool_are_not_why_it_has_a_backlog():
     history = history_of({"task": Pool(0.0105)}, OVERLOAD)
     for timing in history.timings[ITEMS].copy():

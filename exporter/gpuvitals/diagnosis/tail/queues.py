@@ -116,6 +116,9 @@ def _has_few_ahead(main: MainCause, route: Route, waiter: Waiter) -> bool:
     now, pipeline = main.evidence.window.now, main.evidence.pipeline
     if now.value(pipelines.QUEUE_DEPTH, *pipeline, main.step.name) is None:
         return False
+    # Then it is not known how many of the workers serve this queue.
+    if any(each.other_queues for each in route.onward):
+        return False
     longest = max((waiter.step.size * c.interval + c.seconds for c in route.onward), default=0.0)
     return 0 < longest < waiter.step.own / 2
 

@@ -1,6 +1,7 @@
 """Which stage is slow to clear a backlog, and the workers that would clear it in time."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from statistics import fmean, median
@@ -27,6 +28,8 @@ class Consumer(NamedTuple):
     workers: float | None
     seconds: float
     on_cpu: bool
+    other_queues: int
+    """Those that its stage also reads, as with shards or priorities."""
 
     @property
     def interval(self) -> float:
@@ -61,6 +64,12 @@ class Route:
         if not slowest:
             return "Give the stage after it more workers, or spread the arrivals."
         start = "" if slowest.queue == self._queue else f"{slowest.stage} holds them up. "
+        if slowest.other_queues:
+            return (
+                f"{start}{slowest.stage} reads {slowest.other_queues + 1} queues. If each has its "
+                f"own workers, spread the load of {slowest.queue} over the others, or make its "
+                "items cheaper. If they share the workers, add some."
+            )
         if self._takes_batches(slowest):
             return f"{start}Let {slowest.stage} take larger batches, or give it more workers."
         if waits := self._waits_for_each_other(slowest):
@@ -148,13 +157,25 @@ def _steps_in_order(timings: Sequence[Timing]) -> list[Step]:
 
 
 def _consumers(evidence: Evidence, steps: Sequence[Step]) -> Iterator[Consumer]:
+    others = _consumers_of_other_queues(evidence, steps)
     for position, queue in enumerate(steps):
         if queue.kind == QUEUE and (stage := consumer_of(evidence, queue, steps)):
             until_next = takewhile(lambda step: step.kind != QUEUE, steps[position + 1 :])
             its = [step for step in until_next if step.kind == STAGE]
             seconds, cpu = sum(step.own for step in its), sum(step.parts.cpu for step in its)
             workers = evidence.window.now.value(pipelines.STAGE_WORKERS, *evidence.pipeline, stage)
-            yield Consumer(queue.name, stage, workers, seconds, cpu > seconds / 2)
+            yield Consumer(queue.name, stage, workers, seconds, cpu > seconds / 2, others[stage])
+
+
+def _consumers_of_other_queues(evidence: Evidence, route: Sequence[Step]) -> Counter[str | None]:
+    on_route = {step.name for step in route if step.kind == QUEUE}
+    others = {
+        step.name: (step, timing.steps)
+        for timing in (*evidence.kept.slow, *evidence.kept.usual)
+        for step in timing.steps
+        if step.kind == QUEUE and step.name not in on_route
+    }
+    return Counter(consumer_of(evidence, queue, steps) for queue, steps in others.values())
 
 
 def _objective(evidence: Evidence) -> tuple[str, float]:
