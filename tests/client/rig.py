@@ -28,6 +28,11 @@ def spin(seconds):
     while time.thread_time() < end:
         sum(range(200))
 """
+NO_ITEM_RING = """
+from gpuvitals.client.slow_items.ring import Ring
+Ring.write = lambda *_: None
+"""
+"""For tests of a segment's size. The ring grows with the time that they take, to its own limit."""
 _LOOP = """
 if __name__ == "__main__":
     import json as _json

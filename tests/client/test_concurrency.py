@@ -7,7 +7,7 @@ import pytest
 
 from rig.processes import is_running
 from rig.waiting import wait_for
-from tests.client.rig import Node
+from tests.client.rig import NO_ITEM_RING, Node
 
 WORK = """
 import multiprocessing
@@ -170,7 +170,7 @@ def test_a_forked_child_does_not_keep_its_parent_alive(node, app):
 
 
 def test_five_thousand_threads_leave_the_segment_small(node, app):
-    app(WORK).run("for _ in range(5000): background(work, stage, 1).join()")
+    app(NO_ITEM_RING + WORK).run("for _ in range(5000): background(work, stage, 1).join()")
     assert node.read().value("stage_items_total") == 10_000
     (segment,) = node.files()
     assert segment.stat().st_size <= 8192

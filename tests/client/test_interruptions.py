@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.client.rig import NO_ITEM_RING
+
 START = """
 import contextlib, ctypes, gc, itertools, operator, signal
 pipe = gpuvitals.Pipeline("p")
@@ -146,7 +148,7 @@ def test_a_thread_that_could_not_start_is_started_later(node, app):
 
 
 def test_thousands_of_time_outs_all_arrive_and_use_up_nothing(node, app):
-    program = app(START + STORM + "with stage.time(): pass")
+    program = app(NO_ITEM_RING + START + STORM + "with stage.time(): pass")
     assert program.get("storm(10_000)") == 0
     view = node.read()
     assert (view.value("stage_in_flight"), view.rows("client_dropped_total")) == (0, [])
