@@ -45,7 +45,7 @@ def test_beside_an_exporter_both_see_the_run_and_the_summary_no_other(node, tmp_
     photo = photographs / "rocket.jpg"
     other = """
 import gpuvitals, time
-stage = gpuvitals.Pipeline("other").stage("noise")
+stage = gpuvitals.Pipeline("bystander").stage("noise")
 print("up", flush=True)
 while True:
     with stage.time():
@@ -58,7 +58,7 @@ while True:
         done = node.run(*under_run("--summary"), PYTHON, path, photo, 0, 2)
     # The exporter may clear a process away before the summary has had its last look.
     assert 0 < table(done.stderr)["decode"] <= int(done.stdout)
-    assert "other" not in done.stderr
+    assert "bystander" not in done.stderr
     assert node.items("brief.py")["decode"] == 20 + int(done.stdout)
 
 
