@@ -26,7 +26,7 @@ class Evidence:
     pipeline: PipelineLabels
     comparison: Comparison
     excesses: Sequence[Excess]
-    """Of all the slow items, each weighted by how many it stands for."""
+    """Of the slow items whose cause goes on, each weighted by how many it stands for."""
     culprits: Sequence[Excess]
     """The extra time in stages, which other items may have queued behind."""
     bottleneck: str | None
