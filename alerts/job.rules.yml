@@ -43,6 +43,8 @@ groups:
             )
           )
           unless on (job, instance, uuid)
+            rank:gpuvitals_rank_waits_for_its_job:info
+          unless on (job, instance, uuid)
             gpuvitals_gpu_processes{program!="", program=~""}
           unless on (job, instance, uuid, gpu_instance) (
             gpuvitals_gpu_workload_info{workload_namespace!="", workload_namespace=~""}

@@ -10,3 +10,4 @@ groups:
         labels:
           runbooks: http://localhost:10445/runbooks
           grafana: http://localhost:3000
+          nodes: http://ADDRESS

@@ -95,8 +95,8 @@ groups:
 
       # A halted stage is in a pause, not a stall, if the rest of its pipeline works, no item is
       # stuck in it (a loop's body holds the pauses) and none piles up before it. A GPU that is
-      # down or hung has its own page. The last clause bridges a failed scrape, which would
-      # otherwise start the wait anew, and page again.
+      # down or hung, or a job's ranks, have their own page. The last clause bridges a failed
+      # scrape, which would otherwise start the wait anew, and page again.
       - alert: PipelineStalled
         expr: |
           stage:gpuvitals_stage_halted:info
@@ -109,6 +109,7 @@ groups:
             )
             unless delta(stage:gpuvitals_queue_depth:max[5m]) > 0
           )
+          unless on (cluster, job, instance, owner, pipeline, variant) rank:gpuvitals_rank_waits_for_its_job:info
           unless ignoring (stage, uuid, mig_uuid) (
             gpuvitals_stage_gpu_info
             and on (job, instance, uuid) ALERTS{alertname=~"GpuDown|GpuJobHung", gpu_instance=""}

@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 from gpuvitals.catalog import Metric
 from gpuvitals.catalog.pipelines import PIPELINE_UNABLE_TO_REPORT
 from gpuvitals.histogram import Histogram
-from gpuvitals.segment.code import Times
+from gpuvitals.segment.code import Site, Times
 from gpuvitals.segment.code_reader import CodeKey
 from gpuvitals.segment.item_ring import PoolChange, Timing
+from gpuvitals.segment.rank import Samples
 
 Labels = tuple[str, ...]
 """Label values, in the order of `Metric.labels`. An empty value is an absent label."""
@@ -84,6 +85,39 @@ class PipelineDetail(NamedTuple):
     """Totals, which only grow."""
 
 
+class Fetching(NamedTuple):
+    """The totals of a rank's DataLoader workers."""
+
+    batches: float = 0.0
+    seconds: float = 0.0
+    cpu: float = 0.0
+    core_wait: float = 0.0
+
+
+class RankDetail(NamedTuple):
+    """What explains a slow or hung rank, and is no series."""
+
+    pid: int | None = None
+    job: str = ""
+    """That of its `gpuvitals run`, or as the user or Slurm named it."""
+    exited: bool = False
+    """It ran Python's exit handlers, and so was not killed."""
+    site: Site | None = None
+    stack: tuple[Site, ...] = ()
+    worker_site: Site | None = None
+    """Where the worker is that it waits for."""
+    samples: Samples = Samples()
+    events: float = 0.0
+    """Its items, and without steps also its collectives."""
+    code: Mapping[CodeKey, Times] = {}
+    """Totals of its own process, and of its workers' stage `fetch`."""
+    step_stage: str = ""
+    loader_stage: str = ""
+    workers: int = 0
+    fetching: Fetching = Fetching()
+    cores: float | None = None
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Snapshot:
     """Immutable, and swapped whole, so that readers need no lock and no scrape is torn."""
@@ -102,6 +136,7 @@ class Snapshot:
     Its `details` list the pipelines that it shares.
     """
     items: Mapping[Labels, KeptItems] = field(default_factory=dict)
+    ranks: Mapping[Labels, RankDetail] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "series", _read_only(self.series))

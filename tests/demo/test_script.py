@@ -53,15 +53,15 @@ def test_a_fault_changes_the_node(name):
 def test_faults_wait_for_the_driver_and_then_for_their_time(tmp_path):
     script = Script(["hang"], 0, tmp_path)
     elsewhere = Script.loads(script.dumps())
-    assert not elsewhere.node().training.hung
+    assert not elsewhere.node().training.hung_gpu
     assert script.start()
-    assert elsewhere.node().training.hung
+    assert elsewhere.node().training.hung_gpu
     assert not elsewhere.start(), "a new worker must not set the clock back"
 
     (tmp_path / "later").mkdir()
     later = Script(["hang"], 3600, tmp_path / "later")
     later.start()
-    assert not later.node().training.hung
+    assert not later.node().training.hung_gpu
 
 
 def test_an_xid_is_reported_once_even_to_a_new_worker(tmp_path):

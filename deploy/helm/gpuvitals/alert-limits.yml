@@ -1,6 +1,6 @@
 # Written by `make generate`: each alert's limits, and where the rule files hold them.
 # templates/_tuning.tpl checks the values against it, and puts them there.
-reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, device, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pci_address, pipeline, port, profile, program, queue, reason, sensor, setting, severity, simulated, slurm_job, stage, sxid, uuid, variant, workload_namespace, workload_pod, xid]
+reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, device, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pci_address, pipeline, port, profile, program, queue, rank, rank_job, reason, sensor, setting, severity, simulated, slurm_job, stage, sxid, uuid, variant, workload_namespace, workload_pod, xid]
 longestWait: 2592000.0
 alerts:
   StageP95LatencyHigh:
@@ -49,6 +49,9 @@ alerts:
     pace_ratio: {default: 0.75, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
     median_pace_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
     in_use_ratio: {default: 0.05, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
+  JobHung: {}
+  JobRankSlow:
+    lost_ratio: {default: 0.2, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
   GpuThermalThrottling:
     throttled_ratio: {default: 0.1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
     clock_lost_ratio: {default: 0.2, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
@@ -202,7 +205,7 @@ places:
 
       '
   - path: [groups, 0, rules, 2, expr]
-    template: "(\n  avg_over_time(gpuvitals_gpu_power_watts[5m])\n    / last_over_time(gpuvitals_gpu_power_limit_watts[5m]) < <<GpuJobHung.power_ratio>>\n  and gpu:gpuvitals_gpu_busy_seconds:rate5m > <<GpuJobHung.busy_ratio>>\n  and gpu:gpuvitals_gpu_memory_utilization_ratio:avg5m < <<GpuJobHung.memory_traffic_ratio>>\n  unless on (job, instance, uuid) device:gpuvitals_gpu_excused:info\n  or mig:gpuvitals_gpu_mig_spinning_occupancy_ratio:avg5m\n  unless ignoring (compute_instance, profile, mig_uuid) (\n    gpuvitals_gpu_mig_info and on (job, instance, mig_uuid) device:gpuvitals_gpu_excused:info\n  )\n)\nunless on (job, instance, uuid)\n  gpuvitals_gpu_processes{program!=\"\", program=~<<GpuJobHung.excuse.programs>>}\nunless on (job, instance, uuid, gpu_instance) (\n  gpuvitals_gpu_workload_info{workload_namespace!=\"\", workload_namespace=~<<GpuJobHung.excuse.namespaces>>}\n  or gpuvitals_gpu_workload_info{workload_pod!=\"\", workload_pod=~<<GpuJobHung.excuse.pods>>}\n  or gpuvitals_gpu_workload_info{slurm_job!=\"\", slurm_job=~<<GpuJobHung.excuse.slurm_jobs>>}\n)\n"
+    template: "(\n  avg_over_time(gpuvitals_gpu_power_watts[5m])\n    / last_over_time(gpuvitals_gpu_power_limit_watts[5m]) < <<GpuJobHung.power_ratio>>\n  and gpu:gpuvitals_gpu_busy_seconds:rate5m > <<GpuJobHung.busy_ratio>>\n  and gpu:gpuvitals_gpu_memory_utilization_ratio:avg5m < <<GpuJobHung.memory_traffic_ratio>>\n  unless on (job, instance, uuid) device:gpuvitals_gpu_excused:info\n  or mig:gpuvitals_gpu_mig_spinning_occupancy_ratio:avg5m\n  unless ignoring (compute_instance, profile, mig_uuid) (\n    gpuvitals_gpu_mig_info and on (job, instance, mig_uuid) device:gpuvitals_gpu_excused:info\n  )\n)\nunless on (job, instance, uuid)\n  rank:gpuvitals_rank_waits_for_its_job:info\nunless on (job, instance, uuid)\n  gpuvitals_gpu_processes{program!=\"\", program=~<<GpuJobHung.excuse.programs>>}\nunless on (job, instance, uuid, gpu_instance) (\n  gpuvitals_gpu_workload_info{workload_namespace!=\"\", workload_namespace=~<<GpuJobHung.excuse.namespaces>>}\n  or gpuvitals_gpu_workload_info{workload_pod!=\"\", workload_pod=~<<GpuJobHung.excuse.pods>>}\n  or gpuvitals_gpu_workload_info{slurm_job!=\"\", slurm_job=~<<GpuJobHung.excuse.slurm_jobs>>}\n)\n"
   - path: [groups, 0, rules, 3, expr]
     template: "(\n  stage:gpuvitals_stage_busy_seconds_per_workers:ratio_rate5m > <<GpuStarved.input_wait_ratio>>\n  and ignoring (program, role) gpuvitals_stage_info{role=\"loader\"}\n  or stage:gpuvitals_stage_busy_seconds_per_workers:ratio_rate5m > <<GpuStarved.saturation_ratio>>\n  and stage:gpuvitals_queue_put_blocked_seconds:max_rate5m\n)\nand stage:gpuvitals_stage_items:rate5m > 0\nunless ignoring (uuid, mig_uuid) gpuvitals_stage_gpu_info\nunless ignoring (queue, producer, consumer, scope) label_replace(\n  label_replace(gpuvitals_queue_info, \"stage\", \"$1\", \"producer\", \"(?s)(.*)\")\n  and ignoring (queue, producer, consumer, scope, uuid, mig_uuid) gpuvitals_stage_gpu_info,\n  \"stage\", \"$1\", \"consumer\", \"(?s)(.*)\"\n)\n"
   - path: [groups, 0, rules, 5, expr]
@@ -217,6 +220,15 @@ places:
       or on (job, instance, uuid, mig_uuid)
 
       team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < <<GpuStraggler.pace_ratio>>
+
+      '
+  ranks.rules.yml:
+  - path: [groups, 1, rules, 4, expr]
+    template: '(rank:gpuvitals_rank_slow_ratio:avg5m > <<JobRankSlow.lost_ratio>>)
+
+      * on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) group_left (gpu, uuid, workload_namespace, workload_pod, slurm_job)
+
+      gpuvitals_rank_info
 
       '
   throttling.rules.yml:

@@ -83,7 +83,7 @@ prometheusRule:
 # These four are the keys of --alerts.config: see docs/alerts.md. They reach the rules, the
 # dashboards and the exporter's own findings.
 job: gpuvitals
-# Where the alerts' links lead (grafana, runbooks), as seen from the browser of whoever is on call.
+# Where the alerts' links lead (grafana, runbooks, nodes), as seen from the browser of whoever is on call.
 links: {}
 # For every alert. The objects' own labels are podLabels and the like.
 labels: {}

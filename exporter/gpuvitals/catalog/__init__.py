@@ -10,6 +10,7 @@ from gpuvitals.catalog import (
     host,
     infiniband,
     pipelines,
+    ranks,
     workloads,
     xid,
 )
@@ -20,7 +21,7 @@ __all__ = ["COLLECTORS", "METRICS", "NVML_COLLECTORS", "TOPICS", "Metric"]
 
 _MODULES = (
     *(gpu, health, xid, infiniband, workloads),
-    *(pipelines, allocators, diagnosis, host, driver, exporter),
+    *(pipelines, ranks, allocators, diagnosis, host, driver, exporter),
 )
 
 TOPICS: dict[str, tuple[Metric, ...]] = {

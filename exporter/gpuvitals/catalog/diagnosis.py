@@ -1,5 +1,6 @@
 """The diagnosis"""
 
+from gpuvitals.catalog.labels import RankLabels
 from gpuvitals.catalog.metric import FRACTION, Group
 from gpuvitals.catalog.pipelines import PIPELINE
 
@@ -51,4 +52,10 @@ TAIL_INFO = _verdict.gauge(
     "function",
     "file",
     "line",
+)
+SLOW_RANK = Group("diagnosis", RankLabels._fields).gauge(
+    "rank_slow_ratio",
+    "The share of each step that the job loses to this rank, by a comparison with the other ranks on its node. The cause is loader, code, cores, gpu_clock or gpu_link. Absent for a rank that holds nobody up.",
+    "cause",
+    valid=FRACTION,
 )

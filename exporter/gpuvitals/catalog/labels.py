@@ -77,6 +77,48 @@ class PoolLabels(NamedTuple):
     mig_uuid: str
 
 
+class RankJobLabels(NamedTuple):
+    """A distributed job. It has the same labels on each of its nodes."""
+
+    owner: str
+    pipeline: str
+    variant: str
+    rank_job: str
+
+
+class RankLabels(NamedTuple):
+    owner: str
+    pipeline: str
+    variant: str
+    rank_job: str
+    rank: str
+
+
+class RankHost(NamedTuple):
+    """The labels that `rank_info` adds to those of its rank."""
+
+    gpu: str = ""
+    uuid: str = ""
+    workload_namespace: str = ""
+    workload_pod: str = ""
+    slurm_job: str = ""
+
+
+class PlaceLabels(NamedTuple):
+    """The labels that `rank_stalled` adds to those of its rank."""
+
+    state: str = ""
+    stack: str = ""
+    function: str = ""
+    file: str = ""
+    line: str = ""
+    calls: str = ""
+    new_place: str = ""
+    """`true` if the rank had not been seen there before."""
+    starting: str = ""
+    """`true` before its second step."""
+
+
 class QueueDetails(NamedTuple):
     """The labels that `queue_info` adds to those of its queue."""
 

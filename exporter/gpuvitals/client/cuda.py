@@ -43,6 +43,12 @@ def resolve(gpu: int | str) -> CudaDevice | None:
     return _from_torch(gpu) or _from_visible_devices(gpu)
 
 
+def only_visible_device() -> str:
+    """The UUID in CUDA_VISIBLE_DEVICES, if that has one entry and it is a UUID."""
+    device = _parse(os.environ.get("CUDA_VISIBLE_DEVICES", "").strip())
+    return device.uuid or device.mig_uuid if device else ""
+
+
 def stay_out_of_graph_capture() -> None:
     """Keep this thread's CUDA queries from invalidating a graph that another thread captures."""
     if driver := _started_driver():

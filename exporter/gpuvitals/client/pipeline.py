@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any, TypeVar
 
-from gpuvitals.client import arguments, cuda, queues, runtime, stacks, vitals
+from gpuvitals.client import arguments, cuda, queues, ranks, runtime, stacks, vitals
 from gpuvitals.client.cells import admit, drop
 from gpuvitals.client.items import Item
 from gpuvitals.client.iteration import Iteration
@@ -154,6 +154,7 @@ class Pipeline:
         if not self._latency._joined and self._latency._join():
             vitals.show()
             stacks.add_pipeline((self.name, self.variant))
+            ranks.show()
 
     def _stage(
         self,

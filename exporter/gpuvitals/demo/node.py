@@ -196,7 +196,8 @@ class Training:
     pool: DemoPool
     load_seconds: float = 0.008
     step_seconds: float = 0.24
-    hung: bool = False
+    hung_gpu: int | None = None
+    """That of the rank which has deadlocked. The others wait for it, and their GPUs spin."""
     variables: dict[str, str] = field(default_factory=dict)
     """The job's environment variables."""
 
@@ -246,9 +247,10 @@ class Node:
         self.gpus[SERVICE_GPU].tenants.append(Tenant(SERVICE, memory, busy))
 
         stepping = training.step_seconds / (training.step_seconds + training.load_seconds)
-        rank = Tenant(TRAINING, CUDA_CONTEXT + training.pool.reserved, max(stepping, training.hung))
+        memory = CUDA_CONTEXT + training.pool.reserved
         for index in TRAINING_GPUS:
-            self.gpus[index].tenants.append(rank)
+            busy = stepping if training.hung_gpu is None else float(index != training.hung_gpu)
+            self.gpus[index].tenants.append(Tenant(TRAINING, memory, busy))
 
 
 def healthy_node(now: float) -> Node:

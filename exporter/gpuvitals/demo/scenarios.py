@@ -215,8 +215,8 @@ def _run_out_of_memory(node: Node, since: float) -> None:
 
 
 def hang(node: Node, since: float) -> None:
-    """The training job deadlocks in a collective: GPUs 1 to 4 spin at low power."""
-    node.training.hung = True
+    """Rank 2 of the training job deadlocks, and the other ranks' GPUs spin at low power."""
+    node.training.hung_gpu = _SICK_RANK
     for index in TRAINING_GPUS:
         node.gpus[index].intensity = 0.04
 
@@ -227,7 +227,7 @@ def starved(node: Node, since: float) -> None:
 
 
 def straggler(node: Node, since: float) -> None:
-    """GPU 3 was left at a low application clock, and the other ranks wait for it."""
+    """GPU 3 was left at a low application clock, and the other ranks wait for its rank 2."""
     slowdown = 2.4
     node.training.step_seconds *= slowdown
     for index in TRAINING_GPUS:

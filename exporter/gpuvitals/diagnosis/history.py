@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpuvitals.catalog import METRICS, Metric, exporter, gpu, pipelines
+from gpuvitals.catalog import METRICS, Metric, exporter, gpu, pipelines, ranks
 from gpuvitals.catalog.alerts import LIMITS, Limit
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.job import GPU_JOB_HUNG
@@ -50,6 +50,7 @@ def excerpt(source: Snapshot, kept: frozenset[Metric]) -> Excerpt:
         {metric: family for metric, family in source.series.items() if metric in kept},
         {metric: family for metric, family in source.histograms.items() if metric in kept},
         details=source.details if pipelines.STAGE_CPU in kept else {},
+        ranks=source.ranks if ranks.SAMPLED in kept else {},
         kept=kept,
     )
 

@@ -262,10 +262,10 @@ def measure_loaders(window: Window, pipeline: Labels, loops: float) -> list[Load
 
 
 def measure_gpus(window: Window, stage: StageLoad, config: AlertConfig) -> list[GpuLoad]:
-    return [_measure_gpu(window, device, config) for device in stage.devices]
+    return [measure_gpu(window, device, config) for device in stage.devices]
 
 
-def _measure_gpu(window: Window, device: DeviceLabels, config: AlertConfig) -> GpuLoad:
+def measure_gpu(window: Window, device: DeviceLabels, config: AlertConfig) -> GpuLoad:
     card = find_gpu(window.now, device.uuid)
     if card is None:
         return GpuLoad(device.uuid or device.mig_uuid, device.uuid, None, {}, "")

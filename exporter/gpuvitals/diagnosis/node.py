@@ -1,15 +1,17 @@
 """Remembers a node's snapshots, and reports on it when asked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuvitals.catalog import METRICS, gpu, pipelines
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.labels import PipelineLabels
-from gpuvitals.diagnosis import findings, views
+from gpuvitals.catalog.ranks import STALLED
+from gpuvitals.diagnosis import findings, ranks, views
 from gpuvitals.diagnosis.gpu_events import GpuEvents
 from gpuvitals.diagnosis.history import ALL_BUT_HISTOGRAMS, History, LongHistory, LongWindows
 from gpuvitals.diagnosis.progress import Progress
+from gpuvitals.diagnosis.ranks.stall import JobStall
 from gpuvitals.diagnosis.report import Report, Verdict
 from gpuvitals.diagnosis.stalls import Stall, find_stalls, find_unread_queues
 from gpuvitals.diagnosis.verdict import judge, window_for
@@ -78,6 +80,7 @@ class NodeDiagnosis:
         self._jobs: dict[JobKey, Timeline] = {}
         self.graphs = History(GRAPHED, spacing=1, span=60)
         self._gpu_events = GpuEvents()
+        self._ranks = History(ranks.READS, spacing=1.3, span=60)
 
     def add(self, now: Snapshot) -> None:
         self._node.add(now)
@@ -85,14 +88,19 @@ class NodeDiagnosis:
         for key, timeline in self._jobs.items():
             timeline.add(now.of_job(key))
         self.graphs.offer(now)
+        if now.ranks:
+            self._ranks.offer(now)
         self._gpu_events = self._gpu_events.after(now, self._settings.alerts)
 
-    def verdicts(self, now: Snapshot) -> list[Verdict]:
-        """Without the views of their stages and queues."""
+    def rank_jobs(self, now: Snapshot) -> list[ranks.JudgedJob]:
+        return ranks.judge_jobs(self._ranks.until(now), self._settings.alerts)
+
+    def verdicts(self, now: Snapshot, jobs: Sequence[ranks.JudgedJob] = ()) -> list[Verdict]:
+        """Without the views of their stages, queues and ranks."""
         config = self._settings.alerts
         apart = self._judge_jobs(now, config)
         return [
-            each.verdict
+            ranks.with_ranks(each.verdict, jobs, views=False)
             for summed in self._node.judge(now, config)
             for each in apart.get(summed.verdict.key, [summed])
         ]
@@ -101,31 +109,40 @@ class NodeDiagnosis:
         """By the limits of `config`, or else by those of the settings."""
         config = config or self._settings.alerts
         _, minute, long = self._node.windows(now)
-        apart = self._judge_jobs(now, config)
-        shown, verdicts, stalls = [], [], []
-        for summed in self._node.judge(now, config):
-            stalls += summed.stalls
-            jobs = apart.get(summed.verdict.key)
-            # Findings go by the sums, as their alerts do, but a verdict on the sums would mislead.
-            if jobs:
-                shown += [each.with_views(config) for each in jobs]
-                limited = next((each for each in jobs if each.verdict.bottleneck), jobs[0])
-                summed = replace(summed, verdict=limited.verdict)
-            verdicts.append(summed.with_views(config))
-            if not jobs:
-                shown.append(verdicts[-1])
         events = self._gpu_events
         context = findings.Context(
             now=events.with_last_readings(now),
             minute=minute,
             long=long,
             gpu_events=events,
-            verdicts=verdicts,
-            stalls=stalls,
+            verdicts=(),
+            stalls=(),
             config=config,
             collectors=self._settings.collectors,
             warm_up=self._warm_up,
         )
+        faults = findings.find_faults(context) if now.family(STALLED) else ()
+        rank_jobs = ranks.judge_jobs(self._ranks.until(now), config, faults)
+
+        def whole(judged: Judged) -> Verdict:
+            return ranks.with_ranks(judged.with_views(config), rank_jobs)
+
+        apart = self._judge_jobs(now, config)
+        shown: list[Verdict] = []
+        verdicts, stalls = [], []
+        for summed in self._node.judge(now, config):
+            stalls += summed.stalls
+            jobs = apart.get(summed.verdict.key)
+            # Findings go by the sums, as their alerts do, but a verdict on the sums would mislead.
+            if jobs:
+                shown += map(whole, jobs)
+                limited = next((each for each in jobs if each.verdict.bottleneck), jobs[0])
+                summed = replace(summed, verdict=limited.verdict)
+            verdicts.append(whole(summed))
+            if not jobs:
+                shown.append(verdicts[-1])
+        job_stalls = [each.found for each in rank_jobs if isinstance(each.found, JobStall)]
+        context = replace(context, verdicts=verdicts, stalls=stalls, job_stalls=job_stalls)
         found, checks = findings.examine(context)
         return Report(
             timestamp=now.timestamp,

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.config import DEFAULTS
 from gpuvitals.catalog.labels import PipelineLabels
-from gpuvitals.diagnosis import views
+from gpuvitals.catalog.ranks import PID
+from gpuvitals.diagnosis import ranks, views
 from gpuvitals.diagnosis.history import ALL_BUT_HISTOGRAMS, excerpt
 from gpuvitals.diagnosis.profile import working_seconds
 from gpuvitals.diagnosis.report import Verdict
@@ -52,7 +53,9 @@ class Recording:
         ):
             working = _working_part(run, pipeline)
             verdict = judge(working, pipeline, DEFAULTS)
-            verdicts.append(views.with_views(verdict, working, whole, DEFAULTS, live=False))
+            verdict = views.with_views(verdict, working, whole, DEFAULTS, live=False)
+            jobs = ranks.judge_jobs(_while_all_ranks_ran(working), DEFAULTS, live=False)
+            verdicts.append(ranks.with_ranks(verdict, jobs))
         return verdicts
 
 
@@ -72,6 +75,12 @@ def _working_part(run: Window, pipeline: Labels) -> Window:
         if brief or sampled.seconds > _MOSTLY_UNTIMED * timed.seconds:
             return sampled
     return after_start_up(timed, pipeline) if timed else sampled or run
+
+
+def _while_all_ranks_ran(run: Window) -> Window:
+    """Up to the last snapshot that has as many running ranks as any has."""
+    running = [len(frame.family(PID)) for frame in run.frames]
+    return Window(run.frames[: len(running) - running[::-1].index(max(running))])
 
 
 def _while_growing(run: Window, totals: Sequence[float]) -> Window | None:

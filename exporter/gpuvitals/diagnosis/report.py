@@ -16,6 +16,13 @@ Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
 TailCause = Literal[
     "queue", "input", "compute", "wait", "gc", "contention", "gpu", "allocator", "unknown"
 ]
+RankCause = Literal[
+    "loader", "code", "cores", "gpu_clock", "gpu_link", "gpu_fault", "network", "ended", "silent",
+    "collectives", "unknown",
+]  # fmt: skip
+RankState = Literal[
+    "running", "waiting", "polling", "io", "other", "stopped", "silent", "ended", "unknown"
+]
 Status = Literal["critical", "warning", "ok", "skipped", "unknown"]
 
 
@@ -177,6 +184,31 @@ class Tail:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class RankView:
+    """One rank on this node. The shares are of its time."""
+
+    rank: int
+    pid: int | None
+    uuid: str | None
+    gpu: str | None = None
+    state: RankState = "running"
+    """Any other state is that of a rank that makes no progress."""
+    steps: int | None = None
+    step_seconds: float | None = None
+    """From one step's end to the next."""
+    data_wait: float | None = None
+    sync_wait: float | None = None
+    """In calls that wait for the other ranks, or for its GPU."""
+    collectives: int | None = None
+    last_progress: float | None = None
+    """In seconds since the epoch."""
+    code: tuple[Code, ...] = ()
+    """For a rank that makes no progress, where it is. Otherwise where its time goes, most first."""
+    stack: tuple[str, ...] = ()
+    """Of a rank that makes no progress, the innermost frame first."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Verdict:
     owner: str
     pipeline: str
@@ -201,6 +233,14 @@ class Verdict:
     code: tuple[Code, ...] = ()
     forecast: Forecast | None = None
     tail: Tail | None = None
+    rank: int | None = None
+    """The rank that holds the others up."""
+    rank_cause: RankCause | None = None
+    rank_job: str | None = None
+    """The name that a distributed job has on all its nodes."""
+    world_size: int | None = None
+    ranks: tuple[RankView, ...] = ()
+    """Those on this node, the odd one first."""
 
     @property
     def key(self) -> PipelineLabels:

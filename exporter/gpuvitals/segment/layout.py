@@ -37,7 +37,7 @@ _OWNER = slice(256, HEADER_BYTES)
 MAX_OWNER_BYTES = HEADER_BYTES - 256
 
 RECORD = struct.Struct("<IIIi")
-SUBJECT, COUNTS, GAUGES, SPANS, EXEMPLAR, CODE, ITEMS = range(1, 8)
+SUBJECT, COUNTS, GAUGES, SPANS, EXEMPLAR, CODE, ITEMS, RANK = range(1, 9)
 PAGE = 16
 """The cells in a record of counts or of spans."""
 

@@ -9,7 +9,7 @@ from itertools import compress, count
 from operator import ne
 
 from gpuvitals.histogram import TOP_BUCKET, ZERO_BUCKET, Exemplar
-from gpuvitals.segment import code, layout, subjects
+from gpuvitals.segment import code, layout, rank, subjects
 from gpuvitals.segment.code_reader import CodeGrowth, CodeReader
 from gpuvitals.segment.item_ring import PoolChange, RingReader, Timing
 from gpuvitals.segment.layout import CELL, PAGE, Header, Record, Subject, Unreadable
@@ -25,6 +25,7 @@ _EMPTY_PAGE = bytes(_PAGE.size)
 _LARGEST = 2.0**62
 _TOTALS = range(subjects.FIRST_TOTAL, subjects.FIRST_TOTAL + PAGE)
 _PAGES = {*range(ZERO_BUCKET, TOP_BUCKET + 1, PAGE), subjects.FIRST_TOTAL}
+_OLDEST_RANK_SECONDS = 5.0
 _EXEMPLAR_SLOTS = range(ZERO_BUCKET // PAGE, TOP_BUCKET // PAGE + 1)
 
 
@@ -82,6 +83,8 @@ class Reader:
         self._ring = RingReader()
         self.new_items: list[Timing | PoolChange] = []
         """What the latest reading added to the ring of slow items."""
+        self.rank: rank.RankRecord | None = None
+        self._rank_at: slice | None = None
 
     def update(self, data: bytes, header: Header, now: float, *, alive: bool) -> None:
         """Take in a reading that was begun at `now`. If it is Unreadable, no count changes."""
@@ -107,6 +110,10 @@ class Reader:
             _finish(entry, data, end)
         self.code_growth = list(self._code.growth(data, self._subject_at))
         self.new_items = self._ring.new_entries(data, self._subject_at)
+        if self._rank_at:
+            found = rank.parse(data[self._rank_at]) or self.rank
+            fresh = found and header.heartbeat - found.written_at < _OLDEST_RANK_SECONDS
+            self.rank = found if fresh else None
 
     def _subject_at(self, offset: int) -> Subject | None:
         return self._named[offset][0].subject if offset in self._named else None
@@ -121,6 +128,8 @@ class Reader:
             self._code.add(_body(record, code.ROW_BYTES))
         elif record.type == layout.ITEMS:
             self._ring.add(slice(record.start, record.end))
+        elif record.type == layout.RANK and record.end - record.start >= rank.RECORD_BYTES:
+            self._rank_at = _body(record, rank.RECORD_BYTES)
         elif record.subject in self._named:
             entry, details = self._named[record.subject]
             if record.type == layout.GAUGES:

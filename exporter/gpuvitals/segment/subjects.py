@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 PIPELINE, STAGE, STAGE_GPU, QUEUE, PROGRAM, POOL, SETTING, DROPS, LOADER, ROUTE = range(1, 11)
 PROCESS = 11
-"""The subject of the sampler's rows and the slow items. It has no labels, and is no series."""
+"""The subject of the sampler's rows, slow items and rank. It has no labels, and is no series."""
 
 
 class Kind(NamedTuple):

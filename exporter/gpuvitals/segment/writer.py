@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from contextlib import suppress
 
-from gpuvitals.segment import code, files, layout, subjects
+from gpuvitals.segment import code, files, layout, rank, subjects
 from gpuvitals.segment.backing import Backing
 from gpuvitals.segment.layout import CELL, PAGE, Subject, Unreadable
 from gpuvitals.segment.overflow import Overflow
@@ -88,6 +88,12 @@ class Writer:
     def write_frame(self, page: int, position: int, frame: bytes, stamp: float) -> None:
         self._write(page * CELL + position, frame)
         self.cells[page] = stamp
+
+    def rank_record(self) -> int | None:
+        return self._claim((_PROCESS, layout.RANK, 0, rank.RECORD_CELLS))
+
+    def write_rank(self, cell: int, record: bytes) -> None:
+        self._write(cell * CELL, record)
 
     def set_job(self, job: str) -> None:
         size = layout.JOB.stop - layout.JOB.start

@@ -11,6 +11,7 @@ from typing import get_args
 from gpuvitals.catalog import TOPICS, Metric, diagnosis, pipelines
 from gpuvitals.catalog.labels import PipelineLabels
 from gpuvitals.diagnosis.node import NodeDiagnosis
+from gpuvitals.diagnosis.ranks.slow import SlowRank
 from gpuvitals.diagnosis.report import TailCause, Verdict
 from gpuvitals.diagnosis.tail import find_slow_items
 from gpuvitals.diagnosis.window import Window
@@ -49,7 +50,15 @@ class DiagnosisSource:
         """Nothing is held open."""
 
     def _judge(self, now: Snapshot) -> None:
-        self._series = _series_of(self.diagnosis.verdicts(now)) | self._tails.after(now)
+        jobs = self.diagnosis.rank_jobs(now)
+        slow: dict[Labels, float] = {
+            (*rank.labels, each.found.why.cause): round(each.found.lost, 2)
+            for each in jobs
+            if isinstance(each.found, SlowRank)
+            for rank in each.found.ranks
+        }
+        verdicts = _series_of(self.diagnosis.verdicts(now, jobs))
+        self._series = verdicts | self._tails.after(now) | {diagnosis.SLOW_RANK: slow}
 
 
 class TailSeries:

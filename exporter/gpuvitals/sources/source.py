@@ -14,6 +14,7 @@ from gpuvitals.snapshot import (
     KeptItems,
     Labels,
     PipelineDetail,
+    RankDetail,
     Snapshot,
 )
 from gpuvitals.sources.ack import Ack
@@ -41,6 +42,7 @@ class Draft:
     details: Mapping[Labels, PipelineDetail] = field(default_factory=dict)
     jobs: dict[JobKey, Snapshot] = field(default_factory=dict)
     items: Mapping[Labels, KeptItems] = field(default_factory=dict)
+    ranks: Mapping[Labels, RankDetail] = field(default_factory=dict)
     xid_events: tuple[XidEvent, ...] = ()
     """What NVML has reported since the last draft."""
     failed_gpus: Mapping[str, str] = field(default_factory=dict)
@@ -76,6 +78,7 @@ class Draft:
             self.details,
             self.jobs,
             self.items,
+            self.ranks,
         )
 
 

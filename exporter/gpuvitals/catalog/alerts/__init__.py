@@ -11,6 +11,7 @@ from gpuvitals.catalog.alerts import (
     memory,
     node,
     pipeline,
+    ranks,
     recording,
     repairs,
     throttling,
@@ -19,7 +20,10 @@ from gpuvitals.catalog.alerts.model import Alert, Limit, RuleFile, RuleGroup
 
 __all__ = ["ALERTS", "FILES", "LIMITS", "Alert", "Limit"]
 
-_MODULES = (latency, pipeline, job, throttling, memory, faults, repairs, interconnect, fabric, node)
+_MODULES = (
+    *(latency, pipeline, job, ranks, throttling, memory),
+    *(faults, repairs, interconnect, fabric, node),
+)
 _RECORDS_ONLY = (recording, fleet, links)
 
 FILES = [

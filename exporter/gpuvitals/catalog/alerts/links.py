@@ -3,7 +3,12 @@
 from gpuvitals.catalog.alerts.model import RuleGroup
 
 RECORD = "gpuvitals:links:info"
-DEFAULTS = {"runbooks": "http://localhost:10445/runbooks", "grafana": "http://localhost:3000"}
+DEFAULTS = {
+    "runbooks": "http://localhost:10445/runbooks",
+    "grafana": "http://localhost:3000",
+    "nodes": "http://ADDRESS",
+}
+"""In `nodes`, HOST stands for an alert's `instance` without its port, and ADDRESS for it with one."""
 
 _links = RuleGroup("gpuvitals-links", "30s")
 

@@ -41,6 +41,15 @@ def of_threads(idents: Iterable[int]) -> dict[int, Stack]:
     return stacks
 
 
+def idents() -> set[int]:
+    """Of every thread that is in Python code, whoever started it."""
+    found: set[int] = set()
+    _run_uninterrupted(
+        [partial(found.update, chain.from_iterable(map(call, [sys._current_frames])))]
+    )
+    return found
+
+
 def of_task(task: Callable[[], Any]) -> Stack:
     """An asyncio task's coroutine and all that it awaits. Empty unless it is suspended."""
     stack: Stack = []

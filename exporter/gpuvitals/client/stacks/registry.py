@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuvitals.client import runtime
 from gpuvitals.segment.code import Site
@@ -17,6 +17,8 @@ roles: dict[Subject, str] = {}
 """Of the stages whose role is not `work`."""
 helpers: dict[int, Subject] = {}
 """By thread: the stage that it works for, although another thread holds the timer."""
+on_look: Callable[[Any], None] | None = None
+"""The sampler calls it with each `Look`, at once."""
 
 
 class Sighting(NamedTuple):

@@ -8,7 +8,7 @@ import threading
 from time import monotonic, process_time, thread_time
 
 from gpuvitals.client import cpu_split, thread_state, threads
-from gpuvitals.client.stacks import frames, watched
+from gpuvitals.client.stacks import frames, registry, watched
 from gpuvitals.client.stacks.accounting import Accounting, Look
 from gpuvitals.client.stacks.schedule import Schedule
 from gpuvitals.client.stacks.watched import ThreadSample, Watched
@@ -37,6 +37,8 @@ class Sampler:
             if not frames.are_safe_to_read():
                 continue
             looks.append(self._look(schedule))
+            if on_look := registry.on_look:
+                on_look(looks[-1])
             # The first batches are short, since a worker may not live for long.
             due = counted_at + min(_BATCH_SECONDS, counted_at - began)
             if self._last >= due or _cannot_wait(looks[-1]):

@@ -33,6 +33,11 @@ def library_module(filename: str) -> str | None:
     return "" if made or is_client(filename) or os.path.dirname(filename) == _LAUNCHERS else None
 
 
+def is_standard(filename: str) -> bool:
+    """Whether the file is part of Python itself."""
+    return bool(library_module(filename)) and not any(each in filename for each in _INSTALLED)
+
+
 def own_frame(stack: Stack) -> int | None:
     """The position of the innermost frame that is the user's own."""
     own = (at for at, frame in enumerate(stack) if library_module(frame[0].co_filename) is None)

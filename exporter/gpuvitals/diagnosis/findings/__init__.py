@@ -20,6 +20,7 @@ from gpuvitals.diagnosis.findings import (
     links,
     memory,
     ports,
+    ranks,
     reporting,
     xids,
 )
@@ -27,7 +28,7 @@ from gpuvitals.diagnosis.findings.context import Context, Doubt
 from gpuvitals.diagnosis.report import Check, Finding, NotJudged, worst
 from gpuvitals.diagnosis.words import duration
 
-__all__ = ["CHECKS", "HARDWARE", "Context", "examine", "not_judged"]
+__all__ = ["CHECKS", "HARDWARE", "Context", "examine", "find_faults", "not_judged"]
 
 _FINDERS = (
     device.find_absent,
@@ -44,6 +45,7 @@ _FINDERS = (
     drivers.find_broken,
     drivers.find_debug_settings,
     memory.find_short,
+    ranks.find_hung_jobs,
     jobs.find_hung,
     latency.find_late,
     flow.find_failing,
@@ -108,7 +110,7 @@ CHECKS = {
         needs_driver=False,
         needs_every_gpu=False,
         nothing="No program reports a pipeline.",
-        doubts=(flow.doubt, jobs.doubt, latency.doubt),
+        doubts=(flow.doubt, ranks.doubt, jobs.doubt, latency.doubt),
     ),
 }
 """In the order in which an expert looks: a fault here often explains those below it."""
@@ -124,6 +126,12 @@ def examine(context: Context) -> tuple[tuple[Finding, ...], tuple[Check, ...]]:
     findings = [finding for its_findings in found.values() for finding in its_findings]
     findings.sort(key=lambda finding: finding.severity != "critical")
     return tuple(findings), tuple(_check(name, found[name], context) for name in CHECKS)
+
+
+def find_faults(context: Context) -> list[Finding]:
+    """Those of the hardware that can hang a rank. They need no verdict."""
+    finders = (device.find_absent, ecc.find_ecc, xids.find_xids, links.find_degraded)
+    return [finding for find in (*finders, ports.find_bad_ports) for finding in find(context)]
 
 
 def not_judged(config: AlertConfig) -> tuple[NotJudged, ...]:

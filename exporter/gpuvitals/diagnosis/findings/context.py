@@ -11,6 +11,8 @@ from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.diagnosis.gpu_events import GpuEvents
 from gpuvitals.diagnosis.history import LongWindows
 from gpuvitals.diagnosis.load import find_gpu
+from gpuvitals.diagnosis.ranks.job import Rank
+from gpuvitals.diagnosis.ranks.stall import JobStall
 from gpuvitals.diagnosis.report import Finding, Verdict
 from gpuvitals.diagnosis.stalls import Stall
 from gpuvitals.diagnosis.window import Window
@@ -33,6 +35,7 @@ class Context:
     gpu_events: GpuEvents
     verdicts: Sequence[Verdict]
     stalls: Sequence[Stall]
+    job_stalls: Sequence[JobStall] = ()
     config: AlertConfig
     collectors: Collection[str]
     warm_up: float
@@ -44,6 +47,11 @@ class Context:
     @property
     def watched_seconds(self) -> float:
         return max(0.0, self.now.monotonic - (self.gpu_events.watched_since or 0.0))
+
+    def stalled_ranks(self) -> list[Rank]:
+        """JobHung judges these, so GpuJobHung and PipelineStalled leave them alone."""
+        jobs = (stall.job for stall in self.job_stalls if len(stall.job.ranks) > 1)
+        return [rank for job in jobs for rank in job.ranks if rank.place]
 
     def gpus(self) -> list[GpuLabels]:
         return list(map(GpuLabels._make, self.now.family(gpu.UP)))

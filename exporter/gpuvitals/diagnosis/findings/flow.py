@@ -62,7 +62,10 @@ def find_failing(context: Context) -> Iterator[Finding]:
 
 
 def find_stalled(context: Context) -> Iterator[Finding]:
+    of_ranks = {rank.labels[:3] for rank in context.stalled_ranks()}
     for stall in context.stalls:
+        if stall.stage[:3] in of_ranks:
+            continue
         if stall.outlasted_wait or (stall.worker_died and not stall.too_early):
             sure = stall.outlasted_wait and not stall.others_may_serve
             labels = stall.stage._asdict()
@@ -93,6 +96,10 @@ def describe_pipelines(context: Context) -> str | None:
 
 def _state(verdict: Verdict) -> str:
     tail = verdict.tail
+    if verdict.rank is not None:
+        return (
+            f"{'is stalled by' if verdict.state == 'stalled' else 'waits for'} rank {verdict.rank}"
+        )
     if verdict.state in ("clear", "unknown") and tail and tail.cause != "unknown":
         return f"has slow items ({tail.cause})"
     return _STATES[verdict.bound or verdict.state]

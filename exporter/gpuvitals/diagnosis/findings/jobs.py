@@ -91,6 +91,8 @@ def _spinning(context: Context, window: Window) -> Iterator[_Spinner]:
 
 def _is_excused(context: Context, uuid: str, gpu_instance: str = "") -> bool:
     """A process does not say which MIG instance it uses, so a program excuses its whole GPU."""
+    if any(rank.host.uuid == uuid for rank in context.stalled_ranks()):
+        return True
     users = context.now.rows(workloads.PROCESSES) + context.now.rows(workloads.WORKLOAD_INFO)
     return any(
         labels.get(label)

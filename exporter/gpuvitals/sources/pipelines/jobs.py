@@ -10,6 +10,7 @@ from gpuvitals.snapshot import JobKey, Labels, PipelineDetail, Snapshot
 from gpuvitals.sources.pipelines.code_totals import CodeTotals
 from gpuvitals.sources.pipelines.gpu_spells import GpuSpells
 from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals, present_gauges
+from gpuvitals.sources.pipelines.ranks import Ranks
 from gpuvitals.sources.pipelines.series import SeriesWriter
 from gpuvitals.sources.pipelines.slow_items import ItemStore
 from gpuvitals.sources.pipelines.totals import FollowedSegment, Key, Series
@@ -89,6 +90,7 @@ class Jobs:
         self._details = _Details()
         self._items = ItemStore(stacks=stacks)
         self._gpu_spells = GpuSpells()
+        self._ranks = Ranks(stacks=stacks)
         self._jobs: dict[JobKey, _Job] = {}
         self._owners: Counter[str] = Counter()
 
@@ -102,10 +104,12 @@ class Jobs:
         self._items.add(segment.owner, segment.reader.new_items, now)
         if self._stacks:
             self._details.add(segment, running)
+        self._ranks.take(segment)
+        # Ranks are one job even if each has a `gpuvitals run` of its own.
+        key = JobKey(segment.owner, rank.job if (rank := segment.reader.rank) else segment.job)
         # Processes with no job need totals of their own only beside one that has.
-        if not (segment.job or self._owners[segment.owner]):
+        if not (key.job or self._owners[segment.owner]):
             return
-        key = JobKey(segment.owner, segment.job)
         if key not in self._jobs and self._owners[segment.owner] >= MOST_JOBS:
             key = key._replace(job="")
         if key not in self._jobs:
@@ -122,6 +126,7 @@ class Jobs:
 
     def write(self, draft: Draft, summed: Mapping[Key, Series]) -> None:
         """Call it once the sums are in the draft."""
+        self._ranks.write(draft)
         self._forget(draft.monotonic)
         jobs_of: defaultdict[Labels, list[JobKey]] = defaultdict(list)
         for key, job in self._jobs.items():

@@ -177,7 +177,7 @@ class SeriesWriter:
         self._count_throttling(series, live)
         draft.set(pipelines.PROGRAM_CPU_THROTTLED, labels, series.total(subjects.THROTTLED))
         self._set(pipelines.PROGRAM_RESIDENT, labels, _sum(live, subjects.RESIDENT))
-        self._set(pipelines.PROGRAM_CORES, labels, _cores(live))
+        self._set(pipelines.PROGRAM_CORES, labels, allowed_cores(live))
         for metric, position in (
             (pipelines.PROGRAM_GIL_WAIT, subjects.GIL_TAKEN),
             (allocators.CORE_DUMPS, subjects.CORE_DUMPS),
@@ -259,7 +259,7 @@ def _highest(live: Iterable[Values], position: int) -> list[Values]:
     return [max(known, key=lambda values: values[position])] if known else []
 
 
-def _cores(live: list[Values]) -> float | None:
+def allowed_cores(live: list[Values]) -> float | None:
     """The cores that any of the processes may run on, or their cgroups' limits if less."""
     affinity = slice(subjects.AFFINITY.start, subjects.AFFINITY.stop)
     known = [values for values in live if values[subjects.AFFINITY.start] >= 0]

@@ -1,0 +1,111 @@
+"""Signs that a rank works although its loop stands still: bytes, children and other threads.
+
+A hung job still logs, and its helpers still wake. So each sign must be more than those would give.
+"""
+
+import glob
+import os
+from collections import deque
+from collections.abc import Iterator
+from time import monotonic, time
+from typing import NamedTuple
+
+from gpuvitals.client import stacks, threads
+from gpuvitals.client.stacks import frames
+from gpuvitals.client.stacks.watched import Watched
+
+_READINGS = 5
+_BYTES_PER_SECOND = 16 << 10
+_CHILD_CPU = 0.1
+"""Of one core, for any one child."""
+_MOST_CHILDREN = 256
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class _Reading(NamedTuple):
+    time: float
+    loop_bytes: int
+    other_bytes: int
+    cpu: dict[str, float]
+    """Of each descendant, and of those that it has reaped."""
+    stacks: dict[int, int]
+
+
+class Signs:
+    def __init__(self) -> None:
+        self.worked_at = 0.0
+        """In seconds since the epoch."""
+        self.in_disk_wait = False
+        self._readings: deque[_Reading] = deque(maxlen=_READINGS)
+
+    def rest(self) -> None:
+        self._readings.clear()
+        self.in_disk_wait = False
+
+    def look(self, loop: Watched | None, *, waiting: bool) -> None:
+        """Call it about once a second. The bytes of a loop that is `waiting` are its polling."""
+        task = f"self/task/{loop.native_id if loop else os.getpid()}"
+        self.in_disk_wait = _stat(task)[:1] == ["D"]
+        children = list(_descendants())
+        cpu = {pid: sum(map(int, _stat(pid)[11:15])) / _TICKS_PER_SECOND for pid in children}
+        cpu["self"] = sum(map(int, _stat("self")[13:15])) / _TICKS_PER_SECOND
+        loop_bytes = _bytes(task)
+        others = sum(map(_bytes, ["self", *children])) - loop_bytes - _bytes("thread-self")
+        reading = _Reading(monotonic(), loop_bytes, others, cpu, _other_stacks(loop))
+        if self._readings and self._shows_work(reading, waiting=waiting):
+            self.worked_at = time()
+        self._readings.append(reading)
+
+    def _shows_work(self, now: _Reading, *, waiting: bool) -> bool:
+        first, last = self._readings[0], self._readings[-1]
+        if now.loop_bytes > last.loop_bytes and not waiting:
+            return True
+        if len(self._readings) < _READINGS:
+            return False
+        seconds = now.time - first.time
+        cpu = max(used - first.cpu.get(pid, 0.0) for pid, used in now.cpu.items())
+        # A thread that mostly sleeps is seldom seen anywhere but in its sleep.
+        places = ({each.stacks.get(ident) for each in self._readings} for ident in now.stacks)
+        return (
+            now.other_bytes - first.other_bytes > _BYTES_PER_SECOND * seconds
+            or cpu > _CHILD_CPU * seconds
+            or any(len(each - {None}) > _READINGS // 2 for each in places)
+        )
+
+
+def _other_stacks(loop: Watched | None) -> dict[int, int]:
+    """These include threads that Python did not start, such as the one that compiles `backward`."""
+    if not (stacks.are_on() and frames.are_safe_to_read()):
+        return {}
+    idents = frames.idents() - {loop.ident if loop else 0}
+    return {
+        ident: hash(tuple((id(code), instruction) for code, instruction, _ in stack))
+        for ident, stack in frames.of_threads(idents).items()
+        if all(code.co_filename != threads.__file__ for code, *_ in stack)
+    }
+
+
+def _descendants() -> Iterator[str]:
+    family = ["self"]
+    for pid in family:
+        for path in glob.glob(f"/proc/{pid}/task/*/children"):
+            family += _read(path).split()[: _MOST_CHILDREN + 1 - len(family)]
+    yield from family[1:]
+
+
+def _stat(process: str) -> list[str]:
+    """The fields from the state on."""
+    return _read(f"/proc/{process}/stat").rpartition(")")[2].split()
+
+
+def _bytes(process: str) -> int:
+    """`rchar` and `wchar`, which also count network file systems and pipes."""
+    return sum(map(int, _read(f"/proc/{process}/io").split()[1:4:2]))
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(4096).decode(errors="replace")
+    except OSError:  # It has ended.
+        return ""

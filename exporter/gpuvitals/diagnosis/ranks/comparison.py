@@ -1,0 +1,229 @@
+"""Finds the ranks that the others wait for.
+
+Ranks that synchronise all take as long over a step, so a slow one shows only in how it spends that
+time: it works, or waits for its data, while the others wait for it.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from statistics import mean, median
+from typing import NamedTuple
+
+from gpuvitals.catalog import gpu
+from gpuvitals.catalog.alerts.ranks import GPU_BUSY_RATIO, IN_STEP_RATIO, OWN_WAIT_RATIO
+from gpuvitals.catalog.ranks import COLLECTIVES
+from gpuvitals.diagnosis.ranks.job import Line, Rank, RankLoad
+from gpuvitals.diagnosis.window import Window
+
+_FEWEST_SECONDS = 4.0
+SMALLEST_LOSS = 0.1
+"""Of each step. A rank that costs less than this is not named."""
+_WINDOWS = (8.0, 20.0, math.inf)
+_PARTS = 3
+_SLICE_SECONDS = 2.5
+_DEVIATIONS = 4.0
+"""A sampled share must differ by this many standard errors, or one of 64 ranks would by chance."""
+_IN_TURNS = 0.3
+"""If others held the job up for this much of the time that a rank did, they take turns."""
+
+Loads = Sequence[RankLoad]
+Measure = Callable[[Loads], "Shares | None"]
+
+
+class Shares(NamedTuple):
+    """The share in which each rank may keep the others waiting, and the error of a difference."""
+
+    values: Mapping[Rank, float]
+    error: float = 0.0
+
+    def over_median(self) -> dict[Rank, float]:
+        usual = sorted(self.values.values())[(len(self.values) - 1) // 2]
+        return {rank: value - usual for rank, value in self.values.items()}
+
+
+class Slow(NamedTuple):
+    slow: Loads
+    """The slowest first."""
+    others: Loads
+    lost: float
+    """The share of each step that the job would gain if they kept up with the next rank."""
+
+
+class Unsettled(NamedTuple):
+    """A rank has stood out lately, but not for long or steadily enough to be named."""
+
+    rank: Rank
+    in_turns: bool = False
+
+
+def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Unsettled | None:
+    """The shortest window that shows a steady difference decides, so a change is soon followed."""
+    unsettled = None
+    windows = dict.fromkeys(history.latest(seconds) for seconds in _WINDOWS) if live else [history]
+    for position, window in enumerate(windows):
+        loads = _loads(ranks, window)
+        if not are_in_step(loads):
+            continue
+        for measure in (_own_time, _data_wait, _unusual_code):
+            if not (found := _standing_out(loads, measure)):
+                continue
+            if _take_turns(found, ranks, history, measure):
+                return Unsettled(found.slow[0].rank, in_turns=True)
+            if _is_steady(found, ranks, window, measure):
+                return found
+            if not position:
+                unsettled = Unsettled(found.slow[0].rank)
+            break
+    return unsettled
+
+
+def is_enough(window: Window) -> bool:
+    return window.seconds >= _FEWEST_SECONDS and len(window.frames) > _PARTS
+
+
+def are_in_step(loads: Loads) -> bool:
+    """Tasks that one launcher has started need not wait for each other at all."""
+    counts = [load.events for load in loads]
+    return min(counts) + 1 > IN_STEP_RATIO * max(counts)
+
+
+def _loads(ranks: Sequence[Rank], window: Window) -> Loads:
+    return [RankLoad(rank, window) for rank in ranks]
+
+
+def _own_time(loads: Loads) -> Shares | None:
+    waits = {load.rank: load.sync_wait for load in loads if load.sync_wait is not None}
+    if len(waits) < len(loads):
+        return None
+    return Shares({rank: 1 - share for rank, share in waits.items()}, _error(loads))
+
+
+def _data_wait(loads: Loads) -> Shares | None:
+    waits = {load.rank: load.data_wait for load in loads if load.data_wait is not None}
+    return Shares(waits) if len(waits) == len(loads) else None
+
+
+def _unusual_code(loads: Loads) -> Shares | None:
+    """For waits that no name gives away: a rank's time in lines where the others spend less."""
+    if not all(load.own_lines and load.samples.looks for load in loads):
+        return None
+    if len(loads) == 2:
+        # Each differs from the other as much, so only the order of their arrival can tell.
+        if not (lateness := _lateness(loads)):
+            return None
+        early, late = sorted(loads, key=lambda load: lateness[load.rank])
+        values = {early.rank: 0.0, late.rank: sum(extra_time(late, [early]).values())}
+    else:
+        usual = _usual_time(loads)
+        values = {load.rank: sum(_more_than(usual, load).values()) for load in loads}
+    return Shares(values, 1.5 * _error(loads))
+
+
+def extra_time(load: RankLoad, others: Loads) -> dict[Line, float]:
+    return _more_than(_usual_time(others), load)
+
+
+def _usual_time(loads: Loads) -> dict[Line, float]:
+    seen: dict[Line, list[float]] = {}
+    for load in loads:
+        for line, times in load.own_lines.items():
+            seen.setdefault(line, []).append(times.wall)
+    return {line: median([*some, *[0.0] * (len(loads) - len(some))]) for line, some in seen.items()}
+
+
+def _more_than(usual: Mapping[Line, float], load: RankLoad) -> dict[Line, float]:
+    extra = {line: times.wall - usual.get(line, 0.0) for line, times in load.own_lines.items()}
+    return {line: seconds for line, seconds in extra.items() if seconds > 0}
+
+
+def _error(loads: Loads) -> float:
+    """A share's standard error is greatest at one half. Of many ranks, the median's is small."""
+    looks = max(min(load.samples.looks for load in loads), 1.0)
+    return math.sqrt(0.25 / looks * (1 + 1 / (len(loads) - 1)))
+
+
+def _lateness(loads: Loads) -> dict[Rank, float]:
+    """How much later than the others each rank begins the same collective, in seconds on average.
+
+    Every rank's sequence number rises along the same line, and a late rank's lies below the rest.
+    """
+    if not all(load.samples.counted_looks for load in loads):
+        return {}
+    rates = [load.window.rate(COLLECTIVES, load.rank.labels) or 0.0 for load in loads]
+    if min(rates) <= IN_STEP_RATIO * max(rates):
+        return {}
+    rate = mean(rates)
+    return {
+        load.rank: (load.samples.times - load.samples.collectives / rate)
+        / load.samples.counted_looks
+        for load in loads
+    }
+
+
+def _standing_out(loads: Loads, measure: Measure) -> Slow | None:
+    if not (shares := measure(loads)):
+        return None
+    excess = shares.over_median()
+    most = max(excess.values())
+    if most < max(SMALLEST_LOSS, _DEVIATIONS * shares.error):
+        return None
+    ordered = sorted(loads, key=lambda load: -excess[load.rank])
+    slow = [load for load in ordered if excess[load.rank] >= most / 2]
+    others = ordered[len(slow) :]
+    # The slowest of many others is partly that by chance.
+    chance = shares.error * math.sqrt(2 * math.log(len(others)))
+    usual = max(excess[others[0].rank] - chance, 0.0)
+    found = Slow(slow, others, most - usual)
+    if _keeps_its_gpu_busy(slow[0]) or (measure is not _own_time and _is_early(found)):
+        return None
+    return found
+
+
+def _keeps_its_gpu_busy(load: RankLoad) -> bool:
+    busy = load.window.mean(gpu.UTILIZATION, load.rank.card) or 0.0
+    return busy > GPU_BUSY_RATIO and (load.sync_wait or 0.0) > OWN_WAIT_RATIO
+
+
+def _is_early(found: Slow) -> bool:
+    """A rank that is faster than the others also differs from them, by waiting."""
+    odd = found.slow[0]
+    if (odd.sync_wait or 0.0) > median(o.sync_wait or 0.0 for o in found.others) + found.lost / 4:
+        return True
+    if lateness := _lateness([odd, *found.others]):
+        late = lateness[odd.rank] - median(lateness[each.rank] for each in found.others)
+        return late < 0.1 * found.lost * (odd.step_seconds or 0.0)
+    return False
+
+
+def _is_steady(found: Slow, ranks: Sequence[Rank], window: Window, measure: Measure) -> bool:
+    if not is_enough(window):
+        return False
+    cuts = [round(part * (len(window.frames) - 1) / _PARTS) for part in range(_PARTS + 1)]
+    for start, end in pairwise(cuts):
+        loads = _loads(ranks, Window(window.frames[start : end + 1]))
+        shares = measure(loads)
+        halted = any(load.steps == 0 for load in loads)
+        if halted or not shares or shares.over_median()[found.slow[0].rank] < found.lost / 3:
+            return False
+    return True
+
+
+def _take_turns(found: Slow, ranks: Sequence[Rank], history: Window, measure: Measure) -> bool:
+    slow = {load.rank for load in found.slow}
+    theirs = ours = 0.0
+    for piece in _slices(history):
+        if shares := measure(_loads(ranks, piece)):
+            rank, excess = max(shares.over_median().items(), key=lambda each: each[1])
+            if excess > max(found.lost / 2, _DEVIATIONS * shares.error):
+                ours += piece.seconds * (rank in slow)
+                theirs += piece.seconds * (rank not in slow)
+    return theirs > _IN_TURNS * max(ours, _FEWEST_SECONDS)
+
+
+def _slices(history: Window) -> Iterator[Window]:
+    start = 0
+    for end, frame in enumerate(history.frames):
+        if frame.monotonic - history.frames[start].monotonic >= _SLICE_SECONDS:
+            yield Window(history.frames[start : end + 1])
+            start = end

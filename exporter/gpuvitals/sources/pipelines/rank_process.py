@@ -1,0 +1,236 @@
+"""Follows the process that is one rank: its progress, its pace, and where its time goes."""
+
+import math
+import os
+import zlib
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpuvitals.catalog.labels import DeviceLabels, PipelineLabels, PlaceLabels
+from gpuvitals.segment import rank, subjects
+from gpuvitals.segment.rank import RankRecord
+from gpuvitals.segment.reader import ONE, Counts, Entry
+from gpuvitals.snapshot import Fetching, RankDetail
+from gpuvitals.sources.files import read_text
+from gpuvitals.sources.pipelines.code_totals import CodeTotals
+from gpuvitals.sources.pipelines.pipeline_totals import present_gauges
+from gpuvitals.sources.pipelines.series import allowed_cores
+from gpuvitals.sources.pipelines.totals import FollowedSegment
+from gpuvitals.sources.source import Draft
+
+SHORTEST_STALL_SECONDS = 20.0
+PACE_FACTOR = 3
+"""A rank has stalled after this many times the longest gap in its progress that it has repeated."""
+FIRST_STEPS_SECONDS = 120.0
+_GAPS_KEPT = 32
+_EVENTS_WITHOUT_STEPS = 20
+"""Setting up a model takes a few collectives, so a loop without steps starts after this many."""
+_SILENT_SECONDS = 8.0
+_SIGN_DELAY_SECONDS = 5.0
+_STATES = {rank.OTHER: "other", rank.WAITING: "waiting", rank.POLLING: "polling", rank.IO: "io"}
+_LOOP_ROLES = ("step", "loader", "checkpoint")
+
+
+class RankProcess:
+    def __init__(self, segment: FollowedSegment, record: RankRecord) -> None:
+        self.segment, self.record = segment, record
+        self.pipeline: PipelineLabels | None = None
+        self.device = DeviceLabels("", "")
+        self.ended_at: float | None = None
+        self.step: Entry | None = None
+        self.loader: Entry | None = None
+        self.progress_timestamp = self.work_timestamp = 0.0
+        self._progress_at = -math.inf
+        self._events = -1.0
+        self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
+        self._started = self._in_flight = False
+        self._code = CodeTotals()
+        self._fetched: Counter[int] = Counter()
+        self._helpers: Sequence[FollowedSegment] = ()
+
+    def update(self, helpers: Sequence[FollowedSegment], draft: Draft) -> None:
+        """Call it for each reading of its segment. `helpers` are the rank's other processes."""
+        segment, self._helpers = self.segment, helpers
+        self.record = segment.reader.rank or self.record
+        self.ended_at = None
+        stages = dict(stages_of(segment))
+        by_role = {role: entry for entry, role in stages.items()}
+        named_step = next((e for e in stages if e.subject.label("stage") == "step"), None)
+        self.step, self.loader = by_role.get("step", named_step), by_role.get("loader")
+        entries = segment.reader.by_kind[subjects.PIPELINE]
+        pipelines = [entry for entry in entries if present_gauges(segment, entry)]
+        if main := self.step or next(iter([*stages, *pipelines]), None):
+            self.pipeline = PipelineLabels(segment.owner, *main.subject.labels[:2])
+        self.device = _device(segment, self.record) or self.device
+        self._code.add(segment.owner, segment.reader.code_growth)
+        for helper in helpers:
+            self._add_fetching(helper)
+        # A pool or a server beside the loop goes on finishing items while the loop hangs.
+        counted = [
+            entry
+            for entry, role in stages.items()
+            if role in _LOOP_ROLES or (role == "work" and "step" not in by_role)
+        ]
+        self._note_progress(counted, draft)
+
+    def is_halted(self, now: float) -> bool:
+        if self.ended_at is not None:
+            return True
+        usual = sorted(self._gaps)[-2:][0] if self._gaps else 0.0
+        least = SHORTEST_STALL_SECONDS if self._started else FIRST_STEPS_SECONDS
+        return now - self._progress_at >= max(least, PACE_FACTOR * usual)
+
+    @property
+    def trains(self) -> bool:
+        """A server's idle ranks wait in a collective too, so only a trainer's wait means work."""
+        return bool(self.step or self.record.flags & rank.TRAINS)
+
+    @property
+    def has_work(self) -> bool:
+        waits = self.record.call in (rank.WAITING, rank.POLLING)
+        return self.ended_at is None and (self._in_flight or (self.trains and waits))
+
+    def place(self, now: float, *, with_code: bool) -> PlaceLabels:
+        record, state = self.record, self._state(now)
+        if state in ("ended", "stopped", "silent"):
+            return PlaceLabels(state, state)
+        stack = f"{zlib.crc32(repr((state, record.site, record.stack)).encode()):08x}"
+        site = record.site
+        code = (site.function, site.file, str(site.line), site.calls)
+        return PlaceLabels(
+            state,
+            stack,
+            *(code if with_code and site.function else ("",) * 4),
+            new_place="true" if record.flags & rank.NEW_PLACE else "",
+            starting="" if self._started else "true",
+        )
+
+    def detail(self, *, with_code: bool) -> RankDetail:
+        assert self.pipeline
+        segment, record = self.segment, self.record
+        code = self._code.finish([self.pipeline])[self.pipeline]
+        programs, loaders = (
+            [
+                gauges.values
+                for entry in segment.reader.by_kind[kind]
+                for _, gauges in present_gauges(segment, entry)
+            ]
+            for kind in (subjects.PROGRAM, subjects.LOADER)
+        )
+        workers = [each[subjects.LOADER_WORKERS] for each in loaders]
+        stuck = self._stuck_worker()
+        return RankDetail(
+            pid=record.pid,
+            job=segment.job,
+            exited=bool(record.flags & rank.EXITED),
+            site=record.site if with_code else None,
+            stack=record.stack if with_code else (),
+            worker_site=stuck.site if stuck and with_code else None,
+            samples=record.samples,
+            events=self._events,
+            code=code if with_code else {},
+            step_stage=self.step.subject.label("stage") if self.step else "",
+            loader_stage=self.loader.subject.label("stage") if self.loader else "",
+            workers=round(max((each for each in workers if each > 0), default=0)),
+            fetching=Fetching._make(self._fetched[index] for index in range(len(Fetching._fields))),
+            cores=allowed_cores(programs),
+        )
+
+    def _note_progress(self, stages: Sequence[Entry], draft: Draft) -> None:
+        record, now = self.record, draft.monotonic
+        steps = items(self.step.counts) if self.step else None
+        events = sum(items(entry.counts) for entry in stages)
+        events += record.all_collectives if steps is None else 0
+        ages = [entry.oldest for entry in stages if entry.unfinished]
+        self._in_flight = bool(ages)
+        if self._events < 0:  # It may have stalled before we first saw it.
+            age = min(ages, default=max(draft.timestamp - record.worked_at, 0.0))
+            self._progress_at, self.progress_timestamp = now - age, draft.timestamp - age
+            if steps:
+                self._gaps.append(sum(seconds(e.counts, subjects.SUM) for e in stages) / steps)
+        elif events != self._events:
+            if self._events > (1 if steps is not None else _EVENTS_WITHOUT_STEPS):
+                self._gaps.append(now - self._progress_at)
+            self._progress_at, self.progress_timestamp = now, draft.timestamp
+            # The client's own time is preferred, since that stays the same if we restart.
+            if draft.timestamp - record.worked_at > _SIGN_DELAY_SECONDS:
+                self.work_timestamp = draft.timestamp
+        self._events = events
+        self._started = events >= _EVENTS_WITHOUT_STEPS if steps is None else steps >= 2
+        self.work_timestamp = max(self.work_timestamp, record.worked_at)
+
+    def _add_fetching(self, helper: FollowedSegment) -> None:
+        growth = (each for each in helper.reader.code_growth if each.key.stages[:1] == ("fetch",))
+        self._code.add(helper.owner, growth)
+        for entry in helper.reader.by_kind[subjects.STAGE]:
+            if entry.subject.label("stage") == "fetch":
+                totals = (subjects.SUM, subjects.CPU, subjects.CORE_WAIT)
+                gains = items(entry.growth), *(seconds(entry.growth, index) for index in totals)
+                self._fetched.update(dict(enumerate(gains)))
+
+    def _stuck_worker(self) -> RankRecord | None:
+        """While the loop waits for its loader, the worker that has been longest at its batch."""
+        if not (self.loader and self.loader.unfinished):
+            return None
+        fetching = [
+            (entry.oldest, helper.reader.rank)
+            for helper in self._helpers
+            for entry, role in stages_of(helper)
+            if role == "fetch" and entry.unfinished
+        ]
+        return max(fetching, key=lambda each: each[0])[1] if fetching else None
+
+    def _state(self, now: float) -> str:
+        record = self.record
+        if self.ended_at is not None:
+            return "ended"
+        if now - record.written_at > _SILENT_SECONDS:
+            return "stopped" if _is_stopped(record) else "silent"
+        worker = self._stuck_worker()
+        return _STATES.get(rank.IO if worker and worker.call == rank.IO else record.call, "unknown")
+
+
+def stages_of(segment: FollowedSegment) -> Iterator[tuple[Entry, str]]:
+    """Each stage that the process has, with its role."""
+    position = subjects.KINDS[subjects.STAGE].details.index("role")
+    for entry in segment.reader.by_kind[subjects.STAGE]:
+        for _, gauges in present_gauges(segment, entry)[:1]:
+            yield entry, gauges.details[position]
+
+
+def items(counts: Counts) -> float:
+    return sum(count for index, count in counts.items() if index < subjects.FIRST_TOTAL)
+
+
+def seconds(counts: Counts, index: int) -> float:
+    return counts.get(index, 0) / ONE
+
+
+def _device(segment: FollowedSegment, record: RankRecord) -> DeviceLabels | None:
+    """A rank may leave a little memory on another's GPU, so its own is the one with the most."""
+
+    def present(kind: int) -> Iterable[tuple[Entry, Sequence[float]]]:
+        for entry in segment.reader.by_kind[kind]:
+            yield from ((entry, gauges.values) for _, gauges in present_gauges(segment, entry))
+
+    pools = [
+        (v[subjects.RESERVED], e) for e, v in present(subjects.POOL) if v[subjects.RESERVED] > 0
+    ]
+    if candidates := pools or [(0.0, entry) for entry, _ in present(subjects.STAGE_GPU)]:
+        subject = max(candidates, key=lambda each: each[0])[1].subject
+        return DeviceLabels(subject.label("uuid"), subject.label("mig_uuid"))
+    if record.device.startswith("MIG-"):
+        return DeviceLabels("", record.device)
+    return DeviceLabels(record.device, "") if record.device else None
+
+
+def shares_our_pids(record: RankRecord) -> bool:
+    try:
+        return record.pid_namespace == os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return False
+
+
+def _is_stopped(record: RankRecord) -> bool:
+    state = read_text(f"/proc/{record.pid}/stat").rpartition(")")[2].split()[:1]
+    return shares_our_pids(record) and state in (["T"], ["t"])
