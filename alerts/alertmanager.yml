@@ -19,6 +19,8 @@ route:
         # Every rank of a deadlocked job looks hung, on every node that it spans.
         - matchers: [alertname="GpuJobHung"]
           group_by: [cluster, alertname, severity, simulated]
+        - matchers: [rank_job!=""]
+          group_by: [cluster, owner, pipeline, rank_job, severity, simulated]
         - matchers: [pipeline!=""]
           group_by: [cluster, owner, pipeline, severity, simulated]
 
@@ -67,6 +69,10 @@ inhibit_rules:
 
   - source_matchers: [alertname=~"GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock"]
     target_matchers: [alertname="GpuStraggler"]
+    equal: *same_gpu
+
+  - source_matchers: [alertname="JobRankSlow", uuid!=""]
+    target_matchers: [alertname=~"GpuStraggler|GpuStarved"]
     equal: *same_gpu
 
   - source_matchers: [alertname="GpuFabricUnhealthy", severity="critical"]

@@ -10,7 +10,7 @@ from rig.processes import fetch
 from rig.repository import ROOT
 
 FOLDER = ROOT / "dashboards"
-NAMES = ("fleet", "gpu", "pipeline", "memory", "exporter")
+NAMES = ("fleet", "gpu", "pipeline", "job", "memory", "exporter")
 BOARDS = {name: json.loads((FOLDER / f"{name}.json").read_text()) for name in NAMES}
 VARIABLE = re.compile(r"\$([a-z_]\w*)|\$\{([a-z_]\w*)\}")
 
@@ -188,8 +188,10 @@ class View:
             labels = series["metric"]
             column = labels.pop("column")
             rows.setdefault(str(labels), labels)[column] = float(series["value"][1])
-        first = panel["options"]["sortBy"][0]["displayName"]
-        ordered = sorted(rows.values(), key=lambda row: -row.get(first, -1))
+        first = panel["options"]["sortBy"][0]
+        ordered = sorted(
+            rows.values(), key=lambda row: row.get(first["displayName"], -1), reverse=first["desc"]
+        )
         return [
             {
                 name: state["text"]

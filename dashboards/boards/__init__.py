@@ -1,1 +1,1 @@
-"""The five dashboards. A long one keeps the rows below its first screen in NAME_rows.py."""
+"""The six dashboards. A long one keeps the rows below its first screen in NAME_rows.py."""

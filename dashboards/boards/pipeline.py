@@ -25,6 +25,7 @@ from dashboards.kit.latency import (
 from dashboards.kit.palette import Color, fault_from, warn_from
 from dashboards.kit.panels import Panel, Series, band, graph
 from dashboards.kit.promql import NODES, first_of, labelled, max_by, sum_by
+from dashboards.kit.ranks import with_cause
 from dashboards.kit.tables import Column, Key, bar, share, table
 from dashboards.kit.throttling import BRAKE, HEAT, throttled
 from dashboards.kit.tiles import Case, figure, words
@@ -66,12 +67,15 @@ def _verdict() -> Panel:
     sentence = "{stage} is the bottleneck, {bound}"
     held = max_by("stage", FLOW(pipelines.STAGE_OLDEST_IN_FLIGHT))
     diagnosed = NODES(exporter.COLLECTOR_SUCCESS, 'collector="diagnosis"')
+    slow_rank = with_cause(f"topk(1, {FLOW(diagnosis.SLOW_RANK)})")
+    held_up = "Rank {rank} on {instance} is slow, because of {cause}: see the Job dashboard"
     return words(
         "Verdict",
         "The exporter's diagnosis of the last minute; over several nodes or variants, the "
         "commonest. Red is bad: an objective is missed too. A batch job that runs flat out always "
         "has a bottleneck. Where an objective is missed without one, this gives the cause of the "
-        "slow items. The node's status page gives the evidence.",
+        "slow items. A distributed job's slow rank comes before its bottleneck. "
+        "The node's status page gives the evidence.",
         Case("The job has ended", f"sum({FLOW(pipelines.PIPELINE_PROCESSES)}) == 0", Color.UNKNOWN),
         Case(
             "Nothing moves: an item is held in {stage}",
@@ -83,6 +87,8 @@ def _verdict() -> Panel:
             f"topk(1, {queue_total(pipelines.QUEUE_DEPTH)} > 0) and on () {ITEMS} == 0",
             Color.WARNING,
         ),
+        Case(held_up, f"{slow_rank} and on () {MISSED}", Color.FAULT),
+        Case(held_up, slow_rank, Color.WARNING),
         Case(sentence, f"{found} and on () {MISSED}", Color.FAULT),
         Case(sentence, found, Color.PLAIN),
         Case("Idle: no items arrive", f"{ITEMS} == 0", Color.UNKNOWN),

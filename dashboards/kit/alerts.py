@@ -1,5 +1,8 @@
 """Firing alerts and Xids, as a table and as annotations."""
 
+from collections.abc import Callable
+from functools import partial
+
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery
 
 from dashboards.kit.palette import Color, State
@@ -8,14 +11,16 @@ from dashboards.kit.promql import NODES, Scope, constant, joined, labelled
 from dashboards.kit.tables import Column, Key, Link, cell, table
 from gpuvitals.catalog import xid
 from gpuvitals.catalog.alerts import ALERTS
+from gpuvitals.catalog.alerts.ranks import JOB_DASHBOARD
 from gpuvitals.catalog.alerts.shared import FLEET_DASHBOARD, MEMORY_DASHBOARD
 
 # With the job variable on All, only their names tell our alerts from the rest of a site's.
 OURS = "|".join(ALERTS)
 ABOUT_MEMORY = "|".join(name for name, each in ALERTS.items() if each.dashboard == MEMORY_DASHBOARD)
 ON_THE_FLEET = "|".join(name for name, each in ALERTS.items() if each.dashboard == FLEET_DASHBOARD)
+ABOUT_A_JOB = "|".join(name for name, each in ALERTS.items() if each.dashboard == JOB_DASHBOARD)
 SEVERITIES = {"critical": Color.FAULT, "warning": Color.WARNING}
-LINKED = ("instance", "uuid", "owner", "program", "pipeline", "variant")
+LINKED = ("instance", "uuid", "owner", "program", "pipeline", "variant", "rank_job")
 
 
 def firing(scope: Scope, *matchers: str) -> str:
@@ -25,9 +30,11 @@ def firing(scope: Scope, *matchers: str) -> str:
 
 
 def _routed(alerts: str) -> str:
-    """Adds the labels `subject`, for people, and `dashboard`, the one that explains the alert."""
+    """Adds the labels `subject` and `host`, for people, and `dashboard`, for the link."""
     alerts = labelled("subject", "GPU $1", alerts, where="gpu", matches="(.+)")
-    alerts = joined("subject", " ", ("subject", "program", "pipeline", "stage", "queue"), alerts)
+    alerts = labelled("rank", "rank $1", alerts, where="rank", matches="(.+)")
+    parts = ("rank", "subject", "program", "pipeline", "stage", "queue")
+    alerts = joined("subject", " ", parts, alerts)
     alerts = labelled("subject", "$1", alerts, where="device", matches="(.+)")
     alerts = labelled("subject", "node", alerts, where="subject", matches=" *")
     alerts = labelled("dashboard", "exporter", alerts)
@@ -36,17 +43,27 @@ def _routed(alerts: str) -> str:
         ("memory", "alertname", ABOUT_MEMORY),
         ("fleet", "alertname", ON_THE_FLEET),
         ("pipeline", "pipeline", ".+"),
+        ("job", "alertname", ABOUT_A_JOB),
     ):
         alerts = labelled("dashboard", dashboard, alerts, where=label, matches=pattern)
     for label in LINKED:
         alerts = labelled(label, "All", alerts, where=label, matches="")
-    return alerts
+    # A job's alert names one node, but its dashboard has to compare them all.
+    alerts = labelled("host", "$1", alerts, where="instance", matches="(.*)")
+    return labelled("instance", "All", alerts, where="dashboard", matches="job")
 
 
-def alert_table(scope: Scope, *, show_node: bool = True) -> Panel:
+def alert_table(
+    scope: Scope,
+    *,
+    show_node: bool = True,
+    choose: Callable[[Callable[..., str]], str] = lambda alerts: alerts(),
+) -> Panel:
+    """`choose` builds the query of the alerts to list from a function that takes matchers."""
     ranks = {"critical": 2, "warning": 1}
     ranked = " or ".join(
-        constant(rank, firing(scope, f'severity="{name}"')) for name, rank in ranks.items()
+        constant(rank, choose(partial(firing, scope, f'severity="{name}"')))
+        for name, rank in ranks.items()
     )
     return table(
         "Firing alerts",
@@ -54,9 +71,9 @@ def alert_table(scope: Scope, *, show_node: bool = True) -> Panel:
         "shows the cause. This stays empty if Prometheus has not loaded the alert rules.",
         [
             Key("alertname", "Alert", 240, Link(cell("dashboard"), LINKED)),
-            Key("instance", "Node" if show_node else ""),
+            Key("host", "Node" if show_node else ""),
             Key("subject", "About"),
-            *(Key(label) for label in ("dashboard", *LINKED[1:])),
+            *(Key(label) for label in ("dashboard", *LINKED)),
         ],
         [
             Column(

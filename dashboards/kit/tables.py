@@ -126,8 +126,9 @@ def table(
     absent: str,
     rows: str = "",
     highest: str = "",
+    lowest: str = "",
 ) -> grafana_table.Panel:
-    """`rows` is a query that picks the rows to show; `highest` heads the column that sorts them."""
+    """`rows` is a query that picks the rows; `highest` or `lowest` heads the sort column."""
     labels = ", ".join(key.label for key in keys if not key.from_rows)
     extras = ", ".join(key.label for key in keys if key.from_rows)
     expr = "\nor ".join(
@@ -139,7 +140,7 @@ def table(
     elif rows:
         expr = f"({expr})\nand on ({labels}) ({rows})"
     order = [*(key.label for key in keys), *(column.heading for column in columns)]
-    sorts = [(highest, True), (keys[0].heading, False)]
+    sorts = [(highest, True), (lowest, False), (keys[0].heading, False)]
     panel = (
         present(
             described(grafana_table.Panel(), title, description, "none", absent),

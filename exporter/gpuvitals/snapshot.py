@@ -102,6 +102,8 @@ class RankDetail(NamedTuple):
     """That of its `gpuvitals run`, or as the user or Slurm named it."""
     exited: bool = False
     """It ran Python's exit handlers, and so was not killed."""
+    trains: bool = False
+    """It takes steps, or has been seen in `backward`."""
     site: Site | None = None
     stack: tuple[Site, ...] = ()
     worker_site: Site | None = None

@@ -97,6 +97,11 @@ INHIBITIONS = {
         [alert("GpuXidCritical", GPU_0), alert("GpuRowRemapPending", GPU_0, WARNING)],
         [alert("GpuRowRemapFailed", GPU_0), alert("GpuXidCritical", GPU_1)],
     ),
+    "slow rank": (
+        alert("JobRankSlow", GPU_0, WARNING),
+        [alert("GpuStraggler", GPU_0, WARNING), alert("GpuStarved", GPU_0, WARNING)],
+        [alert("GpuStraggler", GPU_1, WARNING), HOT],
+    ),
     "heat": (
         HOT,
         [

@@ -19,7 +19,7 @@ PAGES = [ROOT / "docs" / "alerts.md", *sorted(RUNBOOKS.glob("*.md"))]
 CRITICAL = {
     *("StageP95LatencyHigh", "StageP99LatencyHigh"),
     *("PipelineP95LatencyHigh", "PipelineP99LatencyHigh"),
-    *("PipelineStalled", "GpuJobHung", "GpuThermalThrottling", "GpuPowerBrake"),
+    *("PipelineStalled", "GpuJobHung", "JobHung", "GpuThermalThrottling", "GpuPowerBrake"),
     *("GpuEccUncorrected", "GpuRowRemapFailed", "GpuXidCritical", "GpuRecoveryActionRequired"),
     *("GpuDown", "GpuDriverUnavailable", "GpuvitalsDown", "GpuMissing"),
     *("GpuSramThresholdExceeded", "GpuMemoryUnrepairable"),

@@ -22,11 +22,15 @@ BUILT_IN = {
     "__interval_ms": "15000",
     "__from": "0",
 }
-FLEET_RECORDS = {
-    rule["record"]
-    for group in yaml.safe_load((shipped.FOLDER / "fleet.rules.yml").read_text())["groups"]
-    for rule in group["rules"]
-}
+
+
+def records(file):
+    groups = yaml.safe_load((shipped.FOLDER / file).read_text())["groups"]
+    return {rule["record"] for group in groups for rule in group["rules"] if "record" in rule}
+
+
+RECORDS = {"fleet": records("fleet.rules.yml"), "job": records("ranks.rules.yml")}
+"""The other dashboards work without the rules."""
 
 
 def selectors(board):
@@ -99,16 +103,14 @@ def test_every_selector_follows_the_variables_and_names_what_exists(board):
     for query, selector in selectors(board):
         matchers = [(m.name, m.value.rstrip("|")) for m in selector.matchers.matchers]
         assert {("job", "$job"), ("instance", "$instance")} <= set(matchers), query.name
-        if selector.name in {"up", "ALERTS"} or (
-            board == "fleet" and selector.name in FLEET_RECORDS
-        ):
+        if selector.name in {"up", "ALERTS", *RECORDS.get(board, ())}:
             continue
         metric = METRICS[selector.name.removesuffix("_bucket")]
         assert {name for name, _ in matchers} <= {"job", "instance", *metric.labels}, query.name
 
 
 def test_every_fleet_record_is_used():
-    assert {selector.name for _, selector in selectors("fleet")} >= FLEET_RECORDS
+    assert {selector.name for _, selector in selectors("fleet")} >= RECORDS["fleet"]
 
 
 @every_board

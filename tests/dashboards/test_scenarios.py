@@ -38,6 +38,8 @@ DEMOS = {
     ],
     "slow": ["slow-resize", "leak", "gpu-lost", "hang", "old-driver"],
 }
+NOT_IN_DEMOS = {"job": {"Xids", "Warning alerts", "Data wait: rank {{rank}} on {{instance}}"}}
+"""Queries that have data only in test_job.py: none of these demos has a slow rank."""
 FASTER = 15
 SCRAPE = 2
 
@@ -85,11 +87,12 @@ def site(tmp_path_factory):
             )
 
         rules = {"rule_files": prompt_rules(folder)}
+        # Every demo's training job has the same name, and only ranks of one cluster are one job.
+        apart = {"relabel_configs": [{"source_labels": ["instance"], "target_label": "cluster"}]}
+        everyone = nodes | {"gone": f"127.0.0.1:{free_port()}"}
         few = {name: nodes[name] for name in ("slow", "odd")}
         servers = {
-            "classic": prometheus(
-                "classic", 3, nodes | {"gone": f"127.0.0.1:{free_port()}"}, config=rules
-            ),
+            "classic": prometheus("classic", 3, everyone, job=apart, config=rules),
             "native": prometheus("native", 2, few),
             "both": prometheus("both", 3, few),
         }
@@ -212,12 +215,30 @@ def test_a_hung_job_is_not_called_idle_or_healthy(view):
         assert hung.says("Its GPUs")[0] == "Spinning, with no progress"
 
 
+def test_one_click_leads_from_the_fleet_to_the_hung_rank(view):
+    @eventually
+    def the_rank_is_named():
+        fleet = view("fleet", instance="slow")
+        alerts = {row["alertname"]: row for row in fleet.table("Firing alerts")}
+        assert "JobHung" in alerts
+        assert alerts["JobHung"]["subject"].startswith("rank 2 GPU 3")
+        opened = fleet.click("Firing alerts", "alertname", alerts["JobHung"])
+        text, color = opened.says("Verdict")
+        assert text.startswith("Hung: rank 2 on slow stands still in log_metrics (train.py:")
+        assert color == "fault"
+        job = view("job", instance="slow")
+        assert job.table("Ranks, oddest first")[0]["rank"] == "2"
+        assert [row["Ranks"] for row in job.table("Stalled ranks by stack, rarest first")] == [1, 3]
+
+
 def test_starved_gpus_are_not_called_healthy(view):
     @eventually
     def the_loader_is_named():
         starved = view("pipeline", instance="hot", pipeline="training")
         assert starved.says("Verdict")[0].startswith("dataloader is the bottleneck")
         assert starved.says("Its GPUs") == ("Starved: they wait for input", "warning")
+        text, _ = view("job", instance="hot").says("Verdict")
+        assert text.startswith("No rank stands out, but the median rank waits for its data")
 
 
 def test_a_fragmentation_alert_opens_the_memory_dashboard_which_says_so(view):
@@ -295,6 +316,8 @@ def selections(board):
     """Choices of variables that between them show everything."""
     if board in {"fleet", "exporter"}:
         return [{}]
+    if board == "job":
+        return [{"instance": node} for node in ("slow", "hot")]
     if board == "pipeline":
         return [
             *({"instance": node, "pipeline": "thumbnails", "stage": "resize"} for node in DEMOS),
@@ -310,7 +333,7 @@ def selections(board):
 
 @pytest.mark.parametrize("board", NAMES)
 def test_every_query_has_data_in_some_scenario_and_fails_in_none(view, site, board):
-    empty = set(queries(board))
+    empty = {query for query in queries(board) if query.name not in NOT_IN_DEMOS.get(board, ())}
 
     @eventually
     def all_have_had_data():

@@ -20,6 +20,7 @@ NOT_WHEN_HEALTHY = (
     "|fan_speed|retired_pages|kubelet|clock_boost"
     "|_missing|sensor_failing|sxid|acknowledged|last_fatal"
     "|stalled_first|gpus_awaited|unable_to_report|over_limit|threads_ended"
+    "|rank_(stalled|slow|collectives)"
     "|_error$|_last_timestamp|nvml_fallback|call_errors|dropped|skipped|debug_setting"
 )
 
@@ -124,15 +125,12 @@ SIGNS = {
         and s.value("gpu_utilization_ratio", gpu=2) == 1
         and s.value("gpu_memory_utilization_ratio", gpu=2) == 0
         and s.value("gpu_power_watts", gpu=2) < 150
+        and s.value("gpu_utilization_ratio", gpu=3) == 0
     ),
     "starved": lambda s: (
         mean_seconds(s, "dataloader") > 0.5 and s.value("gpu_utilization_ratio", gpu=2) < 0.1
     ),
-    "straggler": lambda s: (
-        0
-        < 2 * value(s, "gpu_clock_hertz", gpu=3, clock="sm")
-        < value(s, "gpu_clock_hertz", gpu=2, clock="sm")
-    ),
+    "straggler": lambda s: value(s, "rank_slow_ratio", rank=2, cause="gpu_clock") > 0.5,
     "debug-setting": lambda s: s.samples("cuda_debug_setting", program="train.py"),
     "bad-sensor": lambda s: (
         s.value("gpu_temperature_celsius", gpu=5) is None

@@ -1,16 +1,19 @@
 """A verdict, for a terminal."""
 
+from collections.abc import Iterator
+
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
 from gpuvitals.diagnosis.report import Latency, Verdict
-from gpuvitals.diagnosis.words import amount, duration, listing, percent
+from gpuvitals.diagnosis.words import amount, count, duration, listing, percent
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.terminal.text import plain
 
 _MOST_LINES = 5
 _MOST_TRACES = 3
+_MOST_RANKS = 8
 STATE_STYLES = {
     "bottleneck": "bold yellow",
     "stalled": "bold yellow",
@@ -36,6 +39,8 @@ def render_verdict(verdict: Verdict, *, with_job: bool = False) -> RenderableTyp
         )
     if verdict.code:
         about = f"Where the time of {verdict.code[0].stage} goes"
+        if verdict.rank is not None:
+            about = f"Where the extra time of rank {verdict.rank} goes"
         details += ["", plain(f"{about if verdict.bound else 'The code in question'}:")]
         details += [
             plain(f"{percent(code.share):>5}  {code}") for code in verdict.code[:_MOST_LINES]
@@ -46,9 +51,35 @@ def render_verdict(verdict: Verdict, *, with_job: bool = False) -> RenderableTyp
         details += [plain(f"{percent(code.share):>5}  {code}") for code in tail.code]
         if traces := [item.trace_id for item in tail.slowest if item.trace_id]:
             details.append(plain(f"The slowest traces: {listing(traces[:_MOST_TRACES])}.", "dim"))
+    if verdict.ranks:
+        details += ["", *_ranks(verdict)]
     if verdict.stages:
         details += ["", _stage_table(verdict)]
     return Group(title, Padding(Group(*details), (0, 0, 0, 2), expand=False))
+
+
+def _ranks(verdict: Verdict) -> Iterator[RenderableType]:
+    table = Figures("rank", "PID", "GPU", "state", "step", "data wait", "sync wait")
+    for rank in verdict.ranks[:_MOST_RANKS]:
+        table.add_row(
+            Text(str(rank.rank)),
+            str(rank.pid or "-"),
+            plain(rank.gpu or "-"),
+            rank.state,
+            duration(rank.step_seconds) if rank.step_seconds else "-",
+            *(
+                "-" if share is None else percent(share)
+                for share in (rank.data_wait, rank.sync_wait)
+            ),
+            style=STATE_STYLES["bottleneck"] if rank.rank == verdict.rank else "",
+        )
+    yield table
+    if more := len(verdict.ranks[_MOST_RANKS:]):
+        yield plain(f"And {count(more, 'more rank')}.", "dim")
+    if (first := verdict.ranks[0]).stack:
+        yield ""
+        yield plain(f"The stack of rank {first.rank}, the innermost frame first:")
+        yield from (plain(f"  {frame}") for frame in first.stack)
 
 
 def _stage_table(verdict: Verdict) -> Figures:

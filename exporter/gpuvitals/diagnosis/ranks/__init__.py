@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
-from typing import cast
+from typing import NamedTuple, cast
 
 from gpuvitals.catalog import TOPICS, host, ranks
 from gpuvitals.catalog.alerts.config import AlertConfig
@@ -34,11 +34,20 @@ _SHORTEST_PAUSE = 2.5
 _MOSTLY = 0.5
 
 
+class Pause(NamedTuple):
+    """The job has stood still for longer than it usually does, but not for long enough to stall."""
+
+    seconds: int
+
+
+Found = JobStall | Pause | SlowRank | Unsettled | None
+
+
 @dataclass(frozen=True)
 class JudgedJob:
     job: RankJob
     window: Window
-    found: JobStall | SlowRank | Unsettled | None
+    found: Found
     too_early: bool = False
 
     def is_about(self, verdict: Verdict) -> bool:
@@ -67,8 +76,12 @@ class JudgedJob:
                 rank=found.ranks[0].number,
                 rank_cause=why.cause,
             )
-        if seconds := self._pause_seconds():
-            summary = f"Too little evidence: no rank has finished a step for {duration(seconds)}."
+        if verdict.state == "idle":
+            return verdict
+        if isinstance(found, Pause):
+            summary = (
+                f"Too little evidence: no rank has made progress for {duration(found.seconds)}."
+            )
             return _instead(verdict, "unknown", summary, "That may be a pause. See if it lasts.")
         if found and found.in_turns:
             advice = (
@@ -90,18 +103,6 @@ class JudgedJob:
         found = self.found
         first = found.ordered if isinstance(found, JobStall) else getattr(found, "ranks", ())
         return tuple(self._view(rank) for rank in dict.fromkeys([*first, *self.job.ranks]))
-
-    def _pause_seconds(self) -> int:
-        """How long the job has stood still, if that is unusual, though too short for a stall."""
-        now, first = self.window.now, self.job.ranks[0].labels
-        latest = max(now.value(ranks.LAST_PROGRESS, *rank.labels) or 0 for rank in self.job.ranks)
-        seconds = now.timestamp - latest
-        steps, *times = (
-            now.value(metric, *first) or 0.0
-            for metric in (ranks.STEPS, ranks.STEP_SECONDS, ranks.DATA_WAIT)
-        )
-        usual = (sum(times) - seconds) / steps if steps else math.inf
-        return round(seconds) if seconds > max(_SHORTEST_PAUSE, 3 * usual) else 0
 
     def _partly_seen(self, verdict: Verdict) -> Verdict | None:
         """A GPU that waits for a rank on another node looks saturated."""
@@ -153,7 +154,8 @@ def judge_jobs(
         if all(rank.state == "ended" for rank in job.ranks):
             continue
         window = history.since(partial(_have_begun, job))
-        found: JobStall | SlowRank | Unsettled | None = find_stall(job, history.now, faults, config)
+        found: Found = find_stall(job, history.now, faults, config)
+        found = found or (_find_pause(job, window) if live else None)
         recent = window.latest(_RECENT_SECONDS) if live else window
         comparable = len(job.ranks) > 1 and _have_begun(job, window.frames[0])
         if comparable and not found:
@@ -171,6 +173,20 @@ def with_ranks(verdict: Verdict, jobs: Sequence[JudgedJob], *, views: bool = Tru
     if len(about) != 1:
         return verdict
     return replace(about[0].corrected(verdict), ranks=about[0].views() if views else ())
+
+
+def _find_pause(job: RankJob, window: Window) -> Pause | None:
+    now, first = window.now, job.ranks[0]
+    latest = max(now.value(ranks.LAST_PROGRESS, *rank.labels) or 0 for rank in job.ranks)
+    seconds = now.timestamp - latest
+    steps, *times = (
+        now.value(metric, *first.labels) or 0.0
+        for metric in (ranks.STEPS, ranks.STEP_SECONDS, ranks.DATA_WAIT)
+    )
+    if not steps:
+        steps, times = RankLoad(first, window).events, [window.seconds]
+    usual = (sum(times) - seconds) / steps if steps else math.inf
+    return Pause(round(seconds)) if seconds > max(_SHORTEST_PAUSE, 3 * usual) else None
 
 
 def _have_begun(job: RankJob, frame: Snapshot) -> bool:

@@ -65,7 +65,7 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
         loads = _loads(ranks, window)
         if not are_in_step(loads):
             continue
-        for measure in (_own_time, _data_wait, _unusual_code):
+        for measure in (_own_time, _data_wait, _unusual_code, _core_wait):
             if not (found := _standing_out(loads, measure)):
                 continue
             if _take_turns(found, ranks, history, measure):
@@ -118,6 +118,16 @@ def _unusual_code(loads: Loads) -> Shares | None:
         usual = _usual_time(loads)
         values = {load.rank: sum(_more_than(usual, load).values()) for load in loads}
     return Shares(values, 1.5 * _error(loads))
+
+
+def _core_wait(loads: Loads) -> Shares | None:
+    """For a rank that is kept from its core within `backward`, which passes for a wait.
+
+    Ranks that spin crowd each other's cores too, so it counts only where `_is_early` can tell.
+    """
+    if not _lateness(loads):
+        return None
+    return Shares({load.rank: load.core_wait for load in loads}, _error(loads))
 
 
 def extra_time(load: RankLoad, others: Loads) -> dict[Line, float]:
@@ -203,7 +213,7 @@ def _is_steady(found: Slow, ranks: Sequence[Rank], window: Window, measure: Meas
     for start, end in pairwise(cuts):
         loads = _loads(ranks, Window(window.frames[start : end + 1]))
         shares = measure(loads)
-        halted = any(load.steps == 0 for load in loads)
+        halted = any(load.rank.detail.events and not load.events for load in loads)
         if halted or not shares or shares.over_median()[found.slow[0].rank] < found.lost / 3:
             return False
     return True

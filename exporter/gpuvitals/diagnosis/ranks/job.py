@@ -127,6 +127,10 @@ class RankLoad:
                 lines[line] = Times._make(map(add, lines.get(line, Times()), rates))
         return lines
 
+    @property
+    def core_wait(self) -> float:
+        return sum(times.core_wait for times in self.own_lines.values())
+
     @cached_property
     def own_lines(self) -> Mapping[Line, Times]:
         """Those of its loop, other than the wait for its loader."""

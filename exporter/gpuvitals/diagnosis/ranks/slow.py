@@ -48,6 +48,10 @@ def explain(found: Slow, size: int, config: AlertConfig) -> SlowRank:
     lost = min(exact if abs(exact - found.lost) < 0.2 * exact else found.lost, _MOST_LOST)
     found = found._replace(lost=lost)
     why = _loader(found) if data >= lost / 2 else _hardware(found, config) or _own_time(found)
+    if why.cause == "cores" and data < lost / 2 and (waited := _more_core_wait(found)) > lost:
+        # The part of its wait for a core that fell within `backward` was taken for a wait for them.
+        found = found._replace(lost=min(waited, _MOST_LOST))
+        why = _own_time(found)
     return _slow_rank(found, why, size, "The job would be")
 
 
@@ -188,7 +192,9 @@ def _own_time(found: Slow) -> Why:
 
     cores, their_cores = odd.rank.detail.cores, median(o.rank.detail.cores or 0 for o in others)
     # It does the same work as they do, and takes longer over it.
-    if more.wall > 0 and more.core_wait > more.wall / 2 and more.cpu < more.wall / 4:
+    cpu, *their_cpu = (_sum([*each.own_lines.values()]).cpu for each in (odd, *others))
+    in_those_lines = more.core_wait > more.wall / 2 > 2 * more.cpu
+    if in_those_lines or (_more_core_wait(found) > found.lost * 0.8 and cpu < 1.2 * min(their_cpu)):
         reason = f"its threads wait for a core, which takes {longer}"
         return Why("cores", "contention", stage, reason, _cores_advice(odd), code)
     if cores and cores <= their_cores / 2 and more.native_cpu < 0 < more.cpu:
@@ -206,6 +212,10 @@ def _own_time(found: Slow) -> Why:
     return Why(
         "code", bound, stage, f"its own code takes {longer}, in {code[0].where}", advice, code
     )
+
+
+def _more_core_wait(found: Slow) -> float:
+    return found.slow[0].core_wait - median(each.core_wait for each in found.others)
 
 
 def _cores_advice(odd: RankLoad) -> str:

@@ -56,7 +56,7 @@ def _lone_stall(
     job: RankJob, now: Snapshot, faults: Sequence[Finding], config: AlertConfig
 ) -> JobStall | None:
     """A rank that is stuck between steps has no item, but other nodes' ranks may wait for it."""
-    stuck = all(rank.place and rank.state != "ended" for rank in job.ranks)
+    stuck = all(r.place and r.detail.trains and r.state != "ended" for r in job.ranks)
     return _Judge(job, now, faults, config).stall() if stuck and not job.is_whole else None
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import zlib
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,6 +29,7 @@ _EVENTS_WITHOUT_STEPS = 20
 _SILENT_SECONDS = 8.0
 _SIGN_DELAY_SECONDS = 5.0
 _STATES = {rank.OTHER: "other", rank.WAITING: "waiting", rank.POLLING: "polling", rank.IO: "io"}
+_REDUCTION = re.compile(r"all_?(reduce|gather|to_?all)|reduce_scatter", re.IGNORECASE)
 _LOOP_ROLES = ("step", "loader", "checkpoint")
 
 
@@ -82,13 +84,15 @@ class RankProcess:
 
     @property
     def trains(self) -> bool:
-        """A server's idle ranks wait in a collective too, so only a trainer's wait means work."""
         return bool(self.step or self.record.flags & rank.TRAINS)
 
     @property
     def has_work(self) -> bool:
-        waits = self.record.call in (rank.WAITING, rank.POLLING)
-        return self.ended_at is None and (self._in_flight or (self.trains and waits))
+        """An idle server's ranks wait too, as in a broadcast, but never in a reduction."""
+        record = self.record
+        in_earnest = self.trains or _REDUCTION.search(record.site.calls or record.site.function)
+        waits = bool(in_earnest) and record.call in (rank.WAITING, rank.POLLING)
+        return self.ended_at is None and (self._in_flight or waits)
 
     def place(self, now: float, *, with_code: bool) -> PlaceLabels:
         record, state = self.record, self._state(now)
@@ -123,6 +127,7 @@ class RankProcess:
             pid=record.pid,
             job=segment.job,
             exited=bool(record.flags & rank.EXITED),
+            trains=self.trains,
             site=record.site if with_code else None,
             stack=record.stack if with_code else (),
             worker_site=stuck.site if stuck and with_code else None,

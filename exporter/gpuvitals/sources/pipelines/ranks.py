@@ -53,7 +53,6 @@ class Ranks:
         details: dict[Labels, RankDetail] = {}
         hosts, self._hosts = self._hosts, {}
         for key, job in self._jobs.items():
-            has_work = any(each.has_work for each in job.values())
             for number, process in job.items():
                 if not process.pipeline:
                     continue
@@ -64,7 +63,7 @@ class Ranks:
                 draft.set(ranks.JOB_SIZE, RankJobLabels(*labels[:-1]), process.record.size)
                 draft.set(ranks.INFO, labels + host, 1)
                 _write_figures(process, labels, draft)
-                if process.is_halted(draft.monotonic) and (has_work or process.trains):
+                if process.is_halted(draft.monotonic):
                     place = process.place(draft.monotonic, with_code=self._stacks)
                     draft.set(ranks.STALLED, labels + place, int(process.has_work))
                 details[labels] = process.detail(with_code=self._stacks)

@@ -2,6 +2,7 @@
 
 import { codeLines } from "./code.js";
 import { h, section } from "./dom.js";
+import { ranksPart } from "./ranks.js";
 import { forgetEndedTails, hasCause, tailPart } from "./tail.js";
 import { BOUNDS, amount, causeName, count, duration, percent } from "./words.js";
 
@@ -35,15 +36,16 @@ export const tailExplains = (verdict) => hasCause(verdict) && !verdict.bound && 
 
 function pipeline(verdict, { inTrouble, late, fullRatio, timestamp }) {
   const cause = late && tailExplains(verdict) && `Slow items: ${causeName(verdict.tail.cause)}`;
+  const slowRank = verdict.bound && verdict.rank != null && `Slow rank ${verdict.rank}`;
   const unbound = late && verdict.tail ? "limited" : { clear: "ok", stalled: "limited" }[verdict.state] ?? "unknown";
-  const tone = verdict.bound === "gpu" && !inTrouble ? "working" : verdict.bound ? "limited" : unbound;
+  const tone = verdict.bound === "gpu" && !inTrouble && verdict.rank == null ? "working" : verdict.bound ? "limited" : unbound;
   return h(
     `article.pipeline.card.${tone}.${verdict.stages.length + (verdict.bottleneck === UNTIMED) <= 2 ? "short" : ""}`,
     h(
       "header",
       h("h3", verdict.pipeline),
       h("span.quiet", [verdict.variant !== "default" && verdict.variant, verdict.owner, verdict.job && `job ${verdict.job}`].filter(Boolean).join(" · ")),
-      h("span.pill", cause || (BOUNDS[verdict.bound] ?? STATES[verdict.state])),
+      h("span.pill", cause || slowRank || (BOUNDS[verdict.bound] ?? STATES[verdict.state])),
       verdict.latency && h("div.end-to-end", h("span.quiet", "End to end"), tails(verdict)),
     ),
     h("ol.flow", flow(verdict, fullRatio)),
@@ -53,10 +55,16 @@ function pipeline(verdict, { inTrouble, late, fullRatio, timestamp }) {
       h("p", verdict.advice),
       verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
       h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
-      codeLines(verdict.bound ? `Where the time of ${verdict.code[0]?.stage} goes` : "The code in question", verdict.code),
+      codeLines(codeHeading(verdict), verdict.code),
     ),
+    verdict.ranks.length > 0 && ranksPart(verdict),
     verdict.tail && tailPart(verdict, late, timestamp),
   );
+}
+
+function codeHeading({ bound, rank, code }) {
+  if (!bound) return "The code in question";
+  return rank == null ? `Where the time of ${code[0]?.stage} goes` : `Where the extra time of rank ${rank} goes`;
 }
 
 function untimed({ untimed: share }) {

@@ -21,9 +21,9 @@ const isGap = ({ role }) => role === "gap";
 
 const stalled = ({ pipelines }) => pipelines.find((each) => each.state === "stalled");
 
-// A pipeline that keeps its GPU busy is doing what it should, unless it is late.
+// A pipeline that keeps its GPU busy is doing what it should, unless it is late or one rank lags.
 const limited = ({ pipelines, findings }) =>
-  pipelines.filter((each) => each.bound && (each.bound !== "gpu" || findings.some((finding) => isLate(finding, each))));
+  pipelines.filter((each) => each.bound && (each.bound !== "gpu" || each.rank != null || findings.some((finding) => isLate(finding, each))));
 
 export function headline(diagnosis) {
   const [first] = diagnosis.findings;
@@ -72,15 +72,19 @@ function answer(diagnosis, names, bounds, causes) {
   const symptom = ({ role }) => role === "late" || role === "symptom";
   const [first] = findings;
   if (verdict && findings.every(symptom)) {
-    return [first?.severity ?? "limited", "Yes", `${BOUNDS[verdict.bound]} at ${verdict.bottleneck}, in ${pipelineName(verdict)}.`];
+    return [first?.severity ?? "limited", "Yes", `${BOUNDS[verdict.bound]} at ${verdict.bottleneck}${verdict.rank == null ? "" : ` of rank ${verdict.rank}`}, in ${pipelineName(verdict)}.`];
   }
   const fromTail = findings.every(symptom) && answerFromTail(diagnosis, causes);
   if (fromTail) return fromTail;
   if (findings.length === 1 && first.alert === "GpuDriverSlow") {
     return [first.severity, "Perhaps", "Its driver is slow to answer, which need not slow a job."];
   }
+  const hurt = diagnosis.pipelines.find(({ rank_cause: cause }) => cause === "gpu_fault" || cause === "network");
+  if (hurt && findings.length === 1 && first.alert === "JobHung") {
+    return [first.severity, "It has stalled", `${pipelineName(hurt)} waits for rank ${hurt.rank}, whose hardware has a fault.`];
+  }
   if (first) {
-    const place = first.labels.gpu ? ` on GPU ${first.labels.gpu}` : "";
+    const place = first.labels.rank ? ` at rank ${first.labels.rank}` : first.labels.gpu ? ` on GPU ${first.labels.gpu}` : "";
     const others = findings.length > 1 ? `, and ${count(findings.length - 1, "other finding")}` : "";
     return [first.severity, findings.every(symptom) ? "It is late" : "Yes", `${first.alert}${place}${others}.`];
   }
