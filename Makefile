@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stack bench-fleet tools test test-all lint format generate bench soak scoreboard scoreboard-tails
+.PHONY: demo stack bench-fleet tools test test-all lint format generate bench soak scoreboard scoreboard-tails scoreboard-ranks
 
 demo: $(VENV)/.demo
 	$(BIN)/gpuvitals demo $(ARGS)
@@ -53,8 +53,8 @@ soak: $(VENV)/.dev
 scoreboard: $(VENV)/.demo $(SCOREBOARD_VENV)/.installed
 	$(BIN)/python -m benchmarks.scoreboard --python $(SCOREBOARD_VENV)/bin/python $(ARGS)
 
-scoreboard-tails: $(VENV)/.demo $(SCOREBOARD_VENV)/.installed
-	$(BIN)/python -m benchmarks.scoreboard.tails --python $(SCOREBOARD_VENV)/bin/python $(ARGS)
+scoreboard-tails scoreboard-ranks: scoreboard-%: $(VENV)/.demo $(SCOREBOARD_VENV)/.installed
+	$(BIN)/python -m benchmarks.scoreboard.$* --python $(SCOREBOARD_VENV)/bin/python $(ARGS)
 
 $(SCOREBOARD_VENV)/bin/pip:
 	$(PYTHON) -m venv $(SCOREBOARD_VENV)

@@ -1,19 +1,24 @@
 """Child processes that log to a file and are always stopped."""
 
+import contextlib
 import os
 import re
+import signal
 import socket
 import ssl
 import subprocess
 import urllib.error
 import urllib.request
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from email.message import Message
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from rig.waiting import wait_for
+
+ON_LOOPBACK = ("unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "-")
+"""Gives a command a network that has loopback alone. PyTorch's store listens on every interface."""
 
 
 class Process:
@@ -52,11 +57,7 @@ class Process:
 
     def children(self) -> list[int]:
         """The PIDs of its direct children."""
-        return [
-            int(stat.parent.name)
-            for stat in Path("/proc").glob("[0-9]*/stat")
-            if _stat(stat)[1:2] == [str(self.pid)]
-        ]
+        return _children(self.pid)
 
     def stop(self) -> int:
         """SIGTERM, then SIGKILL if it must. Returns the exit status."""
@@ -72,6 +73,29 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+@contextlib.contextmanager
+def process_tree(
+    command: Iterable[object], log: Path, env: Mapping[str, object]
+) -> Iterator[Process]:
+    """Kills all that the command started: its orphans, and children in sessions of their own."""
+    process = Process(command, log, env, cwd=log.parent, start_new_session=True)
+    try:
+        yield process
+    finally:
+        family = [process.pid]
+        for pid in family:
+            family += _children(pid)
+        for pid in family:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+        process.popen.wait()
+
+
+def _children(pid: int) -> list[int]:
+    stats = Path("/proc").glob("[0-9]*/stat")
+    return [int(stat.parent.name) for stat in stats if _stat(stat)[1:2] == [str(pid)]]
 
 
 def is_running(pid: int | str) -> bool:

@@ -1,4 +1,4 @@
-"""What the two scoreboards' commands have in common."""
+"""What the scoreboards' commands have in common."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence

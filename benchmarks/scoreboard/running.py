@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.scoreboard.model import Case, Settings, Verdict
 from rig.exporter import GPUVITALS, Exporter, private_paths, start_serve
-from rig.processes import Process, free_port
+from rig.processes import Process, free_port, process_tree
 from rig.standin import StandIn
 
 PROGRAMS = Path(__file__).parent.absolute() / "programs"
@@ -56,7 +55,7 @@ class Workspace:
         words = command.format_map(self.fields).split()
         arguments = [self.programs / word if word.endswith(".py") else word for word in words]
         line = [*under, python or self.python, *arguments]
-        return self.stack.enter_context(_started(line, self.folder / f"{name}.log", self.env))
+        return self.stack.enter_context(process_tree(line, self.folder / f"{name}.log", self.env))
 
 
 class Runner:
@@ -105,18 +104,6 @@ class Runner:
                 if measured.popen.returncode:
                     raise RuntimeError(f"exit status {measured.popen.returncode}:\n{measured.log}")
             return Run(rate, polls, program.log)
-
-
-@contextlib.contextmanager
-def _started(command: Iterable[object], log: Path, env: dict[str, str]) -> Iterator[Process]:
-    process = Process(command, log, env, cwd=log.parent, start_new_session=True)
-    try:
-        yield process
-    finally:
-        # A worker that outlived its parent would take a core from the next case.
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.popen.wait()
 
 
 def wait_for_workers(server: Process, workers: int) -> None:

@@ -1,31 +1,17 @@
 """Starts the jobs of jobs.py, and reads their verdicts."""
 
-import contextlib
-import os
-import signal
 import sys
 from pathlib import Path
 
-from rig.processes import Process
+from rig.processes import process_tree
 from rig.repository import ROOT
 from rig.waiting import wait_for
-
-
-@contextlib.contextmanager
-def process_group(command, log, env):
-    process = Process(command, log, env, start_new_session=True)
-    try:
-        yield process
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.popen.wait()
 
 
 def running(exporter, *jobs, **env):
     env |= {"GPUVITALS_DIR": exporter.pipeline_dir, "PYTHONPATH": ROOT}
     command = [sys.executable, "-P", Path(__file__).with_name("jobs.py"), *jobs]
-    return process_group(command, exporter.pipeline_dir.parent / f"{jobs[0]}.log", env)
+    return process_tree(command, exporter.pipeline_dir.parent / f"{jobs[0]}.log", env)
 
 
 def verdict_until(exporter, pipeline, condition, timeout=60):

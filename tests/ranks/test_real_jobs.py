@@ -56,7 +56,7 @@ def test_a_deadlocked_rank_is_named_first_with_its_stack(site):
     )
     assert (verdict["rank"], odd["rank"], odd["uuid"]) == (3, 3, uuid(3))
     assert [frame.split()[0] for frame in odd["stack"]] == ["log_metrics", "train", "<module>"]
-    assert odd["code"][0]["calls"] == "lock.acquire"
+    assert odd["code"][0]["calls"] == "acquire"
     assert {each["state"] for each in others} == {"waiting"}
     assert (finding["alert"], finding["severity"]) == ("JobHung", "warning")
     # Each rank has a job's name of its own, as it would from its own `gpuvitals run`.

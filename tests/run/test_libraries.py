@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig.processes import fetch, free_port
+from rig.processes import ON_LOOPBACK, fetch, free_port
 from tests.run.rig import PYTHON, script, under_run
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("run-libraries")]
@@ -96,8 +96,6 @@ def test_torchrun(node, tmp_path):
         list(DataLoader(range(5), num_workers=1))
         """
     flags = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    # Its store listens on every interface, so it gets a network that has loopback alone.
-    alone = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "-"]
-    torchrun = [*alone, PYTHON, "-m", "torch.distributed.run", *flags]
+    torchrun = [*ON_LOOPBACK, PYTHON, "-m", "torch.distributed.run", *flags]
     node.run(*under_run(), *torchrun, script(tmp_path, "ranks.py", body))
     assert node.items("ranks.py") == {"fetch": 10, "dataloader": 10, "step": 10}

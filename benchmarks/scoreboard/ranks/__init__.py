@@ -1,0 +1,1 @@
+"""How often the diagnosis names the rank that a torchrun job waits for, and why."""
