@@ -18,33 +18,43 @@ from gpuvitals.segment.code_reader import CodeKey
 from gpuvitals.segment.rank import Samples
 from gpuvitals.snapshot import RankDetail, Snapshot
 
-FRAME, LOOKS = 1.3, 30
+FRAME = 1.3
 JOB = ("ada", "train", "default", "41")
 
 
-def play(size, timing, seconds=20, *, named=True, numbered=False, cards=lambda rank: {}, seed=1):
+def play(
+    size,
+    timing,
+    seconds=20,
+    *,
+    named=True,
+    numbered=False,
+    cards=lambda rank: {},
+    looks=30,
+    device=0.0,
+):
     """`timing(rank, step, dice)` gives its seconds in its loader, in its code and off a core.
 
-    Each then waits for the slowest. `named` says whether the client can tell that it does.
+    Each then waits for the slowest, and for its `device`. `named` says whether the client can tell.
     """
-    dice, totals = random.Random(seed), [Counter() for _ in range(size)]
+    dice, totals = random.Random(1), [Counter() for _ in range(size)]
     frames, now, step = [], 0.0, 0
     while now < seconds:
         steps, began = [], now
         while now < began + FRAME:
             times = [timing(rank, step, dice) for rank in range(size)]
-            steps.append((now, period := max(map(sum, times)), times))
+            steps.append((now, period := max(map(sum, times)) + device, times))
             now, step = now + period, step + 1
         series, details = defaultdict(dict), {}
         for rank, total in enumerate(totals):
             total["data"] += sum(times[rank][0] for _, _, times in steps)
-            for _ in range(LOOKS):
+            for _ in range(looks):
                 [index] = dice.choices(range(len(steps)), [period for _, period, _ in steps])
                 start, period, times = steps[index]
                 at, (data, own, core) = dice.uniform(0, period), times[rank]
                 place = "load" if at < data else "work" if at < data + own + core else "wait"
-                total[place] += (now - began) / LOOKS
-                total["core"] += (now - began) / LOOKS * (data + own <= at < data + own + core)
+                total[place] += (now - began) / looks
+                total["core"] += (now - began) / looks * (data + own <= at < data + own + core)
                 total.update(looks=1, times=start + at)
                 total["numbers"] += step - len(steps) + index + (place == "wait")
             labels = RankLabels(*JOB, str(rank))
@@ -114,6 +124,20 @@ def test_a_mildly_slow_rank_takes_longer_to_find():
     frames = play(8, one_rank(5, own=0.05), 60)
     assert not isinstance(found(frames[:5]), SlowRank)
     assert found(frames).ranks[0].number == 5
+
+
+def test_a_large_difference_over_few_samples_holds_the_verdict_back():
+    assert isinstance(found(play(2, one_rank(1, own=0.1), 5, looks=5)), Unsettled)
+    assert isinstance(found(play(2, one_rank(1, own=0.1), 25, looks=5)), SlowRank)
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_rank_whose_gpu_is_always_busy_is_slow_only_if_its_collectives_are_late(numbered):
+    def timing(rank, *_):
+        return 0.004, (0.1 if rank == 2 else 0.01), 0
+
+    frames = play(4, timing, numbered=numbered, cards=lambda _: {"busy": 1.0}, device=0.1)
+    assert isinstance(found(frames), SlowRank) == numbered
 
 
 def test_two_slow_ranks_are_named_together():

@@ -10,6 +10,8 @@ from benchmarks.scoreboard.model import Verdict
 from benchmarks.scoreboard.ranks.cases import RankCase
 from benchmarks.scoreboard.scoring import Score
 
+_OPEN = ("unknown", "stalled")
+
 
 class Poll(NamedTuple):
     # Since the fault began.
@@ -32,6 +34,9 @@ class RankOutcome:
     def score(self) -> Score:
         """One wrong answer on the way makes it wrong, since someone may have acted on it."""
         scores = [score(self.case, poll) for poll in self.polls]
+        # A verdict on the whole job stands for the first seconds of a fault, but not to the end.
+        if scores[-1].grade == "unknown" and self.verdict and self.verdict["state"] not in _OPEN:
+            return Score("wrong", "no rank")
         return next((each for each in scores if each.grade == "wrong"), scores[-1])
 
     @property

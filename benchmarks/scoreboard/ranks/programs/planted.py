@@ -101,14 +101,13 @@ def compile_models():
 
 
 def crowd_its_core():
-    for _ in range(3):
+    for _ in range(2 * size - 1):
         subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"])
 
 
 BEGINNINGS = {
     "cores": crowd_its_core,
     "clock": lambda: set_gpu("clock_sm = 495"),
-    "link": lambda: set_gpu("pcie_width = 1"),
     "deadlock": log_metrics,
     "collectives": log_metrics,
     "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
@@ -163,6 +162,8 @@ def train():
 
 
 set_gpu(f"process.{os.getpid()} = type=C memory_mib=9000 sm=99 mem=5")
+if odd and fault == "link":
+    set_gpu("pcie_width = 1")
 if odd and fault == "port":
     set_port("4: ACTIVE")
 if fault == "cores":

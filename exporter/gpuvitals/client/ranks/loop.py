@@ -51,7 +51,8 @@ class Loop:
         if place.key != self.place.key:
             if len(self._seen) >= _MOST_PLACES:
                 self._seen.clear()
-            self.is_new = place.key not in self._seen
+            # Every step passes through `backward`, even if no look has caught it there.
+            self.is_new = place.key not in self._seen and not place.in_backward
             self._seen.add(place.key)
             self.trains |= place.in_backward
             self.place = place

@@ -24,6 +24,8 @@ _PARTS = 3
 _SLICE_SECONDS = 2.5
 _DEVIATIONS = 4.0
 """A sampled share must differ by this many standard errors, or one of 64 ranks would by chance."""
+_DOUBTFUL_LOSS = 0.25
+"""A difference this large is reason to hold the verdict back, even before it is sure."""
 _IN_TURNS = 0.3
 """If others held the job up for this much of the time that a rank did, they take turns."""
 
@@ -66,7 +68,12 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
         if not are_in_step(loads):
             continue
         for measure in (_own_time, _data_wait, _unusual_code, _core_wait):
-            if not (found := _standing_out(loads, measure)):
+            if not (shares := measure(loads)) or not (found := _standing_out(loads, shares)):
+                continue
+            if _overlaps_its_gpu(found) or (measure is not _own_time and _is_early(found)):
+                continue
+            if max(shares.over_median().values()) < _DEVIATIONS * shares.error:
+                unsettled = unsettled or Unsettled(found.slow[0].rank)
                 continue
             if _take_turns(found, ranks, history, measure):
                 return Unsettled(found.slow[0].rank, in_turns=True)
@@ -171,28 +178,43 @@ def _lateness(loads: Loads) -> dict[Rank, float]:
     }
 
 
-def _standing_out(loads: Loads, measure: Measure) -> Slow | None:
-    if not (shares := measure(loads)):
-        return None
+def _standing_out(loads: Loads, shares: Shares) -> Slow | None:
     excess = shares.over_median()
     most = max(excess.values())
-    if most < max(SMALLEST_LOSS, _DEVIATIONS * shares.error):
+    doubtful = max(_DOUBTFUL_LOSS, (2 + _highest_of(len(loads) - 1) / 2) * shares.error)
+    if most < max(SMALLEST_LOSS, min(doubtful, _DEVIATIONS * shares.error)):
         return None
     ordered = sorted(loads, key=lambda load: -excess[load.rank])
     slow = [load for load in ordered if excess[load.rank] >= most / 2]
     others = ordered[len(slow) :]
     # The slowest of many others is partly that by chance.
-    chance = shares.error * math.sqrt(2 * math.log(len(others)))
-    usual = max(excess[others[0].rank] - chance, 0.0)
-    found = Slow(slow, others, most - usual)
-    if _keeps_its_gpu_busy(slow[0]) or (measure is not _own_time and _is_early(found)):
+    usual = max(excess[others[0].rank] - shares.error * _highest_of(len(others)), 0.0)
+    return Slow(slow, others, most - usual)
+
+
+def _highest_of(draws: int) -> float:
+    """About how many standard errors the highest of that many equal shares reads too high."""
+    return math.sqrt(2 * math.log(draws))
+
+
+def _overlaps_its_gpu(found: Slow) -> bool:
+    """Work that a rank does while its GPU is busy costs nothing, unless its collectives slip."""
+    odd = found.slow[0]
+    busy = odd.window.mean(gpu.UTILIZATION, odd.rank.card) or 0.0
+    if busy <= GPU_BUSY_RATIO or (odd.sync_wait or 0.0) <= OWN_WAIT_RATIO:
+        return False
+    # A loop that runs ahead of its GPU may be late by whole steps, and still keep it fed.
+    return not 0.5 < (_late_share(found) or 0.0) < 1.5
+
+
+def _late_share(found: Slow) -> float | None:
+    """How much later it begins each collective, over the time that it seems to cost each step."""
+    odd = found.slow[0]
+    if not (lateness := _lateness([odd, *found.others])):
         return None
-    return found
-
-
-def _keeps_its_gpu_busy(load: RankLoad) -> bool:
-    busy = load.window.mean(gpu.UTILIZATION, load.rank.card) or 0.0
-    return busy > GPU_BUSY_RATIO and (load.sync_wait or 0.0) > OWN_WAIT_RATIO
+    late = lateness[odd.rank] - median(lateness[each.rank] for each in found.others)
+    cost = found.lost * (odd.step_seconds or 0.0)
+    return late / cost if cost else math.copysign(math.inf, late)
 
 
 def _is_early(found: Slow) -> bool:
@@ -200,10 +222,8 @@ def _is_early(found: Slow) -> bool:
     odd = found.slow[0]
     if (odd.sync_wait or 0.0) > median(o.sync_wait or 0.0 for o in found.others) + found.lost / 4:
         return True
-    if lateness := _lateness([odd, *found.others]):
-        late = lateness[odd.rank] - median(lateness[each.rank] for each in found.others)
-        return late < 0.1 * found.lost * (odd.step_seconds or 0.0)
-    return False
+    late = _late_share(found)
+    return late is not None and late < 0.1
 
 
 def _is_steady(found: Slow, ranks: Sequence[Rank], window: Window, measure: Measure) -> bool:

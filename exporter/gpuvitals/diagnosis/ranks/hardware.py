@@ -11,7 +11,7 @@ from gpuvitals.diagnosis import clocks, load
 from gpuvitals.diagnosis.ranks.job import Rank
 from gpuvitals.diagnosis.report import RankCause
 from gpuvitals.diagnosis.window import Window
-from gpuvitals.diagnosis.words import listing
+from gpuvitals.diagnosis.words import count, listing
 
 READS = (
     *(gpu.UTILIZATION, gpu.CLOCK, gpu.THROTTLED_SECONDS, gpu.TEMPERATURE),
@@ -60,14 +60,14 @@ def compare(
         return sum(bool(now.value(health.NVLINK_STATE, *key)) for key in keys)
 
     for link, read in (
-        ("PCIe lanes", lambda card: now.value(health.PCIE_WIDTH, *card)),
-        ("NVLinks up", nvlinks),
+        ("PCIe lane", lambda card: now.value(health.PCIE_WIDTH, *card)),
+        ("working NVLink", nvlinks),
     ):
         ours, theirs = values(read)
         if odd.host.gpu and ours < theirs and now.value(health.PCIE_WIDTH, *odd.card):
             return Trouble(
                 "gpu_link",
-                f"the link of its {name} has {ours:.0f} {link}, theirs {theirs:.0f}",
+                f"the link of its {name} has {count(ours, link)}, theirs {theirs:.0f}",
                 f"Move the job off {name}, and have its link checked.",
             )
     return None

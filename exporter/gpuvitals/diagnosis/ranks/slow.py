@@ -194,7 +194,7 @@ def _own_time(found: Slow) -> Why:
     # It does the same work as they do, and takes longer over it.
     cpu, *their_cpu = (_sum([*each.own_lines.values()]).cpu for each in (odd, *others))
     in_those_lines = more.core_wait > more.wall / 2 > 2 * more.cpu
-    if in_those_lines or (_more_core_wait(found) > found.lost * 0.8 and cpu < 1.2 * min(their_cpu)):
+    if in_those_lines or (_more_core_wait(found) > found.lost / 2 and cpu < 1.2 * min(their_cpu)):
         reason = f"its threads wait for a core, which takes {longer}"
         return Why("cores", "contention", stage, reason, _cores_advice(odd), code)
     if cores and cores <= their_cores / 2 and more.native_cpu < 0 < more.cpu:

@@ -58,6 +58,8 @@ class _Job:
         self.seen = 0.0
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
+        self.launched_by: set[tuple[str, Labels]] = set()
+        """For ranks, the job of each one's launcher, with the pipeline."""
 
     def keep_only(self, summed: Mapping[Key, Series]) -> None:
         """Lets go of the series that have expired from the sums, or were evicted there."""
@@ -118,6 +120,8 @@ class Jobs:
         job = self._jobs[key]
         job.add(segment, now)
         job.running.update(running)
+        if segment.job != key.job and rank:
+            job.launched_by.update((segment.job, pipeline) for pipeline in running)
         job.items.add(segment.owner, segment.reader.new_items, now)
         if self._stacks:
             job.details.add(segment, running)
@@ -129,12 +133,17 @@ class Jobs:
         self._ranks.write(draft)
         self._forget(draft.monotonic)
         jobs_of: defaultdict[Labels, list[JobKey]] = defaultdict(list)
+        launchers = {each for job in self._jobs.values() for each in job.launched_by}
         for key, job in self._jobs.items():
             job.keep_only(summed)
             for pipeline in job.running:
                 job.stages.setdefault(pipeline, set())
-            for pipeline in job.stages:
-                jobs_of[pipeline].append(key)
+            for pipeline, stages in job.stages.items():
+                # A launcher that has waited for other nodes shows a pipeline, but is no job.
+                if stages or (key.job, pipeline) not in launchers:
+                    jobs_of[pipeline].append(key)
+                else:
+                    job.running.discard(pipeline)
         shared = {pipeline for pipeline, keys in jobs_of.items() if self._are_apart(pipeline, keys)}
         only = {pipeline: keys[0].job for pipeline, keys in jobs_of.items() if len(keys) == 1}
         draft.details = self._details.finish(draft, only)
