@@ -26,6 +26,7 @@ SCENARIOS = {
 }
 FAULTY_EVERY = 20
 NODES_PER_JOB = 4
+RANKS_PER_NODE = 4
 _SCRAPES = 21
 
 
@@ -35,6 +36,8 @@ def record(folder: Path, model: str, scrapes: int = _SCRAPES) -> list[str]:
     with start_demo(folder, *flags) as demo:
         demo.scrape_until(lambda scrape: len(scrape.samples("pipeline_items_total")) > 0)
         time.sleep(scrapes / 2)  # the faults take hold
+        if "hang" in SCENARIOS[model]:
+            demo.scrape_until(lambda scrape: len(scrape.samples("rank_stalled")) == RANKS_PER_NODE)
         texts = []
         for _ in range(scrapes):
             texts.append(demo.scrape().text)
@@ -84,4 +87,9 @@ def labels_on(node: int, labels: dict[str, str]) -> dict[str, str]:
     for name in ("pipeline", "slurm_job"):
         if name in copy:
             copy[name] += f"{node // NODES_PER_JOB:04}"
+    # The rules do the most for a job of which every rank has stalled.
+    if "rank_job" in copy:
+        copy["rank_job"] += f"-{model_of(node)}"
+    if "rank" in copy:
+        copy["rank"] = str(int(copy["rank"]) + node % NODES_PER_JOB * RANKS_PER_NODE)
     return copy

@@ -136,8 +136,7 @@ def serve(folder, end, length=420):
     jobs = Jobs(end, length)
     _write_jobs(jobs)
     flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.retention.time=100y"]
-    # Fewer garbage collections save a part of the tests' CPU time.
-    with Prometheus(folder, {}, flags=flags, config={"runtime": {"gogc": 400}}) as prometheus:
+    with Prometheus(folder, {}, flags=flags) as prometheus:
         for start in range(0, len(jobs.series), 4000):
             _write(prometheus, jobs.series[start : start + 4000])
         _evaluate_rules(prometheus, end + 1)

@@ -219,6 +219,7 @@ class TestHealthy:
         assert set(scrape.by("uuid", "stage_gpu_info")) == {uuid_of(index) for index in range(5)}
 
     def test_it_covers_the_catalog(self, healthy):
-        names = healthy.scrape().names
+        # A job's ranks are compared for some seconds before it gets a verdict.
+        names = healthy.scrape_until(lambda scrape: scrape.samples("pipeline_bottleneck")).names
         absent = [name for name in METRICS if not {name, f"{name}_count"} & names]
         assert [name for name in absent if not re.search(NOT_WHEN_HEALTHY, name)] == []

@@ -42,7 +42,7 @@ def test_one_file_moves_the_rule_and_the_finding(tmp_path):
     assert finding.labels["team"] == "dc"
     assert replay.findings(site, {1})[1]["node-1"] == ()
     (links,) = yaml.safe_load((tmp_path / "links.rules.yml").read_text())["groups"][0]["rules"]
-    assert links["labels"] == config.links
+    assert links["labels"] == {**config.links, "nodes": "http://ADDRESS"}
 
 
 def test_alerts_go_on_working_when_those_that_they_refer_to_are_off(tmp_path):

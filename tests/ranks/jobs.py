@@ -135,10 +135,19 @@ def train(fault, rank, group):
             group.all_reduce()
 
 
+def launch(fault):
+    """It shows the pipeline and times nothing, as torchrun does when it waits for other nodes."""
+    gpuvitals.Pipeline(fault)
+    signal.pause()
+
+
 groups = []
 for port, job in enumerate(sys.argv[1:], 29500):
     fault, size = job.split(":")
     groups.append(group := Group(int(size)))  # The memory of one that is freed would be used again.
+    if fault == "die" and os.fork() == 0:
+        os.environ["GPUVITALS_JOB"] = "launcher"
+        launch(fault)
     for rank in range(group.size):
         if os.fork() == 0:
             os.environ.update(
@@ -146,7 +155,7 @@ for port, job in enumerate(sys.argv[1:], 29500):
                 WORLD_SIZE=size,
                 MASTER_ADDR="127.0.0.1",
                 MASTER_PORT=str(port),
-                GPUVITALS_JOB=str(os.getpid()),
+                GPUVITALS_JOB="launcher" if fault == "die" else str(os.getpid()),
                 SLURM_JOB_ID="41",
             )
             if fault == "split" and rank >= group.size // 2:

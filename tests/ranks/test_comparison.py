@@ -127,8 +127,9 @@ def test_a_mildly_slow_rank_takes_longer_to_find():
 
 
 def test_a_large_difference_over_few_samples_holds_the_verdict_back():
-    assert isinstance(found(play(2, one_rank(1, own=0.1), 5, looks=5)), Unsettled)
-    assert isinstance(found(play(2, one_rank(1, own=0.1), 25, looks=5)), SlowRank)
+    frames = play(2, one_rank(1, own=0.08), 40, looks=5)
+    answers = [type(found(frames[:end])) for end in range(6, len(frames) + 1)]
+    assert list(dict.fromkeys(answers)) == [Unsettled, SlowRank]
 
 
 @pytest.mark.parametrize("numbered", [False, True])

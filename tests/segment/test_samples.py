@@ -18,6 +18,7 @@ SAMPLES = Path(__file__).parent / "samples"
 SEGMENT = (SAMPLES / "v1.seg").read_bytes()
 WITH_CODE = (SAMPLES / "v1-code.seg").read_bytes()
 WITH_ITEMS = (SAMPLES / "v1-items.seg").read_bytes()
+WITH_RANK = (SAMPLES / "v1-rank.seg").read_bytes()
 UUID = "GPU-0a1b2c3d-0000-1111-2222-333344445555"
 
 
@@ -188,3 +189,29 @@ def test_an_item_is_read_once_and_a_half_written_one_not_at_all():
     chain = Chain()
     assert chain.read(WITH_ITEMS).items == chain.read(WITH_ITEMS).items
     assert Chain().read(WITH_ITEMS.replace(b"shrink", b"Shrink")).items == {}
+
+
+def test_a_version_1_segment_of_a_rank():
+    view = View(Chain().read(WITH_RANK))
+    labels = {"rank_job": "node-1:29500", "rank": "3"}
+    assert view.value("rank_info", uuid=UUID, slurm_job="41", **labels) == 1
+    assert view.value("rank_job_size") == 8
+    expected = {
+        "rank_pid": 4001,
+        "rank_steps_total": 12,
+        "rank_sampled_seconds_total": 5,
+        "rank_sync_wait_seconds_total": 2,
+        "rank_collectives_total": 40,
+        "rank_last_work_timestamp_seconds": 1.7e9,
+    }
+    assert {name: view.value(name, **labels) for name in expected} == expected
+    (detail,) = view.snapshot.ranks.values()
+    assert detail.site == ("log_metrics", "utils.py", 20, "acquire")
+    assert [frame.function for frame in detail.stack] == ["log_metrics", "main"]
+    assert detail.samples == (100, 5, 2, 90, 450, 1800)
+
+
+def test_a_half_written_rank_is_passed_over_and_its_pipeline_is_not():
+    view = View(Chain().read(WITH_RANK.replace(b"utils.py", b"Utils.py")))
+    assert view.snapshot.ranks == {}
+    assert view.value("stage_duration_seconds").sum == 3

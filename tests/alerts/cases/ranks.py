@@ -158,12 +158,12 @@ def validation_on_one_node(site):
 def slow_loader_on_the_other_node(site):
     *others, last = job(site, nodes=4, each=1)
     for rank in others:
-        rank.works(sync={0: 0.8, 15: 0.5}, data=0.02)
-    last.works(sync={0: 0.2, 15: 0.5}, data={0: 0.62, 15: 0.02})
+        rank.works(sync={0: 0.68, 15: 0.5}, data=0.02)
+    last.works(sync={0: 0.2, 15: 0.5}, data={0: 0.5, 15: 0.02})
     last.gpu.count("gpu_busy_seconds_total", 0.8)
     says = (
-        "Job 41.0 (train) loses 60% of each step to rank 3 on node-4, GPU 0. It waits for its data"
-        " 62% of the time. Its node's status page shows where its time goes."
+        "Job 41.0 (train) loses 48% of each step to rank 3 on node-4, GPU 0. It waits for its data"
+        " 50% of the time. Its node's status page shows where its time goes."
     )
     last.is_named("JobRankSlow", 11, 18, says)
 
