@@ -104,6 +104,8 @@ class RankDetail(NamedTuple):
     """It ran Python's exit handlers, and so was not killed."""
     trains: bool = False
     """It takes steps, or has been seen in `backward`."""
+    has_work: bool = False
+    """It has an item in progress, or waits for the other ranks."""
     site: Site | None = None
     stack: tuple[Site, ...] = ()
     worker_site: Site | None = None

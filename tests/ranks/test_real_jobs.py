@@ -103,7 +103,7 @@ def test_doctor_warns_and_prints_the_stack(site):
     env = os.environ | {"COLUMNS": "200"}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 1
-    assert "JobHung: In deadlock, rank 3 is in log_metrics" in done.stdout
+    assert "JobHung: deadlock has stalled: rank 3 is in log_metrics" in done.stdout
     assert re.search(r"The stack of rank 3, .*\n +log_metrics \(jobs.py:\d+\)", done.stdout)
 
 

@@ -20,7 +20,7 @@ def find_hung_jobs(context: Context) -> Iterator[Finding]:
         title = pipeline_title(labels["pipeline"], labels["variant"])
         # The ranks on other nodes may be at work, and only the alert sees those.
         sure = stall.pages and stall.job.is_whole
-        summary = f"In {title}, {stall.summary}"
+        summary = f"{title} has stalled: {stall.summary}"
         yield context.finding(JOB_HUNG, summary, stall.advice, sure=sure, **labels)
 
 

@@ -76,7 +76,7 @@ class JudgedJob:
                 rank=found.ranks[0].number,
                 rank_cause=why.cause,
             )
-        if verdict.state == "idle":
+        if verdict.state == "idle" and not (found and any(r.detail.has_work for r in job.ranks)):
             return verdict
         if isinstance(found, Pause):
             summary = (

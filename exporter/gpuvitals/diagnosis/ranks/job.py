@@ -35,7 +35,11 @@ class Rank:
     detail: RankDetail
     place: PlaceLabels | None
     """Where it has stalled."""
-    has_work: bool
+
+    @property
+    def has_work(self) -> bool:
+        """It has stalled although it has work."""
+        return bool(self.place) and self.detail.has_work
 
     @property
     def number(self) -> int:
@@ -67,14 +71,14 @@ class RankJob(NamedTuple):
 
 def find_jobs(now: Snapshot) -> list[RankJob]:
     stalled = {
-        ranks.STALLED.pick(RankLabels, key): (ranks.STALLED.pick(PlaceLabels, key), bool(value))
-        for key, value in now.family(ranks.STALLED).items()
+        ranks.STALLED.pick(RankLabels, key): ranks.STALLED.pick(PlaceLabels, key)
+        for key in now.family(ranks.STALLED)
     }
     by_job: defaultdict[RankJobLabels, list[Rank]] = defaultdict(list)
     for key in now.family(ranks.INFO):
         labels, host = ranks.INFO.pick(RankLabels, key), ranks.INFO.pick(RankHost, key)
         detail = now.ranks.get(labels, RankDetail())
-        rank = Rank(labels, host, detail, *stalled.get(labels, (None, False)))
+        rank = Rank(labels, host, detail, stalled.get(labels))
         by_job[ranks.INFO.pick(RankJobLabels, key)].append(rank)
     return [
         RankJob(

@@ -128,6 +128,7 @@ class RankProcess:
             job=segment.job,
             exited=bool(record.flags & rank.EXITED),
             trains=self.trains,
+            has_work=self.has_work,
             site=record.site if with_code else None,
             stack=record.stack if with_code else (),
             worker_site=stuck.site if stuck and with_code else None,
