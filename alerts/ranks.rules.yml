@@ -12,13 +12,14 @@ groups:
           or last_over_time(gpuvitals_rank_stalled[90s]) and on (cluster, job, instance) up == 0
 
       # The ranks of each job in which one has work and has stalled. One that has ended, or no
-      # longer reports, belongs to the job unless that has gone on without it.
+      # longer reports, belongs to the job unless that has gone on without it. It reads its own
+      # last result, so that a lost node is not forgotten while the job hangs.
       - record: rank:gpuvitals_rank_last_progress_timestamp_seconds:last30m
         expr: |
           (
             last_over_time(gpuvitals_rank_last_progress_timestamp_seconds[90s])
             unless on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) rank:gpuvitals_rank_stalled:last{state="ended"}
-            or last_over_time(gpuvitals_rank_last_progress_timestamp_seconds[30m])
+            or (last_over_time(gpuvitals_rank_last_progress_timestamp_seconds[30m]) or last_over_time(rank:gpuvitals_rank_last_progress_timestamp_seconds:last30m[3m]))
             >= on (cluster, job, owner, pipeline, variant, rank_job) group_left () max by (cluster, job, owner, pipeline, variant, rank_job) (gpuvitals_rank_last_progress_timestamp_seconds) - 120
           )
           and on (cluster, job, owner, pipeline, variant, rank_job) rank:gpuvitals_rank_stalled:last == 1
@@ -67,7 +68,11 @@ groups:
       - record: rank:gpuvitals_rank_named:info
         expr: |
           topk by (cluster, job, owner, pipeline, variant, rank_job) (1,
-            (gpuvitals_rank_info or on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) last_over_time(gpuvitals_rank_info[30m]))
+            (
+              gpuvitals_rank_info
+              or on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) last_over_time(gpuvitals_rank_info[30m])
+              or on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) last_over_time(rank:gpuvitals_rank_named:info[3m])
+            )
             and on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) bottomk by (cluster, job, owner, pipeline, variant, rank_job) (1, rank:gpuvitals_rank_last_progress_timestamp_seconds:last30m and on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) rank:gpuvitals_rank_suspect:info)
           )
 

@@ -69,4 +69,7 @@ def backfill(store: Store, end: int) -> list[Series]:
 def _reads(rule: Rule, source: Rule) -> bool:
     """Alerts that read each other's state are taken in the order of their files."""
     name = source.labels["__name__"]
-    return name != rule.labels["__name__"] and name in re.findall(r"[\w:]+", rule.expr)
+    words = re.findall(r"[\w:]+", rule.expr)
+    if name == "ALERTS" and "alertname=~" in rule.expr and source.name not in words:
+        return False
+    return name != rule.labels["__name__"] and name in words

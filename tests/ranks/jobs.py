@@ -4,6 +4,7 @@ The ranks are forked, which is far cheaper than to start each. Each job's pipeli
 """
 
 import ctypes
+import itertools
 import mmap
 import multiprocessing
 import os
@@ -60,6 +61,19 @@ def save_checkpoint():
             time.sleep(0.2)
 
 
+def save_with_the_gil():
+    """No bytecode runs between these calls, so the GIL is never given up."""
+    libc, chunk, again = ctypes.PyDLL(None), bytes(1 << 16), itertools.repeat
+    writes = map(libc.write, again(os.open(os.devnull, os.O_WRONLY)), again(chunk), again(1 << 16))
+    all(zip(writes, map(libc.usleep, again(200_000)), strict=True))
+
+
+def spin_in_all_reduce(group):
+    while not all(group.arrived[:]):
+        sum(range(10**6))
+        time.sleep(0.05)
+
+
 def validate():
     while True:
         score_batch()
@@ -104,6 +118,7 @@ HALTS = {
     "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "read": read_shard,
     "checkpoint": save_checkpoint,
+    "gil-checkpoint": save_with_the_gil,
     "validate": validate,
     "compile": compile_model,
 }
@@ -112,6 +127,9 @@ HALTS = {
 def train(fault, rank, group):
     odd = rank == group.size - 1
     pipe = gpuvitals.Pipeline(fault)
+    if odd and fault == "die":
+        helper = "import gpuvitals, signal; gpuvitals.Pipeline('die'); signal.pause()"
+        subprocess.Popen([sys.executable, "-c", helper])
     if fault in ("deadlock", "gpu-lost"):
         threading.Thread(target=log_each_second, daemon=True).start()
         pipe.stage("step", gpu=uuid(rank + 4 * (fault == "gpu-lost")))
@@ -120,9 +138,11 @@ def train(fault, rank, group):
         time.sleep(STEP_SECONDS)
         if odd and fault == "code":
             augment()
-        if step == HEALTHY_STEPS:
+        if step == HEALTHY_STEPS * (3 if fault == "die" else 1):  # Its helper must have started.
             if odd and fault in HALTS:
                 HALTS[fault]()
+            elif fault == "parent":
+                log_metrics() if rank == 0 else spin_in_all_reduce(group)
             elif fault == "suspend":
                 stop()
             elif odd and fault == "collectives":
@@ -148,7 +168,7 @@ for port, job in enumerate(sys.argv[1:], 29500):
     if fault == "die" and os.fork() == 0:
         os.environ["GPUVITALS_JOB"] = "launcher"
         launch(fault)
-    for rank in range(group.size):
+    for rank in range(1 if fault == "parent" else group.size):
         if os.fork() == 0:
             os.environ.update(
                 RANK=str(rank),
@@ -160,5 +180,8 @@ for port, job in enumerate(sys.argv[1:], 29500):
             )
             if fault == "split" and rank >= group.size // 2:
                 os.environ["GPUVITALS_DIR"] = os.environ["OTHER_NODE"]
+            # As in Lightning, the first rank starts the other.
+            if fault == "parent" and os.fork() == 0:
+                rank, os.environ["RANK"] = 1, "1"
             train(fault, rank, group)
 signal.pause()

@@ -2,14 +2,16 @@
 
 import random
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 
 from gpuvitals.catalog import gpu, health, ranks
 from gpuvitals.catalog.alerts.config import DEFAULTS
-from gpuvitals.catalog.labels import RankHost, RankLabels
+from gpuvitals.catalog.labels import PlaceLabels, RankHost, RankLabels
 from gpuvitals.diagnosis.ranks import judge_jobs
 from gpuvitals.diagnosis.ranks.comparison import Unsettled
+from gpuvitals.diagnosis.ranks.job import find_jobs
 from gpuvitals.diagnosis.ranks.slow import SlowRank
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import code
@@ -56,7 +58,9 @@ def play(
                 total[place] += (now - began) / looks
                 total["core"] += (now - began) / looks * (data + own <= at < data + own + core)
                 total.update(looks=1, times=start + at)
-                total["numbers"] += step - len(steps) + index + (place == "wait")
+                total["numbers"] += (
+                    step - len(steps) + index + (place == "wait" or numbered == "at once")
+                )
             labels = RankLabels(*JOB, str(rank))
             details[labels] = _detail(total, now, step, named, numbered)
             card = str(rank), f"GPU-{rank}"
@@ -99,6 +103,10 @@ def found(frames):
     return job.found
 
 
+def changed(frame, metric, labels, value):
+    return replace(frame, series={**frame.series, metric: {**frame.family(metric), labels: value}})
+
+
 def one_rank(odd, data=0.004, own=0.04, core=0.0):
     def timing(rank, _, dice):
         times = (data, own, core) if rank == odd else (0.004, 0.04, 0.0)
@@ -139,6 +147,27 @@ def test_a_rank_whose_gpu_is_always_busy_is_slow_only_if_its_collectives_are_lat
 
     frames = play(4, timing, numbered=numbered, cards=lambda _: {"busy": 1.0}, device=0.1)
     assert isinstance(found(frames), SlowRank) == numbered
+
+
+def test_a_rank_that_begins_its_collectives_on_time_only_waits_under_another_name():
+    assert found(play(2, one_rank(0, own=0.2), numbered="at once")) is None
+
+
+def test_tasks_that_go_on_without_the_slow_one_are_not_held_up():
+    frames = play(3, one_rank(2, data=0.012), named=False)
+    assert found(frames).why.cause == "loader"
+    last = RankLabels(*JOB, "2")
+    apart = [changed(f, ranks.STEPS, last, 0.85 * f.value(ranks.STEPS, *last)) for f in frames]
+    assert found(apart) is None
+
+
+def test_a_rank_that_the_job_has_long_outlived_is_no_part_of_it():
+    now = play(3, one_rank(None), 1)[-1]
+    first = RankLabels(*JOB, "0")
+    now = changed(now, ranks.STALLED, first + PlaceLabels("ended", "ended"), 0)
+    for seconds, members in ((100, [0, 1, 2]), (130, [1, 2])):
+        now = changed(now, ranks.LAST_PROGRESS, first, now.timestamp - seconds)
+        assert [rank.number for rank in find_jobs(now)[0].ranks] == members
 
 
 def test_two_slow_ranks_are_named_together():

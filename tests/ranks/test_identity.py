@@ -1,6 +1,8 @@
 """Which rank of which job a process takes itself for."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -36,3 +38,10 @@ OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_NAME
 def test_by_its_variables_and_its_process_group(monkeypatch, variables, in_group, identity):
     monkeypatch.setattr(os, "environ", variables)
     assert find(in_group) == identity
+
+
+@pytest.mark.parametrize(("program", "found"), [("torchrun", "None"), ("train.py", "rank=1")])
+def test_a_launcher_that_srun_has_started_is_no_rank(tmp_path, program, found):
+    script = tmp_path / program
+    script.write_text("from gpuvitals.client.ranks.identity import find; print(find(None))")
+    assert found in subprocess.check_output([sys.executable, script], env=SRUN, text=True)

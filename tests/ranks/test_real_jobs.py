@@ -1,5 +1,6 @@
 """Ranks as real processes. A stall takes 20 s to show, so all the jobs that stop run at once."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -27,6 +28,7 @@ pytestmark = pytest.mark.xdist_group("ranks")
 JOBS = (
     *("deadlock:4", "split:4", "gil:2", "stop:2", "die:2", "read:2", "collectives:3"),
     *("suspend:2", "gpu-lost:2", "checkpoint:2", "validate:2", "compile:2"),
+    *("parent:2", "gil-checkpoint:2"),
 )
 FACTOR = 15
 
@@ -71,6 +73,7 @@ def test_a_deadlocked_rank_is_named_first_with_its_stack(site):
         ("die", 1, "ended", "ended", "rank 1 has died"),
         ("read", 1, "code", "io", "rank 1 is in read_shard"),
         ("collectives", 2, "collectives", "waiting", "rank 2 waits in broadcast"),
+        ("parent", 0, "code", "other", "rank 0 is in log_metrics"),
         ("suspend", None, None, "stopped", "ranks 0 and 1 are stopped"),
     ],
 )
@@ -89,12 +92,21 @@ def test_a_fault_of_its_gpu_picks_out_a_rank_that_waits_like_the_rest(site):
     assert re.search(r"The cause is a fault of its GPU: GPU 5 .*Xid 79", verdict["summary"])
 
 
-@pytest.mark.parametrize("pipeline", ["checkpoint", "validate", "compile"])
+@pytest.mark.parametrize("pipeline", ["checkpoint", "gil-checkpoint", "validate", "compile"])
 def test_a_rank_that_shows_a_sign_of_work_is_a_pause(site, pipeline):
     stalled(site, "deadlock")
     verdict, findings = verdict_until(site.first, pipeline, lambda v: "Paused" in v["summary"])
     assert "rank 1 is at work" in verdict["summary"]
     assert (verdict["state"], verdict["rank"], findings) == ("unknown", None, [])
+
+
+def test_a_rank_whose_stack_keeps_changing_makes_no_new_series(site):
+    verdict_until(site.first, "validate", lambda verdict: "Paused" in verdict["summary"])
+    scrapes = (site.first.next_scrape() for _ in range(6))
+    places = [each.by("stack", "rank_stalled", pipeline="validate", rank=1) for each in scrapes]
+    # It may by chance be found in its other place for several seconds on end, but not twice.
+    assert sum(one != other for one, other in itertools.pairwise(places)) <= 1
+    assert all(places)
 
 
 def test_doctor_warns_and_prints_the_stack(site):
@@ -158,7 +170,7 @@ def test_one_page_names_the_rank_on_the_other_node(site, stack):
             found.setdefault(each["groupLabels"]["pipeline"], []).append(each["alerts"])
         return found
 
-    soon = {"deadlock", "split", "gil", "stop", "die", "collectives", "gpu-lost"}
+    soon = {"deadlock", "split", "gil", "stop", "die", "collectives", "gpu-lost", "parent"}
     wait_for(lambda: pages().keys() >= soon, 90, 0.5)
     [[alert]] = pages()["split"]
     labels, notes = alert["labels"], alert["annotations"]

@@ -31,22 +31,30 @@ class Rank(Thing):
         self.count("rank_sync_wait_seconds_total", sync)
         self.count("rank_data_wait_seconds_total", data)
 
-    def stalls(self, state="waiting", code=BACKWARD, collectives=500, works_until=STALL, **labels):
+    def stalls(
+        self,
+        state="waiting",
+        code=BACKWARD,
+        collectives=500,
+        works_until=STALL,
+        resumed=RESUMED,
+        **labels,
+    ):
         def frozen(start, earlier=0):
             still = 60 * start - earlier
-            return lambda minute: still if start <= minute < RESUMED else 60 * minute
+            return lambda minute: still if start <= minute < resumed else 60 * minute
 
         self.set("rank_last_progress_timestamp_seconds", frozen(STALL, 1 - self.number / 100))
         self.set("rank_last_work_timestamp_seconds", frozen(works_until))
         self.set("rank_collectives_total", collectives)
-        self.count("rank_steps_total", {0: 5, STALL: 0, RESUMED: 5})
+        self.count("rank_steps_total", {0: 5, STALL: 0, resumed: 5})
         code = {} if state in ("ended", "stopped", "silent") else code
-        stalled = {STALL + 0.5: int(state != "ended"), RESUMED: None}
+        stalled = {STALL + 0.5: int(state != "ended"), resumed: None}
         stack = f"{state}-{code.get('line')}"
         self.set("rank_stalled", stalled, state=state, stack=stack, **code, **labels)
         # Left to themselves, these would raise GpuJobHung.
-        self.gpu.set("gpu_power_watts", {0: 690, STALL: 90, RESUMED: 690})
-        self.gpu.set("gpu_memory_utilization_ratio", {0: 0.6, STALL: 0, RESUMED: 0.6})
+        self.gpu.set("gpu_power_watts", {0: 690, STALL: 90, resumed: 690})
+        self.gpu.set("gpu_memory_utilization_ratio", {0: 0.6, STALL: 0, resumed: 0.6})
         return self
 
     def is_named(self, alert, start, end, description=None):
@@ -104,6 +112,18 @@ def rank_in_another_collective(site):
 @case()
 def rank_that_has_died(site):
     stalled_job(site, {"state": "ended"}, nodes=1)[-1].is_named("JobHung", STALL + 3, RESUMED)
+
+
+@case(minutes=40)
+def ranks_whose_exporter_has_left(site):
+    """The page stands after the half hour for which their last samples are looked for."""
+    *others, last = job(site, nodes=3, each=1)
+    for rank in others:
+        rank.stalls(resumed=38)
+        rank.node.step.stuck(STALL, 38)
+    last.node.rewrite("", STALL, 41)
+    site.finding_may_be["JobHung"] = (None,)  # The node that it names says nothing.
+    last.is_named("JobHung", STALL + 14, 38)
 
 
 @case()

@@ -15,6 +15,8 @@ SUSPICION = {"ended": 32, "silent": 16, "behind": 8, "elsewhere": 4, "fault": 2}
 TIE_BREAKS = {"new_place": 2**-14, "polling": 2**-15}
 BEHIND_BY, BEHIND_RATIO = 8, 0.1
 """Gloo counts sends too, so ranks that differ by more than these two together have other roles."""
+OUTLIVED_SECONDS = 120
+"""A job that has gone on for this long after a rank ended does not wait for that rank."""
 IN_STEP_RATIO = 0.8
 """Ranks whose rates of steps differ by more than this do not wait for each other."""
 GPU_BUSY_RATIO, OWN_WAIT_RATIO = 0.95, 0.25
@@ -30,6 +32,7 @@ _STALLED = "rank:gpuvitals_rank_stalled:last"
 _PLACE = "rank:gpuvitals_rank_place:info"
 _SUSPICION = "rank:gpuvitals_rank_suspicion:sum"
 _SUSPECT = "rank:gpuvitals_rank_suspect:info"
+_NAMED = "rank:gpuvitals_rank_named:info"
 _MEMBER = "rank:gpuvitals_rank_last_progress_timestamp_seconds:last30m"
 
 
@@ -69,13 +72,14 @@ _hangs.record(
         (
           last_over_time({_PROGRESS}[90s])
           unless on ({_RANK}) {_STALLED}{{state="ended"}}
-          or last_over_time({_PROGRESS}[30m])
-          >= on ({_JOB}) group_left () max by ({_JOB}) ({_PROGRESS}) - 120
+          or (last_over_time({_PROGRESS}[30m]) or last_over_time({_MEMBER}[3m]))
+          >= on ({_JOB}) group_left () max by ({_JOB}) ({_PROGRESS}) - {OUTLIVED_SECONDS}
         )
         and on ({_JOB}) {_STALLED} == 1
     """,
     comment="The ranks of each job in which one has work and has stalled. One that has ended, or "
-    "no longer reports, belongs to the job unless that has gone on without it.",
+    "no longer reports, belongs to the job unless that has gone on without it. It reads its own "
+    "last result, so that a lost node is not forgotten while the job hangs.",
 )
 _hangs.record(
     _PLACE,
@@ -140,10 +144,14 @@ _hangs.record(
     """,
 )
 _hangs.record(
-    "rank:gpuvitals_rank_named:info",
+    _NAMED,
     f"""
         topk by ({_JOB}) (1,
-          (gpuvitals_rank_info or on ({_RANK}) last_over_time(gpuvitals_rank_info[30m]))
+          (
+            gpuvitals_rank_info
+            or on ({_RANK}) last_over_time(gpuvitals_rank_info[30m])
+            or on ({_RANK}) last_over_time({_NAMED}[3m])
+          )
           and on ({_RANK}) bottomk by ({_JOB}) (1, {_MEMBER} and on ({_RANK}) {_SUSPECT})
         )
     """,
@@ -202,7 +210,6 @@ $of $labels.rank | query }}}}
 {{{{ if eq .Value 1.0 }}}}Another rank{{{{ else }}}}Each of {{{{ .Value }}}} ranks{{{{ end }}}} {{{{ template "doing" . }}}}.{{{{ end }}}}
 """
 )
-_NAMED = "rank:gpuvitals_rank_named:info"
 
 JOB_HUNG = _hangs.alert(
     "JobHung",

@@ -53,6 +53,8 @@ class _Reporter:
             who == self._inherited and not self._flags & rank.HAS_GROUP
         )
         collectives = _group.sequence_numbers()
+        if not helps and threads.in_ours():
+            self._signs.mark(who.rank)
         if helps or now - loop.moved_at < _QUIET_SECONDS:
             self._signs.rest()
         elif threads.in_ours():

@@ -23,8 +23,8 @@ _WAITS = re.compile(
     r"|(^|\.)(backward|item|tolist|cpu|cuda|to|device_get)$",
     re.IGNORECASE,
 )
-_WAITS_IN_C = {"wait", "Wait", "Waitall", "Recv", "Reduce", "Gather", "Scatter"}
-"""Methods of PyTorch's and MPI's objects. Python's own waits have a frame in its library."""
+_WAITS_IN_C = {"wait", "Wait", "Waitall", "Recv", "Reduce", "Gather", "Scatter", "float", "bool"}
+"""Calls on PyTorch's and MPI's objects. Python's own waits have a frame in its library."""
 _COLLECTIVES_MODULE = "torch.distributed.distributed_c10d"
 _IO_CALLS = re.compile(
     r"(p?read|p?write|recv|send).*|open|close|flush|f(data)?sync|l?stat|listdir|scandir|rename|unlink"

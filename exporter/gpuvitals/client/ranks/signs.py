@@ -3,6 +3,7 @@
 A hung job still logs, and its helpers still wake. So each sign must be more than those would give.
 """
 
+import contextlib
 import glob
 import os
 from collections import deque
@@ -19,6 +20,8 @@ _BYTES_PER_SECOND = 16 << 10
 _CHILD_CPU = 0.1
 """Of one core, for any one child."""
 _MOST_CHILDREN = 256
+_MARK = "gv-rank-"
+_LONGEST_THREAD_NAME = 15
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -37,6 +40,17 @@ class Signs:
         """In seconds since the epoch."""
         self.in_disk_wait = False
         self._readings: deque[_Reading] = deque(maxlen=_READINGS)
+        self._mark = ""
+
+    def mark(self, rank: int) -> None:
+        """Names the calling thread after its rank, for a rank that has started this one.
+
+        Lightning's first rank starts the others, and their spinning would pass for its work.
+        """
+        if (name := f"{_MARK}{rank}"[:_LONGEST_THREAD_NAME]) != self._mark:
+            self._mark = name
+            with contextlib.suppress(OSError), open("/proc/thread-self/comm", "w") as file:
+                file.write(name)
 
     def rest(self) -> None:
         self._readings.clear()
@@ -46,7 +60,7 @@ class Signs:
         """Call it about once a second. The bytes of a loop that is `waiting` are its polling."""
         task = f"self/task/{loop.native_id if loop else os.getpid()}"
         self.in_disk_wait = _stat(task)[:1] == ["D"]
-        children = list(_descendants())
+        children = list(_descendants(self._mark))
         cpu = {pid: sum(map(int, _stat(pid)[11:15])) / _TICKS_PER_SECOND for pid in children}
         cpu["self"] = sum(map(int, _stat("self")[13:15])) / _TICKS_PER_SECOND
         loop_bytes = _bytes(task)
@@ -85,12 +99,18 @@ def _other_stacks(loop: Watched | None) -> dict[int, int]:
     }
 
 
-def _descendants() -> Iterator[str]:
+def _descendants(own_mark: str) -> Iterator[str]:
+    """Without other ranks, and theirs."""
     family = ["self"]
     for pid in family:
-        for path in glob.glob(f"/proc/{pid}/task/*/children"):
-            family += _read(path).split()[: _MOST_CHILDREN + 1 - len(family)]
-    yield from family[1:]
+        tasks = glob.glob(f"/proc/{pid}/task/*")
+        if pid != "self":
+            names = (_read(f"{task}/comm").strip() for task in tasks)
+            if any(name.startswith(_MARK) and name != own_mark for name in names):
+                continue
+            yield pid
+        for task in tasks:
+            family += _read(f"{task}/children").split()[: _MOST_CHILDREN + 1 - len(family)]
 
 
 def _stat(process: str) -> list[str]:

@@ -26,6 +26,8 @@ _DEVIATIONS = 4.0
 """A sampled share must differ by this many standard errors, or one of 64 ranks would by chance."""
 _DOUBTFUL_LOSS = 0.25
 """A difference this large is reason to hold the verdict back, even before it is sure."""
+_ON_TIME = 0.3
+"""Of the time that a rank seems to cost each step. One that is later by less does not cost it."""
 _IN_TURNS = 0.3
 """If others held the job up for this much of the time that a rank did, they take turns."""
 
@@ -70,7 +72,7 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
         for measure in (_own_time, _data_wait, _unusual_code, _core_wait):
             if not (shares := measure(loads)) or not (found := _standing_out(loads, shares)):
                 continue
-            if _overlaps_its_gpu(found) or (measure is not _own_time and _is_early(found)):
+            if not _holds_them_up(found, measure):
                 continue
             if max(shares.over_median().values()) < _DEVIATIONS * shares.error:
                 unsettled = unsettled or Unsettled(found.slow[0].rank)
@@ -130,7 +132,7 @@ def _unusual_code(loads: Loads) -> Shares | None:
 def _core_wait(loads: Loads) -> Shares | None:
     """For a rank that is kept from its core within `backward`, which passes for a wait.
 
-    Ranks that spin crowd each other's cores too, so it counts only where `_is_early` can tell.
+    Ranks that spin crowd each other's cores too, so it counts only where lateness can be told.
     """
     if not _lateness(loads):
         return None
@@ -197,14 +199,31 @@ def _highest_of(draws: int) -> float:
     return math.sqrt(2 * math.log(draws))
 
 
-def _overlaps_its_gpu(found: Slow) -> bool:
+def _holds_them_up(found: Slow, measure: Measure) -> bool:
+    """A rank may differ from the others and cost them nothing."""
+    odd = found.slow[0]
+    if odd.events + 1 < (1 - found.lost / 2) * median(each.events for each in found.others):
+        return False  # They go on without it.
+    late = _late_share(found)
+    if measure is _own_time:
+        # It may wait for its GPU in a line whose name does not say so.
+        collectives = odd.window.increase(COLLECTIVES, odd.rank.labels) or 0.0
+        in_each_step = bool(odd.steps) and collectives > IN_STEP_RATIO * odd.events
+        if late is not None and in_each_step and late < _ON_TIME:
+            return False
+    elif _waits_more(found) or (late is not None and late < _ON_TIME / 3):
+        return False
+    return not _overlaps_its_gpu(found, late)
+
+
+def _overlaps_its_gpu(found: Slow, late: float | None) -> bool:
     """Work that a rank does while its GPU is busy costs nothing, unless its collectives slip."""
     odd = found.slow[0]
     busy = odd.window.mean(gpu.UTILIZATION, odd.rank.card) or 0.0
     if busy <= GPU_BUSY_RATIO or (odd.sync_wait or 0.0) <= OWN_WAIT_RATIO:
         return False
     # A loop that runs ahead of its GPU may be late by whole steps, and still keep it fed.
-    return not 0.5 < (_late_share(found) or 0.0) < 1.5
+    return not 0.5 < (late or 0.0) < 1.5
 
 
 def _late_share(found: Slow) -> float | None:
@@ -217,13 +236,10 @@ def _late_share(found: Slow) -> float | None:
     return late / cost if cost else math.copysign(math.inf, late)
 
 
-def _is_early(found: Slow) -> bool:
+def _waits_more(found: Slow) -> bool:
     """A rank that is faster than the others also differs from them, by waiting."""
-    odd = found.slow[0]
-    if (odd.sync_wait or 0.0) > median(o.sync_wait or 0.0 for o in found.others) + found.lost / 4:
-        return True
-    late = _late_share(found)
-    return late is not None and late < 0.1
+    theirs = median(each.sync_wait or 0.0 for each in found.others)
+    return (found.slow[0].sync_wait or 0.0) > theirs + found.lost / 4
 
 
 def _is_steady(found: Slow, ranks: Sequence[Rank], window: Window, measure: Measure) -> bool:

@@ -8,6 +8,7 @@ from operator import add, sub
 from typing import NamedTuple
 
 from gpuvitals.catalog import ranks
+from gpuvitals.catalog.alerts.ranks import OUTLIVED_SECONDS
 from gpuvitals.catalog.labels import (
     GpuLabels,
     PipelineLabels,
@@ -35,11 +36,8 @@ class Rank:
     detail: RankDetail
     place: PlaceLabels | None
     """Where it has stalled."""
-
-    @property
-    def has_work(self) -> bool:
-        """It has stalled although it has work."""
-        return bool(self.place) and self.detail.has_work
+    has_work: bool
+    """It has stalled although it has work."""
 
     @property
     def number(self) -> int:
@@ -71,23 +69,29 @@ class RankJob(NamedTuple):
 
 def find_jobs(now: Snapshot) -> list[RankJob]:
     stalled = {
-        ranks.STALLED.pick(RankLabels, key): ranks.STALLED.pick(PlaceLabels, key)
-        for key in now.family(ranks.STALLED)
+        ranks.STALLED.pick(RankLabels, key): (ranks.STALLED.pick(PlaceLabels, key), bool(value))
+        for key, value in now.family(ranks.STALLED).items()
     }
     by_job: defaultdict[RankJobLabels, list[Rank]] = defaultdict(list)
     for key in now.family(ranks.INFO):
         labels, host = ranks.INFO.pick(RankLabels, key), ranks.INFO.pick(RankHost, key)
         detail = now.ranks.get(labels, RankDetail())
-        rank = Rank(labels, host, detail, stalled.get(labels))
+        rank = Rank(labels, host, detail, *stalled.get(labels, (None, False)))
         by_job[ranks.INFO.pick(RankJobLabels, key)].append(rank)
     return [
         RankJob(
             labels,
             round(now.value(ranks.JOB_SIZE, *labels) or 0),
-            sorted(its_ranks, key=lambda rank: rank.number),
+            sorted(_not_outlived(its_ranks, now), key=lambda rank: rank.number),
         )
         for labels, its_ranks in by_job.items()
     ]
+
+
+def _not_outlived(some: Sequence[Rank], now: Snapshot) -> list[Rank]:
+    times = {rank: now.value(ranks.LAST_PROGRESS, *rank.labels) or 0.0 for rank in some}
+    since = max(times.values()) - OUTLIVED_SECONDS
+    return [rank for rank in some if rank.state != "ended" or times[rank] >= since]
 
 
 class Line(NamedTuple):

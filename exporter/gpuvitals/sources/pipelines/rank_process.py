@@ -27,7 +27,10 @@ _GAPS_KEPT = 32
 _EVENTS_WITHOUT_STEPS = 20
 """Setting up a model takes a few collectives, so a loop without steps starts after this many."""
 _SILENT_SECONDS = 8.0
+_SILENT_BYTES = 16 << 10
 _SIGN_DELAY_SECONDS = 5.0
+_SETTLED_SECONDS = 5.0
+"""A place is served once the rank has stayed there this long, since each one is a new series."""
 _STATES = {rank.OTHER: "other", rank.WAITING: "waiting", rank.POLLING: "polling", rank.IO: "io"}
 _REDUCTION = re.compile(r"all_?(reduce|gather|to_?all)|reduce_scatter", re.IGNORECASE)
 _LOOP_ROLES = ("step", "loader", "checkpoint")
@@ -48,11 +51,15 @@ class RankProcess:
         self._started = self._in_flight = False
         self._code = CodeTotals()
         self._fetched: Counter[int] = Counter()
-        self._helpers: Sequence[FollowedSegment] = ()
+        self.helpers: Sequence[FollowedSegment] = ()
+        self._bytes = math.inf
+        self._served: PlaceLabels | None = None
+        self._latest = (PlaceLabels(), 0.0)
+        """With the time since which it has been there."""
 
     def update(self, helpers: Sequence[FollowedSegment], draft: Draft) -> None:
         """Call it for each reading of its segment. `helpers` are the rank's other processes."""
-        segment, self._helpers = self.segment, helpers
+        segment, self.helpers = self.segment, helpers
         self.record = segment.reader.rank or self.record
         self.ended_at = None
         stages = dict(stages_of(segment))
@@ -74,8 +81,9 @@ class RankProcess:
             if role in _LOOP_ROLES or (role == "work" and "step" not in by_role)
         ]
         self._note_progress(counted, draft)
+        self._note_silent_work(draft)
 
-    def is_halted(self, now: float) -> bool:
+    def _is_halted(self, now: float) -> bool:
         if self.ended_at is not None:
             return True
         usual = sorted(self._gaps)[-2:][0] if self._gaps else 0.0
@@ -94,7 +102,19 @@ class RankProcess:
         waits = bool(in_earnest) and record.call in (rank.WAITING, rank.POLLING)
         return self.ended_at is None and (self._in_flight or waits)
 
-    def place(self, now: float, *, with_code: bool) -> PlaceLabels:
+    def place(self, now: float, *, with_code: bool) -> PlaceLabels | None:
+        """Where it has stalled, if it has. Call it at each refresh."""
+        if not self._is_halted(now):
+            self._served = None
+            return None
+        place = self._place(now, with_code=with_code)
+        if place != self._latest[0]:
+            self._latest = place, now
+        if not self._served or place.state == "ended" or now - self._latest[1] >= _SETTLED_SECONDS:
+            self._served = place
+        return self._served
+
+    def _place(self, now: float, *, with_code: bool) -> PlaceLabels:
         record, state = self.record, self._state(now)
         if state in ("ended", "stopped", "silent"):
             return PlaceLabels(state, state)
@@ -165,6 +185,15 @@ class RankProcess:
         self._started = events >= _EVENTS_WITHOUT_STEPS if steps is None else steps >= 2
         self.work_timestamp = max(self.work_timestamp, record.worked_at)
 
+    def _note_silent_work(self, draft: Draft) -> None:
+        """A rank that holds the GIL cannot say that it reads or writes."""
+        before, self._bytes = self._bytes, math.inf
+        record = self.record
+        if draft.monotonic - record.written_at > _SILENT_SECONDS and shares_our_pids(record):
+            self._bytes = sum(map(int, read_text(f"/proc/{record.pid}/io").split()[1:4:2]))
+            if self._bytes - before > _SILENT_BYTES:
+                self.work_timestamp = draft.timestamp
+
     def _add_fetching(self, helper: FollowedSegment) -> None:
         growth = (each for each in helper.reader.code_growth if each.key.stages[:1] == ("fetch",))
         self._code.add(helper.owner, growth)
@@ -180,7 +209,7 @@ class RankProcess:
             return None
         fetching = [
             (entry.oldest, helper.reader.rank)
-            for helper in self._helpers
+            for helper in self.helpers
             for entry, role in stages_of(helper)
             if role == "fetch" and entry.unfinished
         ]

@@ -63,8 +63,7 @@ class Ranks:
                 draft.set(ranks.JOB_SIZE, RankJobLabels(*labels[:-1]), process.record.size)
                 draft.set(ranks.INFO, labels + host, 1)
                 _write_figures(process, labels, draft)
-                if process.is_halted(draft.monotonic):
-                    place = process.place(draft.monotonic, with_code=self._stacks)
+                if place := process.place(draft.monotonic, with_code=self._stacks):
                     draft.set(ranks.STALLED, labels + place, int(process.has_work))
                 details[labels] = process.detail(with_code=self._stacks)
         draft.ranks = details
@@ -84,9 +83,11 @@ class Ranks:
                     process.record, process.ended_at = record or process.record, now
         taken = Counter(each.segment.uid for job in self._jobs.values() for each in job.values())
         for (key, number), segments in read.items():
-            if not (main := _main_process(segments)):
-                continue
             job = self._jobs.get(key, {})
+            # A child that outlives its rank does not take its place.
+            orphans = job[number].helpers if number in job and job[number].ended_at else ()
+            if not (main := _main_process([each for each in segments if each not in orphans])):
+                continue
             if number not in job or job[number].segment is not main:
                 if number not in job and taken[main.uid] >= MOST_RANKS:
                     continue
