@@ -60,6 +60,8 @@ def stretch(model: str, texts: list[str], end: int) -> list[Series]:
         labels = dict(key) | target
         if "simulated" in labels:  # some rules skip simulated nodes
             labels["simulated"] = "false"
+        if "rank_job" in labels:  # a job is hung only if all its ranks are
+            labels["rank_job"] += f"-{model}"
         found.append(Series(labels, list(zip(moments, values, strict=False))))
     return found
 
@@ -87,9 +89,6 @@ def labels_on(node: int, labels: dict[str, str]) -> dict[str, str]:
     for name in ("pipeline", "slurm_job"):
         if name in copy:
             copy[name] += f"{node // NODES_PER_JOB:04}"
-    # The rules do the most for a job of which every rank has stalled.
-    if "rank_job" in copy:
-        copy["rank_job"] += f"-{model_of(node)}"
     if "rank" in copy:
         copy["rank"] = str(int(copy["rank"]) + node % NODES_PER_JOB * RANKS_PER_NODE)
     return copy
