@@ -34,13 +34,14 @@ groups:
           and on (cluster, job, owner, pipeline, variant, rank_job) count by (cluster, job, owner, pipeline, variant, rank_job) (rank:gpuvitals_rank_last_progress_timestamp_seconds:last30m) > 1
           unless on (cluster, job, owner, pipeline, variant, rank_job) (last_over_time(gpuvitals_rank_last_progress_timestamp_seconds[90s]) unless on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) rank:gpuvitals_rank_stalled:last)
 
-      # How many collectives a stalled rank has not begun that another has.
+      # How many collectives a stalled rank has not begun that another has. The last number of
+      # one that no longer reports is from before it stopped.
       - record: rank:gpuvitals_rank_collectives_behind:info
         expr: |
           0 < (
             max by (cluster, job, owner, pipeline, variant, rank_job) (last_over_time(gpuvitals_rank_collectives_total[90s]))
             - on (cluster, job, owner, pipeline, variant, rank_job) group_right () last_over_time(gpuvitals_rank_collectives_total[90s])
-            and on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) rank:gpuvitals_rank_place:info
+            and on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) rank:gpuvitals_rank_place:info{state!~"stopped|silent|ended|missing"}
           ) <= on (cluster, job, owner, pipeline, variant, rank_job) group_left ()
           8 + 0.1 * max by (cluster, job, owner, pipeline, variant, rank_job) (last_over_time(gpuvitals_rank_collectives_total[90s]))
 

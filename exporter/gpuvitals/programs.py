@@ -5,6 +5,7 @@ both join. The client imports it, so it needs the standard library only.
 """
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -22,6 +23,10 @@ _SCRIPT = re.compile(r"\S+\.(sh|[cm]?js|ts|jl|rb|pl|R|jar)")
 _WORKER = re.compile(r"(import sys; )?from multiprocessing\.|(from )?joblib\.externals\.loky\.")
 """The start of the code or the module that multiprocessing and joblib run in their helpers."""
 _MAX_ANCESTORS = 16
+_LAUNCHERS = {
+    *("torchrun", "torch.distributed.run", "torch.distributed.launch", "ft_launcher"),
+    *("accelerate", "accelerate.commands.launch", "deepspeed", "deepspeed.launcher.launch"),
+}
 
 
 def program_name(argv: Sequence[str]) -> str | None:
@@ -64,6 +69,12 @@ def own_program() -> str:
         argv = [os.fsencode(word).decode(errors="replace") for word in sys.orig_argv]
         return program_name(argv) or UNKNOWN
     return name
+
+
+@functools.cache
+def is_launcher() -> bool:
+    """Whether this process only starts the ranks of a distributed job, and waits for them."""
+    return own_program() in _LAUNCHERS
 
 
 def _python_program(arguments: Sequence[str]) -> str | None:

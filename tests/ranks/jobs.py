@@ -156,7 +156,7 @@ def train(fault, rank, group):
 
 
 def launch(fault):
-    """It shows the pipeline and times nothing, as torchrun does when it waits for other nodes."""
+    """It shows the pipeline and times nothing, as a script does that spawns its ranks."""
     gpuvitals.Pipeline(fault)
     signal.pause()
 

@@ -154,7 +154,9 @@ def job_that_hangs_in_its_first_step(site):
 
 @case()
 def suspended_job(site):
-    first, *_ = stalled_job(site, {"state": "stopped"}, nodes=1, state="stopped")
+    """Each rank last reported at another moment, so their sequence numbers differ."""
+    odd = {"state": "stopped", "collectives": 497}
+    first, *_ = stalled_job(site, odd, nodes=1, state="stopped")
     first.fires("JobHung", STALL + 14, RESUMED, rank="", slurm_job=41)
 
 

@@ -99,11 +99,12 @@ _hangs.record(
         0 < (
           max by ({_JOB}) (last_over_time(gpuvitals_rank_collectives_total[90s]))
           - on ({_JOB}) group_right () last_over_time(gpuvitals_rank_collectives_total[90s])
-          and on ({_RANK}) {_PLACE}
+          and on ({_RANK}) {_PLACE}{{state!~"stopped|silent|ended|missing"}}
         ) <= on ({_JOB}) group_left ()
         {BEHIND_BY} + {BEHIND_RATIO} * max by ({_JOB}) (last_over_time(gpuvitals_rank_collectives_total[90s]))
     """,
-    comment="How many collectives a stalled rank has not begun that another has.",
+    comment="How many collectives a stalled rank has not begun that another has. The last number "
+    "of one that no longer reports is from before it stopped.",
 )
 _REASONS = {
     "ended": [f'{_PLACE}{{state=~"ended|missing"}}'],

@@ -5,6 +5,7 @@ from gpuvitals.client.pipeline import Pipeline
 from gpuvitals.client.runtime import program
 from gpuvitals.client.stacks.registry import Automatic
 from gpuvitals.client.stage import Stage
+from gpuvitals.programs import is_launcher
 
 _ROLES = {
     "fetch": "fetch",
@@ -22,11 +23,14 @@ left_alone: set[str] = set()
 class Session:
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.automatic = Automatic(
-            (options.pipeline or program(), options.variant), lambda: self.pipeline._show()
-        )
+        self.automatic = Automatic((options.pipeline or program(), options.variant), self._show)
         self._pipeline: Pipeline | None = None
         self._stages: dict[str, Stage] = {}
+
+    def _show(self) -> None:
+        # A launcher's wait for the other nodes is no work of its own.
+        if not is_launcher():
+            self.pipeline._show()
 
     def records(self, integration: str) -> bool:
         return integration not in self.options.disable and integration not in left_alone

@@ -1,11 +1,10 @@
 """Which rank of which job a process is, by what its launcher has set."""
 
-import functools
 import os
 from typing import NamedTuple
 
 from gpuvitals.client import jobs
-from gpuvitals.programs import own_program
+from gpuvitals.programs import is_launcher
 
 _VARIABLES = (
     ("RANK", "WORLD_SIZE"),
@@ -16,11 +15,6 @@ _VARIABLES = (
     ("SLURM_PROCID", "SLURM_NTASKS"),
 )
 """The innermost launcher first, since srun may start mpirun, and either may start torchrun."""
-_LAUNCHERS = {
-    *("torchrun", "torch.distributed.run", "torch.distributed.launch", "ft_launcher"),
-    *("accelerate", "accelerate.commands.launch", "deepspeed", "deepspeed.launcher.launch"),
-}
-"""Under srun or Kubeflow, one of these has the variables of a rank: its node's number."""
 _MPI_JOBS = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_JOBID")
 _THIS_HOST = ("localhost", "::1", "[::1]", "0.0.0.0")
 _MOST_RANKS = 1 << 24
@@ -37,7 +31,8 @@ def find(in_group: tuple[int, int] | None) -> Identity | None:
     """`in_group` is what PyTorch says. It knows the ranks of launchers that set no variable."""
     launched = _from_variables()
     rank, size = in_group or launched or (0, 1)
-    if size < 2 or (not in_group and _is_launcher()):
+    # Under srun or Kubeflow, a launcher has the variables of a rank: its node's number.
+    if size < 2 or (not in_group and is_launcher()):
         return None
     return Identity(_job(launched=bool(launched)), rank, size)
 
@@ -47,11 +42,6 @@ def pid_namespace() -> int:
         return os.stat("/proc/self/ns/pid").st_ino
     except OSError:
         return 0
-
-
-@functools.cache
-def _is_launcher() -> bool:
-    return own_program() in _LAUNCHERS
 
 
 def _from_variables() -> tuple[int, int] | None:

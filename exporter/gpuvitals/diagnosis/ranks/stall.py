@@ -67,7 +67,12 @@ class _Judge:
         self._job, self._now, self._config = job, now, config
         self._faults = {rank: _fault_of(rank, faults) for rank in job.ranks}
         numbers = {rank: now.value(ranks.COLLECTIVES, *rank.labels) for rank in job.ranks}
-        self._numbers = {rank: number for rank, number in numbers.items() if number is not None}
+        # The last number of a rank that no longer reports is from before it stopped.
+        self._numbers = {
+            rank: number
+            for rank, number in numbers.items()
+            if number is not None and rank.state not in (*_SILENT, "ended")
+        }
 
     def stall(self) -> JobStall:
         job, suspicion = self._job, self._suspicion()

@@ -58,6 +58,8 @@ class _Job:
         self.seen = 0.0
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
+        self.has_stages = False
+        """In this refresh. A rank's first reading may have come before its record of its rank."""
         self.launched_by: set[tuple[str, Labels]] = set()
         """For ranks, the job of each one's launcher, with the pipeline."""
 
@@ -80,6 +82,7 @@ class _Job:
                 series = self.totals.series[key] = Series(key, segment.uid, last_active=now)
                 if key.kind == subjects.STAGE:
                     self.stages[key.pipeline_labels()].add(key.labels[-1])
+            self.has_stages |= key.kind == subjects.STAGE
             if entry.growth:
                 series.add(entry.growth)
             series.live += present_gauges(segment, entry)
@@ -138,9 +141,9 @@ class Jobs:
             job.keep_only(summed)
             for pipeline in job.running:
                 job.stages.setdefault(pipeline, set())
-            for pipeline, stages in job.stages.items():
-                # A launcher that has waited for other nodes shows a pipeline, but is no job.
-                if stages or (key.job, pipeline) not in launchers:
+            for pipeline in job.stages:
+                # A script that sets up and then spawns its ranks shows a pipeline, but is no job.
+                if job.has_stages or (key.job, pipeline) not in launchers:
                     jobs_of[pipeline].append(key)
                 else:
                     job.running.discard(pipeline)
@@ -155,7 +158,7 @@ class Jobs:
             else:
                 job.details.finish(draft, {})
                 job.items.finish(draft, self._gpu_spells)
-            job.running = set()
+            job.running, job.has_stages = set(), False
             job.totals.begin_refresh()
 
     def _are_apart(self, pipeline: Labels, keys: list[JobKey]) -> bool:
