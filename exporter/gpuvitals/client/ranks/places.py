@@ -19,7 +19,7 @@ from gpuvitals.segment.code import Site
 _WAITS = re.compile(
     r"all_?(reduce|gather)|reduce_scatter|all_?to_?all|barrier|rendezvous|collective|bcast"
     r"|broadcast(?!_(to|arrays|shapes|tensors|in_dim))|synchroni[sz]e|block_until_ready"
-    r"|wait_for_(everyone|others|peers|ranks|all)|(^|[._])sync$"
+    r"|wait_for_(everyone|others|peers|ranks|all)|(^|[._])sync$|_rebuild_buckets"
     r"|(^|\.)(backward|item|tolist|cpu|cuda|to|device_get)$",
     re.IGNORECASE,
 )
