@@ -1,5 +1,7 @@
 """Works out which labels an expression's series may have, and rejects names that cannot exist."""
 
+import re
+
 import promql_parser as promql
 
 from gpuvitals.catalog import METRICS
@@ -28,7 +30,9 @@ def series_of(rules):
         stuck, error = [], None
         for rule in waiting:
             try:
-                labels = labels_of(rule["expr"], known) | set(rule.get("labels", ()))
+                labels = labels_of(_without_its_last_result(rule), known) | set(
+                    rule.get("labels", ())
+                )
             except UnknownName as caught:
                 stuck, error = [*stuck, rule], error or caught
             else:
@@ -36,7 +40,17 @@ def series_of(rules):
         if len(stuck) == len(waiting):
             raise error
         waiting = stuck
+    for rule in rules:
+        if "record" in rule:
+            labels_of(rule["expr"], known)
     return known
+
+
+def _without_its_last_result(rule):
+    """A record that falls back on itself gets no new label from that."""
+    return re.sub(
+        rf"or (on \([^)]*\) )?last_over_time\({rule['record']}\[\w+\]\)", "", rule["expr"]
+    )
 
 
 def labels_of(expression, known):

@@ -95,7 +95,8 @@ def test_alerts_have_one_shape():
 
 
 def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():
-    records = {rule["record"]: rule["expr"] for rule in RULES if "record" in rule}
+    # A record may read its own last result.
+    records = {it["record"]: it["expr"].replace(it["record"], "") for it in RULES if "record" in it}
 
     def with_records(text):
         read = (records[name] for name in re.findall(r"\w+:[\w:]+", text) if name in records)
