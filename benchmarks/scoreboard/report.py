@@ -49,12 +49,14 @@ def totals(outcomes: list[Outcome]) -> str:
 
 
 def passed(outcomes: list[Outcome]) -> bool:
-    grades = Counter(outcome.score.grade for outcome in outcomes)
-    return (
-        grades["right"] >= LEAST_RIGHT * len(outcomes)
-        and not grades["wrong"]
-        and not any(t.slower or t.missed for outcome in outcomes for t in outcome.trials)
-    )
+    trials = (trial for outcome in outcomes for trial in outcome.trials)
+    failed = any(trial.slower or trial.missed for trial in trials)
+    return are_right_enough(outcome.score for outcome in outcomes) and not failed
+
+
+def are_right_enough(scores: Iterable[Score]) -> bool:
+    grades = Counter(score.grade for score in scores)
+    return grades["right"] >= LEAST_RIGHT * grades.total() and not grades["wrong"]
 
 
 def details(outcome: Outcome) -> str:

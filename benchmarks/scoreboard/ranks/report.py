@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter
 
 from benchmarks.scoreboard.ranks.scoring import Poll, RankOutcome
-from benchmarks.scoreboard.report import LEAST_RIGHT, markdown
+from benchmarks.scoreboard.report import are_right_enough, markdown
 
 COLUMNS = ("Job", "Answer", "Score", "Right after", "Stated gain", "Measured")
 
@@ -23,8 +23,7 @@ def totals(outcomes: list[RankOutcome]) -> str:
 
 
 def passed(outcomes: list[RankOutcome]) -> bool:
-    grades = Counter(outcome.score.grade for outcome in outcomes)
-    return grades["right"] >= LEAST_RIGHT * len(outcomes) and not grades["wrong"]
+    return are_right_enough(outcome.score for outcome in outcomes)
 
 
 def details(outcome: RankOutcome) -> str:

@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.scoreboard.report import LEAST_RIGHT, markdown
+from benchmarks.scoreboard.report import are_right_enough, markdown
 from benchmarks.scoreboard.tails.model import TailTruth
 from benchmarks.scoreboard.tails.scoring import Answer, Poll, TailOutcome
 
@@ -35,8 +35,7 @@ def totals(outcomes: list[TailOutcome]) -> str:
 
 
 def passed(outcomes: list[TailOutcome]) -> bool:
-    grades = Counter(outcome.score.grade for outcome in outcomes)
-    return grades["right"] >= LEAST_RIGHT * len(outcomes) and not grades["wrong"]
+    return are_right_enough(outcome.score for outcome in outcomes)
 
 
 def details(outcome: TailOutcome) -> str:

@@ -1,6 +1,5 @@
 """The name of the job that a process belongs to. It tells apart two runs of one program."""
 
-import contextlib
 import os
 
 VARIABLE = "GPUVITALS_JOB"
@@ -14,7 +13,14 @@ def current() -> str:
 
 def new() -> str:
     """Our process id. Containers all use the same few, so there it also has the namespace's."""
-    with contextlib.suppress(OSError):
-        if (namespace := os.stat("/proc/self/ns/pid").st_ino) != _HOST_PID_NAMESPACE:
-            return f"{os.getpid()}-{namespace:x}"
+    if (namespace := pid_namespace()) not in (0, _HOST_PID_NAMESPACE):
+        return f"{os.getpid()}-{namespace:x}"
     return str(os.getpid())
+
+
+def pid_namespace() -> int:
+    """0 if it cannot be read."""
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return 0

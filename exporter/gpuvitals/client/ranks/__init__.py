@@ -4,7 +4,7 @@ import functools
 import os
 from time import monotonic
 
-from gpuvitals.client import cuda, runtime, threads
+from gpuvitals.client import cuda, jobs, runtime, threads
 from gpuvitals.client.ranks import identity
 from gpuvitals.client.ranks.loop import Loop
 from gpuvitals.client.ranks.process_group import ProcessGroup
@@ -64,7 +64,7 @@ class _Reporter:
         return RankRecord(
             *who,
             pid=os.getpid(),
-            pid_namespace=identity.pid_namespace(),
+            pid_namespace=jobs.pid_namespace(),
             flags=self._flags | flags,
             call=rank.IO if blocked else loop.place.call,
             written_at=now,

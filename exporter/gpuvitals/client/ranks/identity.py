@@ -37,13 +37,6 @@ def find(in_group: tuple[int, int] | None) -> Identity | None:
     return Identity(_job(launched=bool(launched)), rank, size)
 
 
-def pid_namespace() -> int:
-    try:
-        return os.stat("/proc/self/ns/pid").st_ino
-    except OSError:
-        return 0
-
-
 def _from_variables() -> tuple[int, int] | None:
     # A batch script has the variables of task 0, although it is in no step.
     in_batch_script = "SLURM_TASK_PID" in os.environ and "SLURM_STEP_ID" not in os.environ

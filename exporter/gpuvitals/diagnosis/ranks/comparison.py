@@ -57,7 +57,6 @@ class Slow(NamedTuple):
 class Unsettled(NamedTuple):
     """A rank has stood out lately, but not for long or steadily enough to be named."""
 
-    rank: Rank
     in_turns: bool = False
 
 
@@ -75,14 +74,14 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
             if not _holds_them_up(found, measure):
                 continue
             if max(shares.over_median().values()) < _DEVIATIONS * shares.error:
-                unsettled = unsettled or Unsettled(found.slow[0].rank)
+                unsettled = Unsettled()
                 continue
             if _take_turns(found, ranks, history, measure):
-                return Unsettled(found.slow[0].rank, in_turns=True)
+                return Unsettled(in_turns=True)
             if _is_steady(found, ranks, window, measure):
                 return found
             if not position:
-                unsettled = Unsettled(found.slow[0].rank)
+                unsettled = Unsettled()
             break
     return unsettled
 

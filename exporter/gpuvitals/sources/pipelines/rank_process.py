@@ -1,13 +1,13 @@
 """Follows the process that is one rank: its progress, its pace, and where its time goes."""
 
 import math
-import os
 import re
 import zlib
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuvitals.catalog.labels import DeviceLabels, PipelineLabels, PlaceLabels
+from gpuvitals.client.jobs import pid_namespace
 from gpuvitals.segment import rank, subjects
 from gpuvitals.segment.rank import RankRecord
 from gpuvitals.segment.reader import ONE, Counts, Entry
@@ -21,7 +21,7 @@ from gpuvitals.sources.source import Draft
 
 SHORTEST_STALL_SECONDS = 20.0
 PACE_FACTOR = 3
-"""A rank has stalled after this many times the longest gap in its progress that it has repeated."""
+"""A rank has stalled after this many times the second longest of its latest gaps in progress."""
 FIRST_STEPS_SECONDS = 120.0
 _GAPS_KEPT = 32
 _EVENTS_WITHOUT_STEPS = 20
@@ -260,10 +260,7 @@ def _device(segment: FollowedSegment, record: RankRecord) -> DeviceLabels | None
 
 
 def shares_our_pids(record: RankRecord) -> bool:
-    try:
-        return record.pid_namespace == os.stat("/proc/self/ns/pid").st_ino
-    except OSError:
-        return False
+    return bool(record.pid_namespace) and record.pid_namespace == pid_namespace()
 
 
 def _is_stopped(record: RankRecord) -> bool:
