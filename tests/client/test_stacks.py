@@ -154,6 +154,26 @@ def test_it_slows_down_to_keep_its_budget_and_in_an_idle_program(monkeypatch, co
     assert timing.period == pytest.approx(period, rel=0.01)
 
 
+def test_a_sample_is_as_late_when_the_gil_is_free_as_when_it_is_held(monkeypatch):
+    now, switches, held, lateness = 0.0, 0, True, {True: [], False: []}
+
+    def pause(seconds):
+        nonlocal now, switches
+        now, switches = now + seconds + (0.0005 if held else 0.0001), switches + 1 + held
+        return True
+
+    monkeypatch.setattr(schedule, "monotonic", lambda: now)
+    monkeypatch.setattr(schedule, "thread_time", lambda: 0.0)
+    monkeypatch.setattr(schedule, "_switches", lambda: switches)
+    monkeypatch.setattr(schedule.Random, "random", lambda _: 0.5)
+    timing = schedule.Schedule(pause)
+    for held in (True, False) * 200:
+        due = now + timing.period
+        timing.wait(0)
+        lateness[held].append(now - due)
+    assert lateness[False][-1] == pytest.approx(lateness[True][-1], abs=0.00015)
+
+
 def test_bytecode_names_calls_locks_and_loops():
     def sample(lock, work):
         try:

@@ -19,6 +19,8 @@ _SHORTEST, _LONGEST_WHEN_IDLE = 0.025, 1.0
 _QUIET_PER_PERIOD = 5
 _SHORT_INTERVAL = 0.000_217
 """An odd number, so that it is not taken for the program's own choice."""
+_LONGEST_HANDOVER = 0.002
+"""A longer wait was for one call that kept the GIL, or for a core."""
 _MOST_LATE, _LATE_MEMORY = 0.03, 0.96
 """The share of recent samples that may land late, in a call that has released the GIL."""
 _COST_MEMORY = 0.9
@@ -36,6 +38,8 @@ class Schedule:
         self._cpu = thread_time()
         self._cost = self._debt = 0.0
         self._late_share = 0.0
+        self._handover = _SHORT_INTERVAL
+        """How long it usually takes to get the GIL from its holder, with the short interval."""
 
     def wait(self, quiet_seconds: float) -> bool:
         """Returns when the next sample is due. False means that the thread must end."""
@@ -63,9 +67,23 @@ class Schedule:
             return True
         _interval.shorten()
         try:
-            return self._pause(lead - late)
+            return self._wait_without_bias(lead - late)
         finally:
             _interval.restore()
+
+    def _wait_without_bias(self, seconds: float) -> bool:
+        """Delays a sample that finds the GIL free by as much as one that finds it held.
+
+        Otherwise the end of each stretch of Python code would go to the call that follows it.
+        """
+        due, switches = monotonic() + seconds, _switches()
+        if not self._pause(seconds):
+            return False
+        late = monotonic() - due
+        if _switches() - switches <= 1:
+            return late >= self._handover or self._pause(self._handover - late)
+        self._handover += (min(late, _LONGEST_HANDOVER) - self._handover) * (1 - _LATE_MEMORY)
+        return True
 
 
 class _SwitchInterval:
