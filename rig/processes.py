@@ -110,8 +110,14 @@ def _stat(path: Path) -> list[str]:
 
 
 def free_port() -> int:
-    """For a server that cannot take port 0 and say which it got."""
+    """For a server that cannot take port 0 and say which it got.
+
+    A closed connection holds the port for a minute, in which the kernel gives it to nobody else.
+    A server that asks for it by number, with SO_REUSEADDR, still gets it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
         return int(listener.getsockname()[1])
 
 
