@@ -15,6 +15,8 @@ def failures(request, tmp_path_factory):
     return promtool.failures(SITES.values(), request.param, tmp_path_factory.mktemp("rules"))
 
 
+# The first case waits for promtool to run them all, on its share of a crowded core.
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("name", SITES)
 def test_case(failures, name):
     if name in failures:

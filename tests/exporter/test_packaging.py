@@ -3,12 +3,15 @@
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from rig.exporter import Exporter, private_paths, start_serve
 from rig.repository import ROOT
 from tests.generate.test_command import contents
+
+pytestmark = pytest.mark.xdist_group("packaging")
 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 
@@ -17,9 +20,19 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-def wheel(folder):
-    run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("*.whl")).as_uri()
+def built(source, folder):
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source)
+    return next(folder.glob("*.whl"))
+
+
+def checksums(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {each.filename: each.CRC for each in archive.infolist()}
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return built(ROOT, tmp_path_factory.mktemp("wheel"))
 
 
 def git_repository(folder):
@@ -35,9 +48,13 @@ def git_repository(folder):
     return f"git+file://localhost{folder}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_repository])
-def test_an_installed_copy_serves_and_plays_the_demo(source, tmp_path, workdir, standin):
-    venv, url = tmp_path / "venv", source(tmp_path / "source")
+def test_an_install_from_git_has_the_files_of_the_wheel(wheel, tmp_path):
+    from_git = built(git_repository(tmp_path / "source"), tmp_path)
+    assert checksums(from_git) == checksums(wheel)
+
+
+def test_an_installed_copy_serves_and_plays_the_demo(wheel, tmp_path, workdir, standin):
+    venv, url = tmp_path / "venv", wheel.as_uri()
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     install = (*PIP, "--python", venv / "bin/python", "install", "--no-compile")
     outside = {"program": [venv / "bin/gpuvitals"], "cwd": tmp_path}
