@@ -166,6 +166,15 @@ def long_checkpoint_on_one_rank(site):
     stalled_job(site, {"state": "other", "code": LOGGING, "works_until": RESUMED})
 
 
+@case(minutes=70)
+def rank_that_works_for_an_hour_without_progress(site):
+    first, last = job(site, nodes=1)
+    first.stalls(resumed=66)
+    last.stalls("other", LOGGING, works_until=66, resumed=66)
+    last.node.step.stuck(STALL, 66)
+    last.is_named("JobHung", STALL + 61, 66)
+
+
 @case(short_of="JobHung")
 def validation_on_one_node(site):
     """Rank 0 goes on taking steps, over a loader of its own."""
