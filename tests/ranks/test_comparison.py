@@ -1,8 +1,10 @@
 """Slow ranks among many, on invented steps whose stacks are sampled with a fixed seed."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from statistics import mean
 
 import pytest
 
@@ -34,12 +36,13 @@ def play(
     cards=lambda rank: {},
     looks=30,
     device=0.0,
+    seed=1,
 ):
     """`timing(rank, step, dice)` gives its seconds in its loader, in its code and off a core.
 
     Each then waits for the slowest, and for its `device`. `named` says whether the client can tell.
     """
-    dice, totals = random.Random(1), [Counter() for _ in range(size)]
+    dice, totals = random.Random(seed), [Counter() for _ in range(size)]
     frames, now, step = [], 0.0, 0
     while now < seconds:
         steps, began = [], now
@@ -126,6 +129,32 @@ def test_one_slow_rank_is_found_with_its_cause_and_cost(size, change, cause, nam
     assert ([rank.number for rank in slow.ranks], slow.why.cause) == ([5], cause)
     assert slow.summary.startswith(f"rank 5 holds up {size - 1} others: ")
     assert 1 / (1 - slow.lost) == pytest.approx(4, rel=0.25)
+
+
+def stated_gain(slow):
+    floor, gain = re.search(r"would be (at least )?([\d.]+) times", slow.summary).groups()
+    return bool(floor), float(gain)
+
+
+@pytest.mark.parametrize("size", [2, 8])
+def test_a_gain_is_a_floor_until_enough_samples_make_it_sure(size):
+    """The truth is 4. Ten looks in a frame are what a virtual machine gives."""
+    first, last = [], []
+    for seed in range(20):
+        frames = play(size, one_rank(1, own=0.172), 60, looks=10, seed=seed)
+        answers = (found(frames[:end]) for end in range(2, len(frames)))
+        first.append(stated_gain(next(each for each in answers if isinstance(each, SlowRank))))
+        last.append(stated_gain(found(frames)))
+    assert all(floor and 1.5 < gain < 5 for floor, gain in first), first
+    assert all(not floor and gain == pytest.approx(4, rel=0.25) for floor, gain in last), last
+
+
+def test_the_time_before_a_rank_became_slow_is_left_out_of_its_cost():
+    def timing(rank, step, _):
+        return 0.004, (0.172 if rank == 1 and step > 700 else 0.04), 0
+
+    gains = [stated_gain(found(play(2, timing, 58, seed=seed)))[1] for seed in range(8)]
+    assert mean(gains) == pytest.approx(4, rel=0.1)
 
 
 def test_a_mildly_slow_rank_takes_longer_to_find():

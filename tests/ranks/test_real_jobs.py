@@ -202,8 +202,10 @@ def test_one_page_names_the_rank_on_the_other_node(site, stack):
 )
 def test_a_slow_rank_is_named_with_its_cause_and_cost(site, job, cause, function):
     pipeline, size = job.split(":")
+    gain = re.compile(r"would be ([\d.]+) times faster")
     with running(site.second, job):
         verdict, _ = verdict_until(site.second, pipeline, lambda v: v["rank"] is not None)
+        sure, _ = verdict_until(site.second, pipeline, lambda v: gain.search(v["summary"]))
     assert (verdict["rank"], verdict["rank_cause"]) == (int(size) - 1, cause)
     assert verdict["code"][0]["function"] == function
-    assert 2 < float(re.search(r"would be ([\d.]+) times faster", verdict["summary"])[1]) < 6.5
+    assert 2 < float(gain.search(sure["summary"])[1]) < 6.5

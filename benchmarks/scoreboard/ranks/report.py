@@ -51,6 +51,6 @@ def _row(outcome: RankOutcome) -> tuple[str, ...]:
         _answer(outcome.polls[-1]),
         ": ".join(filter(None, outcome.score)),
         "" if after is None or outcome.case.kind == "healthy" else f"{after:.0f} s",
-        f"{gain:.1f}×" if gain else "",
+        f"{gain}×" if gain else "",
         f"{outcome.slowdown:.1f}×" if gain and outcome.slowdown else "",
     )

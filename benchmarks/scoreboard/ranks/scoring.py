@@ -46,9 +46,10 @@ class RankOutcome:
         return min((poll.seconds for poll in right), default=None)
 
     @property
-    def stated_gain(self) -> float | None:
-        stated = self.verdict and re.search(r"([\d.]+) times faster", self.verdict["summary"])
-        return float(stated[1]) if stated else None
+    def stated_gain(self) -> str:
+        """With its "at least" or "up to"."""
+        stated = self.verdict and re.search(r"would be (.+) times faster", self.verdict["summary"])
+        return stated[1] if stated else ""
 
 
 def score(case: RankCase, poll: Poll) -> Score:

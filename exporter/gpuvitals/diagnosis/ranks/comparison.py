@@ -28,6 +28,7 @@ _DOUBTFUL_LOSS = 0.25
 """A difference this large is reason to hold the verdict back, even before it is sure."""
 _ON_TIME = 0.3
 """Of the time that a rank seems to cost each step. One that is later by less does not cost it."""
+_SAME_PACE = 0.05
 _IN_TURNS = 0.3
 """If others held the job up for this much of the time that a rank did, they take turns."""
 
@@ -52,6 +53,8 @@ class Slow(NamedTuple):
     others: Loads
     lost: float
     """The share of each step that the job would gain if they kept up with the next rank."""
+    error: float = 0.0
+    """The standard error of `lost`, where that comes from samples."""
 
 
 class Unsettled(NamedTuple):
@@ -63,7 +66,7 @@ class Unsettled(NamedTuple):
 def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Unsettled | None:
     """The shortest window that shows a steady difference decides, so a change is soon followed."""
     unsettled = None
-    windows = dict.fromkeys(history.latest(seconds) for seconds in _WINDOWS) if live else [history]
+    windows = [*dict.fromkeys(map(history.latest, _WINDOWS))] if live else [history]
     for position, window in enumerate(windows):
         loads = _loads(ranks, window)
         if not are_in_step(loads):
@@ -79,7 +82,7 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
             if _take_turns(found, ranks, history, measure):
                 return Unsettled(in_turns=True)
             if _is_steady(found, ranks, window, measure):
-                return found
+                return _over_longest(found, ranks, windows[position + 1 :], measure)
             if not position:
                 unsettled = Unsettled()
             break
@@ -190,7 +193,35 @@ def _standing_out(loads: Loads, shares: Shares) -> Slow | None:
     others = ordered[len(slow) :]
     # The slowest of many others is partly that by chance.
     usual = max(excess[others[0].rank] - shares.error * _highest_of(len(others)), 0.0)
-    return Slow(slow, others, most - usual)
+    error = _error_between(slow[0], others, shares) if shares.error else 0.0
+    return Slow(slow, others, most - usual, error)
+
+
+def _error_between(odd: RankLoad, others: Loads, shares: Shares) -> float:
+    def variance(load: RankLoad) -> float:
+        # Agresti and Coull's correction keeps a share of 0 or 1 from seeming exact.
+        looks = load.samples.looks + 4
+        share = (min(shares.values[load.rank], 1.0) * load.samples.looks + 2) / looks
+        return share * (1 - share) / looks
+
+    return math.sqrt(variance(odd) + mean(map(variance, others)) / len(others))
+
+
+def _over_longest(
+    found: Slow, ranks: Sequence[Rank], longer: Sequence[Window], measure: Measure
+) -> Slow:
+    """More samples give a surer cost, as long as the job had the same pace and slow ranks."""
+    odd, slow = found.slow[0], {load.rank for load in found.slow}
+    for window in longer:
+        events = RankLoad(odd.rank, window).events * odd.window.seconds / window.seconds
+        if not odd.events or abs(events - odd.events) > 1 + _SAME_PACE * odd.events:
+            break
+        loads = _loads(ranks, window)
+        surer = (shares := measure(loads)) and _standing_out(loads, shares)
+        if not surer or {load.rank for load in surer.slow} != slow:
+            break
+        found = surer
+    return found
 
 
 def _highest_of(draws: int) -> float:

@@ -19,6 +19,8 @@ from gpuvitals.segment.code import Times
 
 _MOST_LOST = 0.98
 _BUSY = 0.8
+_SURE = 0.3
+"""A gain is given as a floor while two standard errors exceed this share of the faster step."""
 
 
 class Why(NamedTuple):
@@ -45,14 +47,21 @@ def explain(found: Slow, size: int, config: AlertConfig) -> SlowRank:
     data = (odd.data_wait or 0.0) - median(each.data_wait or 0.0 for each in found.others)
     # The wait for data is timed exactly, and the rest only sampled.
     exact = (odd.data_wait or 0.0) - max(each.data_wait or 0.0 for each in found.others)
-    lost = min(exact if abs(exact - found.lost) < 0.2 * exact else found.lost, _MOST_LOST)
-    found = found._replace(lost=lost)
+    if abs(exact - found.lost) < max(0.2 * exact, 2 * found.error):
+        found = found._replace(lost=exact, error=0.0)
+    found = found._replace(lost=(lost := min(found.lost, _MOST_LOST)))
     why = _loader(found) if data >= lost / 2 else _hardware(found, config) or _own_time(found)
     if why.cause == "cores" and data < lost / 2 and (waited := _more_core_wait(found)) > lost:
         # The part of its wait for a core that fell within `backward` was taken for a wait for them.
         found = found._replace(lost=min(waited, _MOST_LOST))
         why = _own_time(found)
-    return _slow_rank(found, why, size, "The job would be")
+    return _slow_rank(found, why, size, _gain(found))
+
+
+def _gain(found: Slow) -> str:
+    """The more of a step is lost, the more a small error in that share changes the gain."""
+    left, margin = 1 - found.lost, 2 * found.error
+    return f"{1 / left:.1f}" if margin <= _SURE * left else f"at least {1 / (left + margin):.1f}"
 
 
 def find_slow_gpu(
@@ -74,7 +83,7 @@ def find_slow_gpu(
     others = [each for each in measured if each not in slow]
     found = Slow(slow, others, 1 - paces[slow[0].rank])
     why = _hardware(found, config)
-    return why and _slow_rank(found, why, size, "The job would be up to")
+    return why and _slow_rank(found, why, size, f"up to {_gain(found)}")
 
 
 def _slow_rank(found: Slow, why: Why, size: int, gain: str) -> SlowRank:
@@ -83,7 +92,7 @@ def _slow_rank(found: Slow, why: Why, size: int, gain: str) -> SlowRank:
     who = f"{named(ranks)} hold{'s' * (len(ranks) == 1)} up {others}"
     if len(ranks) > 1:
         who += f", and rank {odd.rank.number} most"
-    summary = f"{who}: {why.reason}. {gain} {1 / (1 - found.lost):.1f} times faster."
+    summary = f"{who}: {why.reason}. The job would be {gain} times faster."
     evidence = []
     if odd.step_seconds:
         evidence.append(f"A step takes {duration(odd.step_seconds)} on every rank.")
