@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from time import monotonic, time
 from typing import NamedTuple
 
-from gpuvitals.client import stacks, threads
+from gpuvitals.client import procfs, stacks, threads
 from gpuvitals.client.stacks import frames
 from gpuvitals.client.stacks.watched import Watched
 
@@ -22,7 +22,6 @@ _CHILD_CPU = 0.1
 _MOST_CHILDREN = 256
 _MARK = "gv-rank-"
 _LONGEST_THREAD_NAME = 15
-_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
 class _Reading(NamedTuple):
@@ -59,12 +58,12 @@ class Signs:
     def look(self, loop: Watched | None, *, waiting: bool) -> None:
         """Call it about once a second. The bytes of a loop that is `waiting` are its polling."""
         task = f"self/task/{loop.native_id if loop else os.getpid()}"
-        self.in_disk_wait = _stat(task)[:1] == ["D"]
+        self.in_disk_wait = procfs.state(task) == "D"
         children = list(_descendants(self._mark))
-        cpu = {pid: sum(map(int, _stat(pid)[11:15])) / _TICKS_PER_SECOND for pid in children}
-        cpu["self"] = sum(map(int, _stat("self")[13:15])) / _TICKS_PER_SECOND
-        loop_bytes = _bytes(task)
-        others = sum(map(_bytes, ["self", *children])) - loop_bytes - _bytes("thread-self")
+        cpu = {pid: sum(procfs.cpu_seconds(pid)) for pid in children}
+        _, cpu["self"] = procfs.cpu_seconds("self")
+        loop_bytes, ours = procfs.io_bytes(task), procfs.io_bytes("thread-self")
+        others = sum(map(procfs.io_bytes, ["self", *children])) - loop_bytes - ours
         reading = _Reading(monotonic(), loop_bytes, others, cpu, _other_stacks(loop))
         if self._readings and self._shows_work(reading, waiting=waiting):
             self.worked_at = time()
@@ -105,27 +104,9 @@ def _descendants(own_mark: str) -> Iterator[str]:
     for pid in family:
         tasks = glob.glob(f"/proc/{pid}/task/*")
         if pid != "self":
-            names = (_read(f"{task}/comm").strip() for task in tasks)
+            names = (procfs.read(f"{task}/comm").strip() for task in tasks)
             if any(name.startswith(_MARK) and name != own_mark for name in names):
                 continue
             yield pid
         for task in tasks:
-            family += _read(f"{task}/children").split()[: _MOST_CHILDREN + 1 - len(family)]
-
-
-def _stat(process: str) -> list[str]:
-    """The fields from the state on."""
-    return _read(f"/proc/{process}/stat").rpartition(")")[2].split()
-
-
-def _bytes(process: str) -> int:
-    """`rchar` and `wchar`, which also count network file systems and pipes."""
-    return sum(map(int, _read(f"/proc/{process}/io").split()[1:4:2]))
-
-
-def _read(path: str) -> str:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(4096).decode(errors="replace")
-    except OSError:  # It has ended.
-        return ""
+            family += procfs.read(f"{task}/children").split()[: _MOST_CHILDREN + 1 - len(family)]

@@ -1,21 +1,18 @@
-"""Follows the process that is one rank: its progress, its pace, and where its time goes."""
+"""Follows the process that is one rank: its progress, its pace, and where it has stalled."""
 
 import math
 import re
 import zlib
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuvitals.catalog.labels import DeviceLabels, PipelineLabels, PlaceLabels
+from gpuvitals.client import procfs
 from gpuvitals.client.jobs import pid_namespace
 from gpuvitals.segment import rank, subjects
 from gpuvitals.segment.rank import RankRecord
 from gpuvitals.segment.reader import ONE, Counts, Entry
-from gpuvitals.snapshot import Fetching, RankDetail
-from gpuvitals.sources.files import read_text
-from gpuvitals.sources.pipelines.code_totals import CodeTotals
 from gpuvitals.sources.pipelines.pipeline_totals import present_gauges
-from gpuvitals.sources.pipelines.series import allowed_cores
 from gpuvitals.sources.pipelines.totals import FollowedSegment
 from gpuvitals.sources.source import Draft
 
@@ -46,11 +43,9 @@ class RankProcess:
         self.loader: Entry | None = None
         self.progress_timestamp = self.work_timestamp = 0.0
         self._progress_at = -math.inf
-        self._events = -1.0
+        self.events = -1.0
         self._gaps: deque[float] = deque(maxlen=_GAPS_KEPT)
         self._started = self._in_flight = False
-        self._code = CodeTotals()
-        self._fetched: Counter[int] = Counter()
         self.helpers: Sequence[FollowedSegment] = ()
         self._bytes = math.inf
         self._served: PlaceLabels | None = None
@@ -71,9 +66,6 @@ class RankProcess:
         if main := self.step or next(iter([*stages, *pipelines]), None):
             self.pipeline = PipelineLabels(segment.owner, *main.subject.labels[:2])
         self.device = _device(segment, self.record) or self.device
-        self._code.add(segment.owner, segment.reader.code_growth)
-        for helper in helpers:
-            self._add_fetching(helper)
         # A pool or a server beside the loop goes on finishing items while the loop hangs.
         counted = [
             entry
@@ -129,39 +121,6 @@ class RankProcess:
             starting="" if self._started else "true",
         )
 
-    def detail(self, *, with_code: bool) -> RankDetail:
-        assert self.pipeline
-        segment, record = self.segment, self.record
-        code = self._code.finish([self.pipeline])[self.pipeline]
-        programs, loaders = (
-            [
-                gauges.values
-                for entry in segment.reader.by_kind[kind]
-                for _, gauges in present_gauges(segment, entry)
-            ]
-            for kind in (subjects.PROGRAM, subjects.LOADER)
-        )
-        workers = [each[subjects.LOADER_WORKERS] for each in loaders]
-        stuck = self._stuck_worker()
-        return RankDetail(
-            pid=record.pid,
-            job=segment.job,
-            exited=bool(record.flags & rank.EXITED),
-            trains=self.trains,
-            has_work=self.has_work,
-            site=record.site if with_code else None,
-            stack=record.stack if with_code else (),
-            worker_site=stuck.site if stuck and with_code else None,
-            samples=record.samples,
-            events=self._events,
-            code=code if with_code else {},
-            step_stage=self.step.subject.label("stage") if self.step else "",
-            loader_stage=self.loader.subject.label("stage") if self.loader else "",
-            workers=round(max((each for each in workers if each > 0), default=0)),
-            fetching=Fetching._make(self._fetched[index] for index in range(len(Fetching._fields))),
-            cores=allowed_cores(programs),
-        )
-
     def _note_progress(self, stages: Sequence[Entry], draft: Draft) -> None:
         record, now = self.record, draft.monotonic
         steps = items(self.step.counts) if self.step else None
@@ -169,19 +128,19 @@ class RankProcess:
         events += record.all_collectives if steps is None else 0
         ages = [entry.oldest for entry in stages if entry.unfinished]
         self._in_flight = bool(ages)
-        if self._events < 0:  # It may have stalled before we first saw it.
+        if self.events < 0:  # It may have stalled before we first saw it.
             age = min(ages, default=max(draft.timestamp - record.worked_at, 0.0))
             self._progress_at, self.progress_timestamp = now - age, draft.timestamp - age
             if steps:
                 self._gaps.append(sum(seconds(e.counts, subjects.SUM) for e in stages) / steps)
-        elif events != self._events:
-            if self._events > (1 if steps is not None else _EVENTS_WITHOUT_STEPS):
+        elif events != self.events:
+            if self.events > (1 if steps is not None else _EVENTS_WITHOUT_STEPS):
                 self._gaps.append(now - self._progress_at)
             self._progress_at, self.progress_timestamp = now, draft.timestamp
             # The client's own time is preferred, since that stays the same if we restart.
             if draft.timestamp - record.worked_at > _SIGN_DELAY_SECONDS:
                 self.work_timestamp = draft.timestamp
-        self._events = events
+        self.events = events
         self._started = events >= _EVENTS_WITHOUT_STEPS if steps is None else steps >= 2
         self.work_timestamp = max(self.work_timestamp, record.worked_at)
 
@@ -190,20 +149,11 @@ class RankProcess:
         before, self._bytes = self._bytes, math.inf
         record = self.record
         if draft.monotonic - record.written_at > _SILENT_SECONDS and shares_our_pids(record):
-            self._bytes = sum(map(int, read_text(f"/proc/{record.pid}/io").split()[1:4:2]))
+            self._bytes = procfs.io_bytes(record.pid)
             if self._bytes - before > _SILENT_BYTES:
                 self.work_timestamp = draft.timestamp
 
-    def _add_fetching(self, helper: FollowedSegment) -> None:
-        growth = (each for each in helper.reader.code_growth if each.key.stages[:1] == ("fetch",))
-        self._code.add(helper.owner, growth)
-        for entry in helper.reader.by_kind[subjects.STAGE]:
-            if entry.subject.label("stage") == "fetch":
-                totals = (subjects.SUM, subjects.CPU, subjects.CORE_WAIT)
-                gains = items(entry.growth), *(seconds(entry.growth, index) for index in totals)
-                self._fetched.update(dict(enumerate(gains)))
-
-    def _stuck_worker(self) -> RankRecord | None:
+    def stuck_worker(self) -> RankRecord | None:
         """While the loop waits for its loader, the worker that has been longest at its batch."""
         if not (self.loader and self.loader.unfinished):
             return None
@@ -221,7 +171,7 @@ class RankProcess:
             return "ended"
         if now - record.written_at > _SILENT_SECONDS:
             return "stopped" if _is_stopped(record) else "silent"
-        worker = self._stuck_worker()
+        worker = self.stuck_worker()
         return _STATES.get(rank.IO if worker and worker.call == rank.IO else record.call, "unknown")
 
 
@@ -264,5 +214,4 @@ def shares_our_pids(record: RankRecord) -> bool:
 
 
 def _is_stopped(record: RankRecord) -> bool:
-    state = read_text(f"/proc/{record.pid}/stat").rpartition(")")[2].split()[:1]
-    return shares_our_pids(record) and state in (["T"], ["t"])
+    return shares_our_pids(record) and procfs.state(record.pid) in ("T", "t")

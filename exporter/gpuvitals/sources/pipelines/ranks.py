@@ -22,6 +22,7 @@ from gpuvitals.sources.pipelines.rank_process import (
     shares_our_pids,
     stages_of,
 )
+from gpuvitals.sources.pipelines.rank_times import RankTimes
 from gpuvitals.sources.pipelines.totals import FollowedSegment
 from gpuvitals.sources.source import Draft
 
@@ -42,6 +43,7 @@ class Ranks:
         self._read: defaultdict[tuple[_JobKey, int], list[FollowedSegment]] = defaultdict(list)
         self._jobs: dict[_JobKey, dict[int, RankProcess]] = {}
         self._hosts: dict[RankProcess, RankHost] = {}
+        self._times: dict[RankProcess, RankTimes] = {}
 
     def take(self, segment: FollowedSegment) -> None:
         """Call it for each reading."""
@@ -65,7 +67,7 @@ class Ranks:
                 _write_figures(process, labels, draft)
                 if place := process.place(draft.monotonic, with_code=self._stacks):
                     draft.set(ranks.STALLED, labels + place, int(process.has_work))
-                details[labels] = process.detail(with_code=self._stacks)
+                details[labels] = self._times[process].detail(with_code=self._stacks)
         draft.ranks = details
 
     def _update(self, draft: Draft) -> None:
@@ -96,10 +98,15 @@ class Ranks:
                 # The job has been started again, so the ranks that ended are no part of it.
                 job = self._jobs[key] = {n: each for n, each in job.items() if not each.ended_at}
                 job[number] = RankProcess(main, main.reader.rank)
+                self._times[job[number]] = RankTimes(job[number])
             job[number].update([each for each in segments if each is not main], draft)
+            self._times[job[number]].update()
         crowded = {uid for uid, count in taken.items() if count >= MOST_RANKS}
         self._jobs = {
             key: job for key, job in self._jobs.items() if not _is_over(job, now, crowded)
+        }
+        self._times = {
+            each: self._times[each] for job in self._jobs.values() for each in job.values()
         }
 
 
