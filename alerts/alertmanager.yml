@@ -71,7 +71,7 @@ inhibit_rules:
     target_matchers: [alertname="GpuStraggler"]
     equal: *same_gpu
 
-  - source_matchers: [alertname="JobRankSlow", uuid!=""]
+  - source_matchers: [alertname=~"JobHung|JobRankSlow", uuid!=""]
     target_matchers: [alertname=~"GpuStraggler|GpuStarved"]
     equal: *same_gpu
 

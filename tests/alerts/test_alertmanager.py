@@ -102,6 +102,11 @@ INHIBITIONS = {
         [alert("GpuStraggler", GPU_0, WARNING), alert("GpuStarved", GPU_0, WARNING)],
         [alert("GpuStraggler", GPU_1, WARNING), HOT],
     ),
+    "hung rank": (
+        alert("JobHung", GPU_0),
+        [alert("GpuStraggler", GPU_0, WARNING)],
+        [alert("GpuStraggler", GPU_1, WARNING), alert("GpuXidCritical", GPU_0)],
+    ),
     "heat": (
         HOT,
         [
