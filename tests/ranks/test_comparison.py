@@ -146,7 +146,9 @@ def test_a_gain_is_a_floor_until_enough_samples_make_it_sure(size):
         first.append(stated_gain(next(each for each in answers if isinstance(each, SlowRank))))
         last.append(stated_gain(found(frames)))
     assert all(floor and 1.5 < gain < 5 for floor, gain in first), first
-    assert all(not floor and gain == pytest.approx(4, rel=0.25) for floor, gain in last), last
+    assert [gain for _, gain in last] == pytest.approx([4] * 20, rel=0.25)
+    # By chance the last seconds may disagree with the minute, and then only they count.
+    assert sum(floor for floor, _ in last) <= 2
 
 
 def test_the_time_before_a_rank_became_slow_is_left_out_of_its_cost():
@@ -155,6 +157,32 @@ def test_the_time_before_a_rank_became_slow_is_left_out_of_its_cost():
 
     gains = [stated_gain(found(play(2, timing, 58, seed=seed)))[1] for seed in range(8)]
     assert mean(gains) == pytest.approx(4, rel=0.1)
+
+
+HEALTHY, LOADER, CODE = (0.004, 0.04, 0), (0.136, 0.04, 0), (0.004, 0.172, 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause", "gain"),
+    [
+        ({1: LOADER}, {1: CODE}, "code", 4),
+        ({1: CODE}, {1: LOADER}, "loader", 4),
+        ({1: CODE, 2: (0.004, 0.1, 0)}, {1: CODE}, "code", 4),
+        ({1: CODE}, {1: CODE, 2: (0.004, 0.1, 0)}, "code", 1.7),
+    ],
+)
+def test_a_change_that_leaves_the_pace_alone_is_followed(before, after, cause, gain):
+    def timing(rank, step, _):
+        return (before if step < 280 else after).get(rank, HEALTHY)
+
+    slow = found(play(4, timing, 60))
+    assert (slow.why.cause, stated_gain(slow)[1]) == (cause, pytest.approx(gain, rel=0.25))
+
+
+def test_workers_are_forecast_to_win_back_only_the_wait_for_data():
+    slow = found(play(4, one_rank(1, data=0.092, own=0.084)))
+    assert stated_gain(slow)[1] == pytest.approx(4, rel=0.25)
+    assert slow.why.forecast.speedup == pytest.approx(2, rel=0.1)
 
 
 def test_a_mildly_slow_rank_takes_longer_to_find():

@@ -29,6 +29,8 @@ _DOUBTFUL_LOSS = 0.25
 _ON_TIME = 0.3
 """Of the time that a rank seems to cost each step. One that is later by less does not cost it."""
 _SAME_PACE = 0.05
+_SAME_COST = 2.5
+"""In standard errors."""
 _IN_TURNS = 0.3
 """If others held the job up for this much of the time that a rank did, they take turns."""
 
@@ -82,7 +84,7 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
             if _take_turns(found, ranks, history, measure):
                 return Unsettled(in_turns=True)
             if _is_steady(found, ranks, window, measure):
-                return _over_longest(found, ranks, windows[position + 1 :], measure)
+                return _with_surer_cost(found, ranks, windows[position + 1 :], measure)
             if not position:
                 unsettled = Unsettled()
             break
@@ -207,21 +209,26 @@ def _error_between(odd: RankLoad, others: Loads, shares: Shares) -> float:
     return math.sqrt(variance(odd) + mean(map(variance, others)) / len(others))
 
 
-def _over_longest(
+def _with_surer_cost(
     found: Slow, ranks: Sequence[Rank], longer: Sequence[Window], measure: Measure
 ) -> Slow:
-    """More samples give a surer cost, as long as the job had the same pace and slow ranks."""
-    odd, slow = found.slow[0], {load.rank for load in found.slow}
-    for window in longer:
+    """Takes the cost from the longest window in which the job had the same pace and cost.
+
+    The loads stay those of the short window, since the cause may have changed all the same.
+    """
+    odd, surest = found.slow[0], found
+    for window in longer if found.error else ():
         events = RankLoad(odd.rank, window).events * odd.window.seconds / window.seconds
         if not odd.events or abs(events - odd.events) > 1 + _SAME_PACE * odd.events:
             break
         loads = _loads(ranks, window)
         surer = (shares := measure(loads)) and _standing_out(loads, shares)
-        if not surer or {load.rank for load in surer.slow} != slow:
+        if not surer or {each.rank for each in surer.slow} != {each.rank for each in found.slow}:
             break
-        found = surer
-    return found
+        if abs(surer.lost - found.lost) > _SAME_COST * found.error:
+            break
+        surest = surer
+    return found._replace(lost=surest.lost, error=surest.error)
 
 
 def _highest_of(draws: int) -> float:

@@ -47,10 +47,14 @@ def explain(found: Slow, size: int, config: AlertConfig) -> SlowRank:
     data = (odd.data_wait or 0.0) - median(each.data_wait or 0.0 for each in found.others)
     # The wait for data is timed exactly, and the rest only sampled.
     exact = (odd.data_wait or 0.0) - max(each.data_wait or 0.0 for each in found.others)
-    if abs(exact - found.lost) < max(0.2 * exact, 2 * found.error):
+    if abs(exact - found.lost) < 0.2 * exact:
         found = found._replace(lost=exact, error=0.0)
     found = found._replace(lost=(lost := min(found.lost, _MOST_LOST)))
-    why = _loader(found) if data >= lost / 2 else _hardware(found, config) or _own_time(found)
+    if data >= lost / 2:
+        # More workers win back only the part that is a wait for data.
+        why = _loader(found._replace(lost=min(lost, data)))
+    else:
+        why = _hardware(found, config) or _own_time(found)
     if why.cause == "cores" and data < lost / 2 and (waited := _more_core_wait(found)) > lost:
         # The part of its wait for a core that fell within `backward` was taken for a wait for them.
         found = found._replace(lost=min(waited, _MOST_LOST))
