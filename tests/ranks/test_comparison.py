@@ -1,5 +1,6 @@
 """Slow ranks among many, on invented steps whose stacks are sampled with a fixed seed."""
 
+import itertools
 import random
 import re
 from collections import Counter, defaultdict
@@ -177,6 +178,18 @@ def test_a_change_that_leaves_the_pace_alone_is_followed(before, after, cause, g
 
     slow = found(play(4, timing, 60))
     assert (slow.why.cause, stated_gain(slow)[1]) == (cause, pytest.approx(gain, rel=0.25))
+
+
+@pytest.mark.parametrize("fault", [LOADER, CODE])
+def test_a_rank_that_has_just_become_slow_is_not_cleared_again(fault):
+    def timing(rank, step, _):
+        return fault if rank == 1 and step >= 300 else HEALTHY
+
+    for seed in range(10):
+        frames = play(4, timing, 25, numbered=True, looks=10, seed=seed)
+        answers = [found(frames[:end]) for end in range(1, len(frames) + 1)]
+        assert all(itertools.dropwhile(lambda each: each is None, answers[10:])), seed
+        assert answers[-1].ranks[0].number == 1
 
 
 def test_workers_are_forecast_to_win_back_only_the_wait_for_data():

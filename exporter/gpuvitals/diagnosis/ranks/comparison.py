@@ -77,6 +77,9 @@ def compare(ranks: Sequence[Rank], history: Window, *, live: bool) -> Slow | Uns
             if not (shares := measure(loads)) or not (found := _standing_out(loads, shares)):
                 continue
             if not _holds_them_up(found, measure):
+                # Lateness is measured against one pace, so it cannot clear a rank across a change.
+                if live and not position and _has_slowed(found.slow[0]):
+                    unsettled = Unsettled()
                 continue
             if max(shares.over_median().values()) < _DEVIATIONS * shares.error:
                 unsettled = Unsettled()
@@ -251,6 +254,14 @@ def _holds_them_up(found: Slow, measure: Measure) -> bool:
     elif _waits_more(found) or (late is not None and late < _ON_TIME / 3):
         return False
     return not _overlaps_its_gpu(found, late)
+
+
+def _has_slowed(load: RankLoad) -> bool:
+    """Whether its window began at a much faster pace than it ended."""
+    frames = load.window.frames
+    first, last = (RankLoad(load.rank, Window(part)) for part in (frames[:2], frames[-3:]))
+    expected = (last.events + 1) * first.window.seconds / last.window.seconds
+    return first.events - 1 > expected / (1 - _DOUBTFUL_LOSS)
 
 
 def _overlaps_its_gpu(found: Slow, late: float | None) -> bool:
