@@ -1,6 +1,7 @@
 """The stack sampler: its shares, what it reveals, and that it leaves the program alone."""
 
 import contextlib
+import itertools
 import json
 import os
 import subprocess
@@ -152,6 +153,22 @@ def test_it_slows_down_to_keep_its_budget_and_in_an_idle_program(monkeypatch, co
     for _ in range(200):
         timing.wait(quiet)
     assert timing.period == pytest.approx(period, rel=0.01)
+
+
+def periods(monkeypatch, costs):
+    monkeypatch.setattr(schedule, "thread_time", itertools.accumulate([0, *costs]).__next__)
+    timing = schedule.Schedule(lambda _: True)
+    return [timing.wait(0) and timing.period for _ in costs]
+
+
+def test_one_garbage_collection_on_its_thread_does_not_stop_it(monkeypatch):
+    assert max(periods(monkeypatch, [5e-4] * 50 + [0.15] + [5e-4] * 50)) < 0.5
+
+
+def test_dear_looks_that_keep_coming_stay_within_the_budget(monkeypatch):
+    costs = ([5e-4] * 9 + [0.05]) * 100
+    share = sum(costs[500:]) / sum(periods(monkeypatch, costs)[500:])
+    assert share == pytest.approx(schedule.BUDGET, rel=0.05)
 
 
 def test_a_sample_is_as_late_when_the_gil_is_free_as_when_it_is_held(monkeypatch):

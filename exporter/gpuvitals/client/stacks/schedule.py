@@ -27,6 +27,8 @@ _COST_MEMORY = 0.9
 _SPIKE = 0.001
 _CREDIT = 0.04
 """Seconds of CPU time that it may use ahead of its budget, as when it first reads some bytecode."""
+_DEBT_TO_HALVE_THE_RATE = 0.1
+"""A debt is paid gradually, since one garbage collection can cost half a minute's budget."""
 
 
 class Schedule:
@@ -49,7 +51,8 @@ class Schedule:
         self._cost = self._cost * _COST_MEMORY + usual * (1 - _COST_MEMORY)
         idle = min(quiet_seconds / _QUIET_PER_PERIOD, _LONGEST_WHEN_IDLE)
         self._debt = max(self._debt + self._cpu - before - self.period * BUDGET, 0.0)
-        self.period = max(_SHORTEST, self._cost / BUDGET, (self._debt - _CREDIT) / BUDGET, idle)
+        slower = 1 + max(self._debt - _CREDIT, 0.0) / _DEBT_TO_HALVE_THE_RATE
+        self.period = max(slower * max(_SHORTEST, self._cost / BUDGET), idle)
         now = monotonic()
         # At random, so that the samples do not fall into step with a periodic load.
         due = now + self.period * (0.6 + 0.8 * self._random())
