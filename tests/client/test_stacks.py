@@ -162,7 +162,8 @@ def periods(monkeypatch, costs):
 
 
 def test_one_garbage_collection_on_its_thread_does_not_stop_it(monkeypatch):
-    assert max(periods(monkeypatch, [5e-4] * 50 + [0.15] + [5e-4] * 50)) < 0.5
+    """A rank reports its stack each second."""
+    assert max(periods(monkeypatch, [5e-4] * 50 + [0.15] + [5e-4] * 50)) < 1
 
 
 def test_dear_looks_that_keep_coming_stay_within_the_budget(monkeypatch):

@@ -27,8 +27,6 @@ _COST_MEMORY = 0.9
 _SPIKE = 0.001
 _CREDIT = 0.04
 """Seconds of CPU time that it may use ahead of its budget, as when it first reads some bytecode."""
-_DEBT_TO_HALVE_THE_RATE = 0.1
-"""A debt is paid gradually, since one garbage collection can cost half a minute's budget."""
 
 
 class Schedule:
@@ -51,7 +49,8 @@ class Schedule:
         self._cost = self._cost * _COST_MEMORY + usual * (1 - _COST_MEMORY)
         idle = min(quiet_seconds / _QUIET_PER_PERIOD, _LONGEST_WHEN_IDLE)
         self._debt = max(self._debt + self._cpu - before - self.period * BUDGET, 0.0)
-        slower = 1 + max(self._debt - _CREDIT, 0.0) / _DEBT_TO_HALVE_THE_RATE
+        # A debt is paid gradually, since one garbage collection can cost half a minute's budget.
+        slower = max(self._debt / _CREDIT, 1.0)
         self.period = max(slower * max(_SHORTEST, self._cost / BUDGET), idle)
         now = monotonic()
         # At random, so that the samples do not fall into step with a periodic load.
