@@ -3,7 +3,8 @@ VENV ?= .venv
 PEER_VENV ?= .venv-peer
 SCOREBOARD_VENV ?= .venv-scoreboard
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Most installed modules are never imported, and Python compiles the others when they are.
+INSTALL := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check --constraint constraints.txt
 
 # The tests start hundreds of interpreters, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE

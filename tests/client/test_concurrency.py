@@ -176,20 +176,21 @@ def test_five_thousand_threads_leave_the_segment_small(node, app):
     assert segment.stat().st_size <= 8192
 
 
-def test_five_thousand_workers_are_folded_in_and_removed(serve, app):
+@pytest.mark.parametrize("workers", [1000, pytest.param(5000, marks=pytest.mark.heavy)])
+def test_thousands_of_workers_are_folded_in_and_removed(serve, app, workers):
     exporter = serve()
     program = app(WORK)
-    program.run("for _ in range(8): background(churn, 625)")
+    program.run(f"for _ in range(8): background(churn, {workers // 8})")
     totals = [0]
 
     def all_counted(scrape):
         totals.append(scrape.value("stage_items_total") or 0)
-        return totals[-1] >= 5000
+        return totals[-1] >= workers
 
     exporter.scrape_until(all_counted, timeout=240)
     assert totals == sorted(totals)
     scrape = exporter.next_scrape(2)
-    assert (scrape.value("stage_items_total"), scrape.value("segments")) == (5000, 1)
+    assert (scrape.value("stage_items_total"), scrape.value("segments")) == (workers, 1)
     assert len(list(exporter.pipeline_dir.glob("*.seg"))) == 1
     assert (exporter.state_dir / "pipeline-totals.json").stat().st_size < 200_000
 
