@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpuvitals.client import procfs
+
 
 class CpuLimit(NamedTuple):
     folder: str
@@ -55,8 +57,4 @@ def _limit_of(folder: str) -> CpuLimit | None:
 
 
 def _read(path: str) -> list[str]:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(4096).decode(errors="replace").split()
-    except OSError:
-        return []
+    return procfs.read(path).split()

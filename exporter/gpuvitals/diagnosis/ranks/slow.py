@@ -47,9 +47,9 @@ def explain(found: Slow, size: int, config: AlertConfig) -> SlowRank:
     data = (odd.data_wait or 0.0) - median(each.data_wait or 0.0 for each in found.others)
     # The wait for data is timed exactly, and the rest only sampled.
     exact = (odd.data_wait or 0.0) - max(each.data_wait or 0.0 for each in found.others)
-    if abs(exact - found.lost) < 0.2 * exact:
-        found = found._replace(lost=exact, error=0.0)
-    found = found._replace(lost=(lost := min(found.lost, _MOST_LOST)))
+    is_timed = abs(exact - found.lost) < 0.2 * exact
+    lost = min(exact if is_timed else found.lost, _MOST_LOST)
+    found = found._replace(lost=lost, error=0.0 if is_timed else found.error)
     if data >= lost / 2:
         # More workers win back only the part that is a wait for data.
         why = _loader(found._replace(lost=min(lost, data)))
