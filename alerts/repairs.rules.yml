@@ -1,6 +1,6 @@
 # Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
 #
-# Memory that wears out, and its repair.
+# GPUs that wear out, and their repair.
 groups:
   - name: gpuvitals-gpu-repairs
     interval: 30s
@@ -141,6 +141,31 @@ groups:
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuEccCorrectedStorm.md
+          dashboard_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
+            }}/d/gpuvitals-gpu?var-instance={{
+            urlquery $labels.instance }}&var-uuid={{
+            urlquery $labels.uuid }}
+
+      - alert: GpuFaultsRecurring
+        expr: last_over_time(gpuvitals_gpu_recent_faults[5m]) >= 3
+        for: 5m
+        labels:
+          severity: warning
+          simulated: >-
+            {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
+            instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
+            | query }}true{{ else }}false{{ end }}
+        annotations:
+          summary: A GPU keeps failing.
+          description: >-
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} has failed {{ $value }} times in
+            30 days.
+            Resets have not cured it. Write its history with gpuvitals report --gpu, and have it
+            checked.
+          runbook_url: >-
+            {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
+            }}/GpuFaultsRecurring.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{

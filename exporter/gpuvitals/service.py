@@ -14,6 +14,7 @@ import structlog
 from gpuvitals import __version__
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.sources.commands import Commands
+from gpuvitals.sources.diagnosis import find_diagnosis
 from gpuvitals.sources.gpus.control import ControlServer
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.sources.source import Source
@@ -49,6 +50,10 @@ def open_sources(settings: Settings) -> Iterator[list[Source]]:
                 module, _, name = f"gpuvitals.{path}".partition(":")
                 source_class = getattr(importlib.import_module(module), name)
                 sources.append(stack.enter_context(closing(source_class(settings))))
+        if "journal" in settings.collectors and (diagnosis := find_diagnosis(sources)):
+            from gpuvitals.sources.journal import JournalSource
+
+            sources.append(stack.enter_context(closing(JournalSource(settings, diagnosis))))
         yield sources
 
 

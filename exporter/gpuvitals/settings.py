@@ -33,6 +33,13 @@ class Simulation(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
+class JournalLimits:
+    size: int = 64 * 2**20
+    age: float = 30 * 86400.0
+    hardware_age: float = 730 * 86400.0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     pipeline_dir: Path
     state_dir: Path
@@ -48,6 +55,7 @@ class Settings:
     pod_logs_dir: Path = Path("/var/log/pods")
     simulation: Simulation | None = None
     alerts: AlertConfig = DEFAULTS
+    journal: JournalLimits = JournalLimits()
     expect_gpus: int | None = None
     expect_all_gpus: bool = False
     expect_pcie_width: int | None = None

@@ -32,6 +32,15 @@ class GpuProcess(NamedTuple):
     user: str = ""
 
 
+class XidLine(NamedTuple):
+    """What the kernel log said of an Xid or an SXid."""
+
+    timestamp: float
+    address: str
+    code: int
+    text: str
+
+
 class JobKey(NamedTuple):
     owner: str
     job: str
@@ -141,6 +150,8 @@ class Snapshot:
     """
     items: Mapping[Labels, KeptItems] = field(default_factory=dict)
     ranks: Mapping[Labels, RankDetail] = field(default_factory=dict)
+    xid_lines: tuple[XidLine, ...] = ()
+    """The last few for each device and code, the oldest first."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "series", _read_only(self.series))

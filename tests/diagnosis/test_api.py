@@ -7,10 +7,10 @@ from aiohttp.test_utils import TestClient as Client
 from aiohttp.test_utils import TestServer as Server
 
 from gpuvitals.catalog import gpu, health
+from gpuvitals.exposition.gpus import describe
 from gpuvitals.settings import Settings
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.web import app
-from gpuvitals.web.gpus import describe
 from rig.scenes import GPU0, Scene
 
 

@@ -105,6 +105,8 @@ alerts:
   GpuRowRemapPending: {}
   GpuEccCorrectedStorm:
     corrected_errors: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+  GpuFaultsRecurring:
+    faults: {default: 3, low: 2, high: 1000, whole: true, takes: a whole number from 2 to 1000}
   GpuNvlinkDegraded:
     links_up_ratio: {default: 1, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
     crc_errors_per_second: {default: 100, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
@@ -289,6 +291,8 @@ places:
   repairs.rules.yml:
   - path: [groups, 0, rules, 5, expr]
     template: increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > <<GpuEccCorrectedStorm.corrected_errors>>
+  - path: [groups, 0, rules, 6, expr]
+    template: last_over_time(gpuvitals_gpu_recent_faults[5m]) >= <<GpuFaultsRecurring.faults>>
   interconnect.rules.yml:
   - path: [groups, 0, rules, 1, expr]
     template: "1 - count without (link) (gpuvitals_gpu_nvlink_missing) / gpuvitals_gpu_nvlinks_expected\n  < <<GpuNvlinkDegraded.links_up_ratio>>\n"

@@ -9,6 +9,7 @@ from gpuvitals.catalog import (
     health,
     host,
     infiniband,
+    journal,
     pipelines,
     ranks,
     workloads,
@@ -21,7 +22,7 @@ __all__ = ["COLLECTORS", "METRICS", "NVML_COLLECTORS", "TOPICS", "Metric"]
 
 _MODULES = (
     *(gpu, health, xid, infiniband, workloads),
-    *(pipelines, ranks, allocators, diagnosis, host, driver, exporter),
+    *(pipelines, ranks, allocators, diagnosis, journal, host, driver, exporter),
 )
 
 TOPICS: dict[str, tuple[Metric, ...]] = {

@@ -20,4 +20,5 @@ COLLECTORS = {
     "pipelines": "Stages, queues and allocators that applications report",
     "stacks": "The code that programs spend their time in, and their untimed share",
     "diagnosis": "Each pipeline's bottleneck",
+    "journal": "Incidents and their evidence, and each GPU's history. It needs the diagnosis",
 }

@@ -37,6 +37,20 @@ class Duration(click.ParamType):  # type: ignore[type-arg]  # generic only in ne
         return seconds
 
 
+class Size(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
+    """Bytes, from `64MiB` or `1GB`. As in Prometheus's flags, both are powers of two."""
+
+    name = "size"
+
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int:
+        match = re.fullmatch(r"([0-9]{1,6}) ?([MG])(?:i?B|i)?", str(value).strip(), re.IGNORECASE)
+        if not match or not int(match[1]):
+            self.fail(f"{value!r} is not a size of 1MiB or more, such as 64MiB or 1GiB", param, ctx)
+        return int(match[1]) * (2**20 if match[2].upper() == "M" else 2**30)
+
+
 class ListenAddress(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
     name = "address"
 

@@ -12,7 +12,7 @@ from gpuvitals.diagnosis.gpu_events import GpuEvents
 from gpuvitals.diagnosis.history import ALL_BUT_HISTOGRAMS, History, LongHistory, LongWindows
 from gpuvitals.diagnosis.progress import Progress
 from gpuvitals.diagnosis.ranks.stall import JobStall
-from gpuvitals.diagnosis.report import Report, Verdict
+from gpuvitals.diagnosis.report import Check, Incident, Report, Verdict
 from gpuvitals.diagnosis.stalls import Stall, find_stalls, find_unread_queues
 from gpuvitals.diagnosis.verdict import judge, window_for
 from gpuvitals.diagnosis.window import Window
@@ -68,7 +68,7 @@ class Timeline:
 
 
 class NodeDiagnosis:
-    """One thread calls `add`. The other methods change nothing, so any thread may call them.
+    """One thread calls `add` and `remember`. Any thread may call the others, which change nothing.
 
     A check that goes by rates is not called ok before it has `warm_up` seconds of readings.
     """
@@ -81,6 +81,12 @@ class NodeDiagnosis:
         self.graphs = History(GRAPHED, spacing=1, span=60)
         self._gpu_events = GpuEvents()
         self._ranks = History(ranks.READS, spacing=1.3, span=60)
+        self._incidents: tuple[Incident, ...] = ()
+        self._journal: Check | None = None
+
+    def remember(self, incidents: tuple[Incident, ...], journal: Check) -> None:
+        """What the journal has to add to each report."""
+        self._incidents, self._journal = incidents, journal
 
     def add(self, now: Snapshot) -> None:
         self._node.add(now)
@@ -153,6 +159,8 @@ class NodeDiagnosis:
             findings=found,
             checks=checks,
             not_judged=findings.not_judged(config),
+            incidents=self._incidents,
+            journal=self._journal,
         )
 
     def _judge_jobs(self, now: Snapshot, config: AlertConfig) -> dict[Labels, list[Judged]]:

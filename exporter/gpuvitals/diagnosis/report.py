@@ -263,6 +263,23 @@ class Finding:
     next_step: str
     runbook: str
     """A path on the exporter."""
+    happened: float | None = None
+    """For a finding about one event, such as an Xid: when that was, in seconds since the epoch."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Incident(Finding):
+    """A finding as it was when it opened, or when it became critical, and how long it lasted."""
+
+    id: int
+    started: float
+    last_seen: float
+    ended: float | None = None
+    """When it was first seen to be gone. That is long after `last_seen` if nobody was watching."""
+    times: int = 1
+    """How often it has opened."""
+    gpu_fault: bool = False
+    """It counts as a failure of its GPU."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -294,6 +311,10 @@ class Report:
     checks: tuple[Check, ...]
     not_judged: tuple[NotJudged, ...] = ()
     """The alerts that may fire with no finding. An exporter from before this key gives none."""
+    incidents: tuple[Incident, ...] = ()
+    """The latest from the journal, the newest first."""
+    journal: Check | None = None
+    """Whether the journal works. None if there is none."""
 
 
 def worst(findings: Iterable[Finding]) -> Severity | None:

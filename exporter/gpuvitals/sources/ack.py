@@ -16,6 +16,9 @@ class Ack:
     """UUIDs, PCI addresses and network adapters' names. With none, it is for the whole node."""
     intended: bool = False
     """The present links, ports and ECC modes are to be the expected ones."""
+    repaired: bool = False
+    """The GPUs' earlier faults are no longer to count as ones that keep coming back."""
+    repaired_gpus: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     """A sentence for each thing that it has changed."""
     saved: bool = True

@@ -10,7 +10,7 @@ from gpuvitals.catalog import driver
 from gpuvitals.diagnosis.findings import HARDWARE
 from gpuvitals.settings import SetupError
 from gpuvitals.sources.ack import Ack, find_devices
-from gpuvitals.sources.diagnosis import DiagnosisSource
+from gpuvitals.sources.diagnosis import find_diagnosis
 from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.sources.source import Source
@@ -22,9 +22,7 @@ class Commands:
     def __init__(self, sampler: Sampler, sources: Sequence[Source]) -> None:
         self._sampler = sampler
         self._gpus = next(each for each in sources if isinstance(each, GpuSource))
-        self._diagnosis = next(
-            (each.diagnosis for each in sources if isinstance(each, DiagnosisSource)), None
-        )
+        self._diagnosis = find_diagnosis(sources)
 
     def obey(self, message: object) -> dict[str, Any]:
         match message:
@@ -34,12 +32,13 @@ class Commands:
                 return {"resumed": self._gpus.resume()}
             case {"command": "ack", "devices": list(devices), "intended": bool(intended)}:
                 try:
-                    return self._acknowledge(list(map(str, devices)), intended)
+                    repaired = message.get("repaired") is True
+                    return self._acknowledge(list(map(str, devices)), intended, repaired)
                 except SetupError as error:
                     return {"error": str(error)}
         return {"error": "the exporter does not understand the request"}
 
-    def _acknowledge(self, names: list[str], intended: bool) -> dict[str, Any]:
+    def _acknowledge(self, names: list[str], intended: bool, repaired: bool) -> dict[str, Any]:
         before = self._sampler.snapshot
         if (
             not before
@@ -47,7 +46,7 @@ class Commands:
             or before.family(driver.NVML_GPUS_AWAITED)
         ):
             raise SetupError("the exporter is still opening the GPUs; try again in a moment")
-        ack = Ack(find_devices(names, before), intended)
+        ack = Ack(find_devices(names, before), intended, repaired)
         snapshot = self._sampler.acknowledge(ack)
         if snapshot is None:
             raise SetupError("the exporter's refresh hangs, so nothing was acknowledged")

@@ -17,7 +17,7 @@ from gpuvitals.diagnosis.tail import find_slow_items
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Labels, Snapshot
-from gpuvitals.sources.source import Draft
+from gpuvitals.sources.source import Draft, Source
 
 OVERDUE_SECONDS = 15
 _JUDGE_EVERY_SECONDS = 1.9
@@ -59,6 +59,10 @@ class DiagnosisSource:
         }
         verdicts = _series_of(self.diagnosis.verdicts(now, jobs))
         self._series = verdicts | self._tails.after(now) | {diagnosis.SLOW_RANK: slow}
+
+
+def find_diagnosis(sources: Iterable[Source]) -> NodeDiagnosis | None:
+    return next((each.diagnosis for each in sources if isinstance(each, DiagnosisSource)), None)
 
 
 class TailSeries:

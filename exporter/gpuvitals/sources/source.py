@@ -16,6 +16,7 @@ from gpuvitals.snapshot import (
     PipelineDetail,
     RankDetail,
     Snapshot,
+    XidLine,
 )
 from gpuvitals.sources.ack import Ack
 
@@ -43,6 +44,7 @@ class Draft:
     jobs: dict[JobKey, Snapshot] = field(default_factory=dict)
     items: Mapping[Labels, KeptItems] = field(default_factory=dict)
     ranks: Mapping[Labels, RankDetail] = field(default_factory=dict)
+    xid_lines: tuple[XidLine, ...] = ()
     xid_events: tuple[XidEvent, ...] = ()
     """What NVML has reported since the last draft."""
     failed_gpus: Mapping[str, str] = field(default_factory=dict)
@@ -79,6 +81,7 @@ class Draft:
             self.jobs,
             self.items,
             self.ranks,
+            self.xid_lines,
         )
 
 

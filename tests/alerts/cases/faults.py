@@ -332,3 +332,19 @@ def ack_ends_earlier_xids_and_no_later_one(site):
     gpu.fires("GpuXidApplication", 5, 10, xid=31)
     gpu.fires("GpuXidCritical", 15, 26, xid=62)
     other.fires("GpuXidCritical", 5, 26, xid=119)
+
+
+@case()
+def gpu_that_keeps_failing(site):
+    gpu = site.node().gpu()
+    gpu.set("gpu_recent_faults", {0: 2, 3: 3, 12: 0})
+    says = (
+        "GPU 0 on node-1 has failed 3 times in 30 days. Resets have not cured it. Write its history"
+        " with gpuvitals report --gpu, and have it checked."
+    )
+    gpu.fires("GpuFaultsRecurring", 8, 12, says)
+
+
+@case(short_of="GpuFaultsRecurring")
+def gpu_that_has_failed_twice(site):
+    site.node().gpu().set("gpu_recent_faults", 2)

@@ -1,8 +1,9 @@
-"""Memory that wears out, and its repair."""
+"""GPUs that wear out, and their repair."""
 
 from gpuvitals.catalog import health
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import GPU_DASHBOARD
+from gpuvitals.catalog.journal import RECENT_FAULTS_DAYS
 
 _repairs = RuleGroup("gpuvitals-gpu-repairs", "30s")
 
@@ -121,4 +122,24 @@ GPU_ECC_CORRECTED_STORM = _repairs.alert(
     limits=[Limit("corrected_errors", 100, "Corrected errors", "10m", [health.ECC_ERRORS])],
     dashboard=GPU_DASHBOARD,
     check="ecc",
+)
+
+
+GPU_FAULTS_RECURRING = _repairs.alert(
+    "GpuFaultsRecurring",
+    "A GPU keeps failing.",
+    Rule(
+        severity="warning",
+        wait="5m",
+        when=f"<<faults>> or more separate failures in {RECENT_FAULTS_DAYS} days",
+        expr="last_over_time(gpuvitals_gpu_recent_faults[5m]) >= <<faults>>",
+        description=f"""
+            GPU {{{{ $labels.gpu }}}} on {{{{ $labels.instance }}}} has failed {{{{ $value }}}} times in
+            {RECENT_FAULTS_DAYS} days.
+        """,
+        next_step="Resets have not cured it. Write its history with gpuvitals report --gpu, and have it checked.",
+    ),
+    limits=[Limit("faults", 3, "Separate failures", bounds=(2, 1000), whole=True)],
+    dashboard=GPU_DASHBOARD,
+    check="gpus",
 )

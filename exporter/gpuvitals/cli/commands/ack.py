@@ -17,8 +17,13 @@ from gpuvitals.text import printable
     is_flag=True,
     help="Also forget that links, ports, sensors and ECC were better, after a change on purpose.",
 )
+@click.option(
+    "--repaired",
+    is_flag=True,
+    help="Also count the GPUs' faults afresh, after a repair. The journal keeps the earlier ones.",
+)
 @options.state_dir(control.likely_state_dir)
-def command(devices: tuple[str, ...], intended: bool, state_dir: Path) -> None:
+def command(devices: tuple[str, ...], intended: bool, repaired: bool, state_dir: Path) -> None:
     """Tell the running exporter that a fault has been dealt with.
 
     The Xids and SXids so far stop counting, and a card that has been removed is no longer
@@ -27,7 +32,9 @@ def command(devices: tuple[str, ...], intended: bool, state_dir: Path) -> None:
     A DEVICE is a GPU's index, UUID or PCI address, an NVSwitch's PCI address, or a network adapter
     such as mlx5_0. With none, it is for the whole node.
     """
-    reply = control.request(state_dir, command="ack", devices=devices, intended=intended)
+    reply = control.request(
+        state_dir, command="ack", devices=devices, intended=intended, repaired=repaired
+    )
     if not reply["done"]:
         click.echo("There was nothing to acknowledge.")
     for line in (*reply["done"], *(f"Still holds: {each}" for each in reply["still_holds"])):

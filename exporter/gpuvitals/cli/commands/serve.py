@@ -10,11 +10,14 @@ from gpuvitals.catalog import COLLECTORS
 from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.cli import options
 from gpuvitals.cli.options import option
-from gpuvitals.cli.values import PATH, Duration
+from gpuvitals.cli.values import PATH, Duration, Size
+from gpuvitals.durations import format_duration
 from gpuvitals.histogram import TOP_BUCKET, ZERO_BUCKET, classic_buckets, upper_edge
-from gpuvitals.settings import DEFAULT_PORT, Settings, SetupError
+from gpuvitals.settings import DEFAULT_PORT, JournalLimits, Settings, SetupError
 
 _EDGE = Duration(upper_edge(ZERO_BUCKET), upper_edge(TOP_BUCKET) / 2)
+_AGE = Duration(1, 36500 * 86400)
+_JOURNAL = JournalLimits()
 
 
 @click.command("serve")
@@ -30,6 +33,24 @@ _EDGE = Duration(upper_edge(ZERO_BUCKET), upper_edge(TOP_BUCKET) / 2)
     help="Believe the owner that an application claims in GPUVITALS_OWNER.",
 )
 @options.state_dir()
+@option(
+    "--journal.max-size",
+    type=Size(),
+    default=f"{_JOURNAL.size // 2**20}MiB",
+    help="The most that the journal may take. Hardware faults are the last to go.",
+)
+@option(
+    "--journal.max-age",
+    type=_AGE,
+    default=format_duration(int(_JOURNAL.age)),
+    help="How long the journal keeps the incidents of programs.",
+)
+@option(
+    "--journal.hardware-max-age",
+    type=_AGE,
+    default=format_duration(int(_JOURNAL.hardware_age)),
+    help="How long it keeps those of the hardware, and each GPU's history.",
+)
 @option(
     "--histogram.lowest-edge",
     type=_EDGE,
@@ -79,6 +100,9 @@ def command(
     histogram_lowest_edge: float,
     histogram_highest_edge: float,
     histogram_edges_per_doubling: int,
+    journal_max_size: int,
+    journal_max_age: float,
+    journal_hardware_max_age: float,
     collector_disable_defaults: bool,
     alerts: AlertConfig | None,
     **flags: Any,
@@ -99,6 +123,9 @@ def command(
         name
         for name, on in chosen.items()
         if (not collector_disable_defaults if on is None else on)
+    )
+    flags["journal"] = JournalLimits(
+        size=journal_max_size, age=journal_max_age, hardware_age=journal_hardware_max_age
     )
     logs.configure(log_level, log_format)
     service.serve(

@@ -33,6 +33,7 @@ __all__ = ["CHECKS", "HARDWARE", "Context", "examine", "find_faults", "not_judge
 _FINDERS = (
     device.find_absent,
     device.find_failing_sensors,
+    device.find_recurring,
     ecc.find_ecc,
     heat.find_throttled,
     heat.find_hot,

@@ -1,11 +1,12 @@
-"""GPUs that are gone, or whose sensors fail."""
+"""GPUs that are gone or keep failing, or whose sensors fail."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from gpuvitals.catalog import driver, gpu, host, reasons
+from gpuvitals.catalog import driver, gpu, host, journal, reasons
 from gpuvitals.catalog.alerts import faults
 from gpuvitals.catalog.alerts.node import GPU_MISSING
+from gpuvitals.catalog.alerts.repairs import GPU_FAULTS_RECURRING
 from gpuvitals.catalog.alerts.throttling import GPU_SENSOR_FAILING
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.diagnosis.findings.context import Context, Doubt
@@ -75,6 +76,17 @@ def find_failing_sensors(context: Context) -> Iterator[Finding]:
             )
             card = failing.pick(GpuLabels, key)
             yield context.gpu_finding(GPU_SENSOR_FAILING, card, trouble, sensor=sensor)
+
+
+def find_recurring(context: Context) -> Iterator[Finding]:
+    for key, times in context.now.family(journal.RECENT_FAULTS).items():
+        if times >= context.config[GPU_FAULTS_RECURRING["faults"]]:
+            card = GpuLabels._make(key)
+            summary = (
+                f"GPU {card.gpu} has failed {count(times, 'time')} in "
+                f"{journal.RECENT_FAULTS_DAYS} days."
+            )
+            yield context.finding(GPU_FAULTS_RECURRING, summary, sure=True, **card._asdict())
 
 
 def doubt(context: Context) -> Doubt | None:

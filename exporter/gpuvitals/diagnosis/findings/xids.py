@@ -1,6 +1,7 @@
 """Xids and SXids."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gpuvitals.catalog import host, xid
 from gpuvitals.catalog.alerts import Alert, faults
@@ -38,7 +39,8 @@ def find_xids(context: Context) -> Iterator[Finding]:
             continue
         name = f"GPU {labels['gpu']}" if "gpu" in labels else f"The GPU at {labels['pci_address']}"
         summary = f"{name} had Xid {code} ({meaning.name}) {_ago(now, when)}."
-        yield context.finding(alert, summary, f"{meaning.action}.", sure=True, **labels)
+        finding = context.finding(alert, summary, f"{meaning.action}.", sure=True, **labels)
+        yield replace(finding, happened=when)
 
 
 def find_sxids(context: Context) -> Iterator[Finding]:
@@ -50,7 +52,8 @@ def find_sxids(context: Context) -> Iterator[Finding]:
             summary = (
                 f"The NVSwitch at {address} had the fatal SXid {labels['sxid']} {_ago(now, when)}."
             )
-            yield context.finding(NVSWITCH_SXID_FATAL, summary, sure=True, **labels)
+            finding = context.finding(NVSWITCH_SXID_FATAL, summary, sure=True, **labels)
+            yield replace(finding, happened=when)
 
 
 def _alert_for(code: int) -> Alert | None:

@@ -25,6 +25,7 @@ class LogLine(NamedTuple):
     sequence: int
     monotonic: float
     message: messages.Message
+    text: str
     backlog: bool
     """The line was there before the log was opened."""
 
@@ -54,11 +55,10 @@ class KernelLog:
         try:
             for line in self._lines():
                 record = _RECORD.match(line)
-                if record and (message := messages.parse(record[3].decode(errors="replace"))):
-                    self.last_sequence = int(record[1])
-                    found.append(
-                        LogLine(self.last_sequence, int(record[2]) / 1e6, message, backlog)
-                    )
+                text = record[3].decode(errors="replace") if record else ""
+                if record and (message := messages.parse(text)):
+                    self.last_sequence, monotonic = int(record[1]), int(record[2]) / 1e6
+                    found.append(LogLine(self.last_sequence, monotonic, message, text, backlog))
         except OSError as error:
             self.close()
             if isinstance(error, PermissionError):

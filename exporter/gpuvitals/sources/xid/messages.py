@@ -26,6 +26,8 @@ _SXID = re.compile(
 _ALWAYS_FATAL_SXIDS = frozenset({12020, 22003, 22011, *range(23001, 23018)})
 _SEVERITY = re.compile(r"\b(?:Fatal|Non-?fatal)\b")
 _NEW_ACTION = re.compile(r"\) to 0x([0-9a-fA-F]{1,8})\b")
+# The kernel cuts a process's name to 15 bytes, and writes odd ones as escapes. It may hold commas.
+_PROCESS_NAME = re.compile(r"\bname=(?:(?:\\x..|.){0,15},|.*)")
 
 
 class XidMessage(NamedTuple):
@@ -61,6 +63,10 @@ def parse(text: str) -> Message | None:
         fatal = found[3] == "Fatal" or int(found[2]) in _ALWAYS_FATAL_SXIDS
         return SxidMessage(pci_address(found[1]), int(found[2]), fatal)
     return None
+
+
+def without_process_name(text: str) -> str:
+    return _PROCESS_NAME.sub("name=(withheld),", text)
 
 
 def _xid(address: str, code: int, details: str) -> XidMessage:

@@ -3,14 +3,14 @@
 import contextlib
 import itertools
 import os
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import Literal
 
 from gpuvitals.catalog import Metric, gpu, health, xid
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.settings import Settings
-from gpuvitals.snapshot import Family, Labels
+from gpuvitals.snapshot import Family, Labels, XidLine
 from gpuvitals.sources.ack import Ack
 from gpuvitals.sources.files import read_text
 from gpuvitals.sources.pci import gpu_folder, pci_address
@@ -20,10 +20,11 @@ from gpuvitals.sources.xid import series
 from gpuvitals.sources.xid.counts import GpuLocation, XidCounts, XidTotal
 from gpuvitals.sources.xid.faults import LoggedFaults
 from gpuvitals.sources.xid.kernel_log import KernelLog, LogLine
-from gpuvitals.sources.xid.messages import XidMessage
+from gpuvitals.sources.xid.messages import XidMessage, without_process_name
 
 COUNTS_FILE, FAULTS_FILE = "xid.json", "logged-faults.json"
 SAME_EVENT_SECONDS = 10.0
+_LINES_KEPT, _LONGEST_LINE = 4, 500
 _REBOOTS = (2, 7)
 """The recovery actions that cannot have been taken as long as this boot lasts."""
 
@@ -69,6 +70,8 @@ class XidSource:
         self._seen: set[str] = set()
         self._families: dict[Metric, dict[Labels, float]] = {}
         self._failed_gpus: dict[str, str] = {}
+        self._lines_by_code: dict[tuple[str, int], deque[XidLine]] = {}
+        self._lines: tuple[XidLine, ...] = ()
         self._counts_changed, self._faults_changed = True, False
 
     def read(self, draft: Draft) -> None:
@@ -90,7 +93,7 @@ class XidSource:
             self._families = series.build(self._counts, self._faults, self._seen)
             self._failed_gpus = series.failed_gpus(self._counts, self._faults)
         draft.series.update(self._families)
-        draft.failed_gpus = self._failed_gpus
+        draft.failed_gpus, draft.xid_lines = self._failed_gpus, self._lines
 
     def close(self) -> None:
         self._log.close()
@@ -106,7 +109,8 @@ class XidSource:
 
     def _read_log(self, draft: Draft, clock: Iterator[float]) -> None:
         saved = self._counts.cursor
-        for line in self._log.read():
+        lines = self._log.read()
+        for line in lines:
             age = max(0.0, draft.monotonic - line.monotonic) if line.backlog else 0.0
             unread = not line.backlog or (saved is not None and line.sequence > saved)
             # An earlier run may have counted any other line, so use it only for its timestamp.
@@ -116,6 +120,9 @@ class XidSource:
             if isinstance(line.message, XidMessage) and (unread or saved is None):
                 self._take_xid(line.message, event, draft.monotonic - age)
             self._take_fault(line, event)
+            self._keep_text(line, event.last_seen)
+        if lines:
+            self._lines = tuple(sorted(itertools.chain(*self._lines_by_code.values())))
         if self._log.caught_up:
             cursor = self._log.last_sequence
         elif self._log.readable and saved is not None:
@@ -128,6 +135,15 @@ class XidSource:
             self._counts.cursor = cursor
             self._counts_changed = True
         draft.set(xid.KERNEL_LOG_READABLE, (), int(self._log.readable))
+
+    def _keep_text(self, line: LogLine, when: float) -> None:
+        """By code, so that an application's flood of one Xid does not push out a fault's lines."""
+        key = line.message.address, getattr(line.message, "code", 0)
+        text = line.text[:_LONGEST_LINE]
+        if "processes" not in self._settings.collectors:
+            text = without_process_name(text)
+        kept = self._lines_by_code.setdefault(key, deque(maxlen=_LINES_KEPT))
+        kept.append(XidLine(when, *key, text))
 
     def _new_event(self, place: str, when: float) -> XidTotal:
         """It is dated after any acknowledgement, even if the clock has been set back since."""

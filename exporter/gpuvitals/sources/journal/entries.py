@@ -1,0 +1,54 @@
+"""What the journal holds."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from gpuvitals.catalog.alerts import faults, node
+from gpuvitals.diagnosis.findings import HARDWARE
+from gpuvitals.diagnosis.report import Finding, Incident
+
+_NOT_THE_HARDWARE = (faults.GPU_XID_APPLICATION.name, node.GPUVITALS_COLLECTOR_FAILING.name)
+
+
+class Priority(enum.IntEnum):
+    """When the journal is full, the lowest goes first. The numbers are stored."""
+
+    SOFTWARE = 0
+    HARDWARE = 1
+    GPU_FAULT = 2
+
+
+def is_hardware(finding: Finding) -> bool:
+    return finding.check in (*HARDWARE, "driver") and finding.alert not in _NOT_THE_HARDWARE
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class StoredIncident:
+    incident: Incident
+    evidence: bytes
+    """Compressed JSON."""
+    boot_id: str
+    may_reopen: bool = True
+
+    @property
+    def priority(self) -> Priority:
+        if self.incident.gpu_fault:
+            return Priority.GPU_FAULT
+        return Priority.HARDWARE if is_hardware(self.incident) else Priority.SOFTWARE
+
+
+EventKind = Literal["identity", "counters", "xid", "repaired"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Event:
+    """A fact about one GPU, whether or not it made a finding."""
+
+    key: str
+    """It replaces an earlier event with the same key."""
+    uuid: str
+    kind: EventKind
+    time: float
+    priority: Priority = Priority.GPU_FAULT
+    facts: dict[str, Any]

@@ -1,0 +1,138 @@
+"""The journal's file, and what waits in memory while that cannot be written."""
+
+import os
+import sqlite3
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from gpuvitals.settings import JournalLimits
+from gpuvitals.sources.journal import tables
+from gpuvitals.sources.journal.entries import Event, EventKind, StoredIncident
+
+log = structlog.get_logger()
+_T = TypeVar("_T")
+
+FILE_NAME = "journal.sqlite3"
+_MOST_UNSAVED_BYTES = 4 * 2**20
+_LOCK_WAIT_SECONDS = 2
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+"""The last is what a missing table or column gives."""
+_SIDE_FILES = ("-journal", "-wal", "-shm")
+
+
+class Store:
+    """One thread adds and saves. Any thread may read, and sees the unsaved entries too.
+
+    The file is open only while it is used, so one that is removed or replaced does no harm.
+    """
+
+    def __init__(self, state_dir: Path, limits: JournalLimits) -> None:
+        self.path = state_dir / FILE_NAME
+        self.write_error: str | None = None
+        self.read_error: str | None = None
+        self._limits = limits
+        self._checked = False
+        # The same tables as the file's, so that one query serves both.
+        self._unsaved = sqlite3.connect(":memory:", check_same_thread=False)
+        self._unsaved_lock = threading.Lock()
+        tables.create(self._unsaved)
+
+    def add(self, incidents: Iterable[StoredIncident], events: Iterable[Event], now: float) -> None:
+        limits = replace(self._limits, size=min(self._limits.size, _MOST_UNSAVED_BYTES))
+        with self._unsaved_lock, self._unsaved:
+            tables.add(self._unsaved, incidents, events)
+            tables.prune(self._unsaved, limits, now)
+
+    def save(self, now: float) -> bool:
+        """True if the file is a new one. A failure is left in `write_error`."""
+        try:
+            try:
+                is_new = self._save(now)
+            except sqlite3.DatabaseError as error:
+                if not _is_damage(error):
+                    raise
+                self._set_aside(error)
+                is_new = self._save(now)
+        except (sqlite3.Error, OSError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            if not self.write_error:
+                log.warning("cannot write the journal", path=str(self.path), error=cause)
+            self.write_error = cause
+            return False
+        if self.write_error:
+            log.info("the journal is written again", path=str(self.path))
+        self.write_error = None
+        return is_new
+
+    def incidents(self, wanted: tables.Filter) -> list[StoredIncident]:
+        found = self._read(lambda database: tables.incidents(database, wanted))
+        by_id = {each.incident.id: each for each in found}
+        return [by_id[id] for id in sorted(by_id, reverse=True)[: wanted.limit]]
+
+    def events(self, kind: EventKind, uuid: str | None, limit: int) -> list[Event]:
+        """The oldest first."""
+        found = self._read(lambda database: tables.events(database, kind, uuid, limit))
+        return sorted({each.key: each for each in found}.values(), key=lambda each: each.time)
+
+    def _save(self, now: float) -> bool:
+        with suppress(FileExistsError):
+            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        with closing(self._open()) as file:
+            if is_new := not tables.has_tables(file):
+                tables.create(file)
+            elif not self._checked:
+                tables.check(file)
+            self._checked = True
+            with file:
+                file.execute("BEGIN IMMEDIATE")
+                with self._unsaved_lock:
+                    tables.copy(self._unsaved, file)
+                tables.prune(file, self._limits, now)
+        with self._unsaved_lock, self._unsaved:
+            tables.clear(self._unsaved)
+        return is_new
+
+    def _read(self, query: Callable[[sqlite3.Connection], list[_T]]) -> list[_T]:
+        """The saved entries and then the unsaved ones. A failure is left in `read_error`."""
+        # In this order, an entry that is being saved is found at least once.
+        with self._unsaved_lock:
+            unsaved = query(self._unsaved)
+        saved, cause = [], None
+        try:
+            self.path.stat()
+            with closing(self._open()) as file:
+                saved = query(file) if tables.has_tables(file) else []
+        except FileNotFoundError:
+            pass
+        except (sqlite3.Error, OSError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            self._checked = self._checked and not _is_damage(error)
+        self.read_error = cause
+        return saved + unsaved
+
+    def _open(self) -> sqlite3.Connection:
+        # Even a reader asks to write, since it may have to undo a write that a crash cut short.
+        address = f"{self.path.absolute().as_uri()}?mode=rw"
+        return sqlite3.connect(address, _LOCK_WAIT_SECONDS, uri=True)
+
+    def _set_aside(self, cause: sqlite3.DatabaseError) -> None:
+        prefix = f"{self.path.name}.unread-{time.strftime('%Y%m%d', time.gmtime())}-"
+        descriptor, kept = tempfile.mkstemp(dir=self.path.parent, prefix=prefix)
+        os.close(descriptor)
+        for suffix in (*_SIDE_FILES, ""):
+            with suppress(FileNotFoundError):
+                os.replace(f"{self.path}{suffix}", f"{kept}{suffix}")
+        log.warning("the journal is set aside", moved_to=kept, error=str(cause))
+
+
+def _is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0)
+    return isinstance(error, tables.Unusable) or code & 0xFF in _DAMAGE
