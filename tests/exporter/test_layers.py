@@ -9,7 +9,7 @@ from rig.repository import ROOT
 PACKAGE = ROOT / "exporter" / "gpuvitals"
 # A package or module may import only from earlier layers. docs/architecture.md has this list.
 LAYERS = (
-    {"durations", "file_locks", "folders", "histogram", "programs", "text"},
+    {"durations", "file_locks", "folders", "histogram", "node_name", "programs", "text"},
     {"catalog", "logs", "segment"},
     {"client", "nvml", "settings", "snapshot"},
     {"config_file", "diagnosis", "exposition", "generate"},

@@ -1,12 +1,11 @@
 """The same readings under dcgm-exporter's names, units and labels: --compat.dcgm."""
 
-import os
 import re
-import socket
 from typing import NamedTuple
 
 from gpuvitals.catalog import Metric, exporter, gpu, health, workloads, xid
 from gpuvitals.catalog.labels import GpuLabels
+from gpuvitals.node_name import node_name
 from gpuvitals.snapshot import Family, Labels, Snapshot
 
 # dcgm-exporter spelled it Hostname up to 4.8.2, and hostname since.
@@ -87,7 +86,7 @@ class Entity(NamedTuple):
 
 class DcgmNames:
     def __init__(self) -> None:
-        self._hostname = os.environ.get("NODE_NAME") or socket.gethostname()
+        self._hostname = node_name()
         self._layout: list[Family] = []
         self._entities: list[Entity] = []
 
