@@ -15,7 +15,7 @@ LAYERS = (
     {"config_file", "diagnosis", "exposition", "generate", "reports"},
     {"alert_config", "sources", "terminal"},
     {"bridge", "doctor", "run", "verify", "web"},
-    {"service"},
+    {"node_report", "service"},
     {"demo"},
     {"bench"},
     {"cli"},

@@ -10,6 +10,7 @@ import click
 from gpuvitals import folders
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.cli.values import PATH, Duration, ListenAddress
+from gpuvitals.settings import DEFAULT_PORT
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -66,6 +67,15 @@ def _check_telemetry_path(_: click.Context, __: click.Parameter, path: str) -> s
     if path.split("/")[1] in ("-", "api", "runbooks", "static"):
         raise click.BadParameter(f"{path!r} is among the exporter's other routes")
     return path
+
+
+def exporter_url() -> Callable[[_F], _F]:
+    return option(
+        "--url",
+        metavar="URL",
+        default=f"http://127.0.0.1:{DEFAULT_PORT}",
+        help="The exporter's address. Give one that holds a password in GPUVITALS_URL.",
+    )
 
 
 def interval() -> Callable[[_F], _F]:

@@ -16,6 +16,7 @@ from gpuvitals.diagnosis.report import Check, Incident, Report, Verdict
 from gpuvitals.diagnosis.stalls import Stall, find_stalls, find_unread_queues
 from gpuvitals.diagnosis.verdict import judge, window_for
 from gpuvitals.diagnosis.window import Window
+from gpuvitals.node_name import node_name
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import JobKey, Labels, Snapshot
 
@@ -159,6 +160,7 @@ class NodeDiagnosis:
             findings=found,
             checks=checks,
             not_judged=findings.not_judged(config),
+            node=node_name(),
             incidents=self._incidents,
             journal=self._journal,
         )

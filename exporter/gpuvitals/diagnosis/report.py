@@ -10,6 +10,8 @@ from gpuvitals.diagnosis.words import pipeline_title
 
 UNTIMED = "(untimed)"
 """Stands for the working time that is in no stage."""
+LATELY_DAYS = 7
+"""How far back the incidents in a `Report` go."""
 
 State = Literal["bottleneck", "stalled", "clear", "idle", "unknown"]
 Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
@@ -311,6 +313,7 @@ class Report:
     checks: tuple[Check, ...]
     not_judged: tuple[NotJudged, ...] = ()
     """The alerts that may fire with no finding. An exporter from before this key gives none."""
+    node: str = ""
     incidents: tuple[Incident, ...] = ()
     """The latest from the journal, the newest first."""
     journal: Check | None = None

@@ -25,7 +25,9 @@ def duration(seconds: float) -> str:
         return f"{amount(seconds * 1e3)} ms"
     if seconds < 120:
         return f"{amount(seconds)} s"
-    return f"{amount(seconds / 60)} min" if seconds < 7200 else f"{amount(seconds / 3600)} h"
+    if seconds < 7200:
+        return f"{amount(seconds / 60)} min"
+    return f"{amount(seconds / 3600)} h" if seconds < 172_800 else f"{amount(seconds / 86400)} days"
 
 
 def last(seconds: float) -> str:

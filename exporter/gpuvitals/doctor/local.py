@@ -19,11 +19,14 @@ from gpuvitals.diagnosis.node import NodeDiagnosis
 from gpuvitals.diagnosis.report import Report
 from gpuvitals.doctor.outcome import NoAnswer
 from gpuvitals.settings import Settings
+from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.host import HostSource
 from gpuvitals.sources.infiniband import InfinibandSource
 from gpuvitals.sources.inventory import InventorySource
 from gpuvitals.sources.inventory.known import KnownHardware, inventory_file
+from gpuvitals.sources.journal.source import SavedJournalSource
+from gpuvitals.sources.journal.store import Store
 from gpuvitals.sources.pipelines import PipelineSource
 from gpuvitals.sources.processes import ProcessSource
 from gpuvitals.sources.sampler import Sampler
@@ -44,9 +47,10 @@ class OwnReadings:
 
     name = "local"
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, journal: Store) -> None:
         self.runbooks = str(folders.runbooks())
-        self._settings = settings
+        self.snapshot: Snapshot | None = None
+        self._settings, self._journal = settings, journal
         self._report: Report | None = None
         self._failure: Exception | None = None
         self._ready = threading.Event()
@@ -86,11 +90,12 @@ class OwnReadings:
             gpus,
             *(stack.enter_context(closing(kind(settings))) for kind in kinds),
             stack.enter_context(closing(PipelineSource(settings, read_only=True))),
+            SavedJournalSource(self._journal, diagnosis),
         ]
         sampler = Sampler(sources, settings.interval)
         unsettled_at, answering = time.monotonic(), None
         while True:
-            snapshot = sampler.refresh()
+            snapshot = self.snapshot = sampler.refresh()
             diagnosis.add(snapshot)
             self._report = diagnosis.report(snapshot)
             # A GPU that has only just stopped answering is watched for as long again.
@@ -110,7 +115,7 @@ def own_readings(state_dir: Path, alerts: AlertConfig, **options: Any) -> Iterat
         _copy_state(state_dir, Path(folder))
         known = inventory_file(Path(folder)).load(KnownHardware.from_json) or KnownHardware()
         for name, saved in known.flags.items():
-            if options[name] is None or options[name] is False:
+            if options.get(name) is None or options[name] is False:
                 options[name] = saved
         collectors = frozenset(COLLECTORS)
         # Listing processes takes the driver's lock for writing, and only an excuse needs them.
@@ -123,7 +128,7 @@ def own_readings(state_dir: Path, alerts: AlertConfig, **options: Any) -> Iterat
             alerts=alerts,
             **options,
         )
-        with closing(OwnReadings(settings)) as readings:
+        with closing(OwnReadings(settings, Store(state_dir))) as readings:
             yield readings
 
 

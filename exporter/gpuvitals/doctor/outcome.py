@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
-from gpuvitals.diagnosis.report import Check, Finding, NotJudged, Report, Verdict, worst
+from gpuvitals.diagnosis.report import Check, Finding, Incident, NotJudged, Report, Verdict, worst
 from gpuvitals.diagnosis.words import listing
 
 Health = Literal["healthy", "warning", "critical", "unknown"]
@@ -40,6 +40,9 @@ class Outcome:
     findings: tuple[Finding, ...] = ()
     pipelines: tuple[Verdict, ...] = ()
     not_judged: tuple[NotJudged, ...] = ()
+    incidents: tuple[Incident, ...] = ()
+    """They never change the status."""
+    journal: Check | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,7 @@ class Question:
         findings = tuple(
             replace(finding, runbook=f"{source.runbooks}/{finding.alert}.md")
             for finding in report.findings
-            if finding.check in self.checks and finding.alert not in self.ignored_alerts
+            if self._covers(finding)
         )
         checks = tuple(
             _without_ignored(check, findings)
@@ -84,7 +87,12 @@ class Question:
             findings=findings,
             pipelines=verdicts,
             not_judged=report.not_judged,
+            incidents=tuple(filter(self._covers, report.incidents)),
+            journal=report.journal,
         )
+
+    def _covers(self, finding: Finding) -> bool:
+        return finding.check in self.checks and finding.alert not in self.ignored_alerts
 
     def _conclude(
         self, checks: Collection[Check], found: Collection[Finding], verdicts: Collection[Verdict]

@@ -6,7 +6,10 @@ import http.client
 import json
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from gpuvitals import __version__
@@ -21,6 +24,17 @@ PATIENCE_SECONDS = 5
 """A worker that has crashed is back within 5 s, and no node should be drained for that."""
 _OUTAGES = (GPU_DOWN.name, GPU_DRIVER_UNAVAILABLE.name)
 _LARGEST_REPORT = 32 * 2**20
+_T = TypeVar("_T")
+
+
+class Refused(NoAnswer):
+    """The exporter has answered with an error."""
+
+    def __init__(self, exporter: str, response: http.client.HTTPResponse) -> None:
+        super().__init__(f"{exporter} answers {_refusal(response)}.")
+        self.status = response.status
+        retry = response.getheader("Retry-After", "")
+        self.wait = int(retry) if retry.isdecimal() else 1
 
 
 class RunningExporter:
@@ -62,13 +76,21 @@ class RunningExporter:
         return report
 
     def _fetch_by(self, deadline: float) -> Report:
+        report: Report = self.get(
+            f"/api/v1/diagnosis{self._query}", deadline, partial(decode, Report)
+        )
+        if self._query and not report.not_judged:
+            raise NoAnswer(f"{self.name} is too old to judge by --alerts.config.")
+        return report
+
+    def get(self, route: str, deadline: float, parse: Callable[[Any], _T]) -> _T:
         """On a thread, because a socket's timeout bounds neither a name lookup nor a slow reply."""
         seconds = max(deadline - time.monotonic(), 0.01)
-        reply: Future[Report] = Future()
+        reply: Future[_T] = Future()
 
         def fetch() -> None:
             try:
-                reply.set_result(self._fetch(seconds))
+                reply.set_result(parse(self._fetch(route, seconds)))
             except Exception as error:
                 reply.set_exception(error)
 
@@ -83,7 +105,7 @@ class RunningExporter:
             trouble = "does not answer as gpuvitals does"
         raise NoAnswer(f"{self.name} {trouble}.")
 
-    def _fetch(self, timeout: float) -> Report:
+    def _fetch(self, route: str, timeout: float) -> Any:
         # Not urllib, which would hand the password to a proxy or a redirect.
         parts = self._parts
         kind = (
@@ -94,16 +116,11 @@ class RunningExporter:
             secret = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
             headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"
         with contextlib.closing(kind(self._address, timeout=timeout)) as connection:
-            connection.request(
-                "GET", f"{self._prefix}/api/v1/diagnosis{self._query}", headers=headers
-            )
+            connection.request("GET", f"{self._prefix}{route}", headers=headers)
             response = connection.getresponse()
             if response.status != 200:
-                raise NoAnswer(f"{self.name} answers {_refusal(response)}.")
-            report: Report = decode(Report, json.loads(response.read(_LARGEST_REPORT)))
-        if self._query and not report.not_judged:
-            raise NoAnswer(f"{self.name} is too old to judge by --alerts.config.")
-        return report
+                raise Refused(self.name, response)
+            return json.loads(response.read(_LARGEST_REPORT))
 
 
 def _refusal(response: http.client.HTTPResponse) -> str:

@@ -7,9 +7,10 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from gpuvitals.diagnosis.report import Finding
-from gpuvitals.diagnosis.words import amount
+from gpuvitals.diagnosis.report import LATELY_DAYS, Finding
+from gpuvitals.diagnosis.words import amount, duration
 from gpuvitals.doctor.outcome import Outcome
+from gpuvitals.terminal.incidents import how_long, moment
 from gpuvitals.terminal.text import plain
 from gpuvitals.terminal.verdict import render_verdict
 
@@ -66,6 +67,29 @@ def _details(outcome: Outcome) -> Iterator[RenderableType]:
     for verdict in outcome.pipelines:
         yield render_verdict(verdict, with_job=True)
         yield ""
+    yield from _lately(outcome)
+
+
+def _lately(outcome: Outcome) -> Iterator[RenderableType]:
+    """It comes last, since whoever arrives after the trouble has ended needs it most."""
+    if outcome.journal is None:
+        return
+    days = f"the last {LATELY_DAYS} days"
+    if outcome.journal.detail:
+        yield plain(outcome.journal.detail, _STYLES["unknown"])
+    elif not outcome.incidents:
+        yield Text(f"The journal has no incident in {days}.", "dim")
+    if outcome.incidents:
+        yield Text(f"The latest incidents of {days}:", "bold")
+    for incident in outcome.incidents:
+        age = duration(max(1, round((outcome.timestamp or 0) - incident.started)))
+        alert = plain(incident.alert, _STYLES[incident.severity])
+        when = f" began {age} ago, at {moment(incident.started)}, and {how_long(incident)}."
+        yield Padding.indent(Text.assemble(alert, when), 2)
+        yield Padding.indent(plain(incident.summary), 4)
+    if outcome.incidents:
+        yield Text("  For their evidence, open the status page, or run: gpuvitals report node.html")
+    yield ""
 
 
 def _findings(findings: Sequence[Finding], next_step: str) -> Iterator[RenderableType]:

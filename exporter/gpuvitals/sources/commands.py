@@ -30,9 +30,9 @@ class Commands:
                 return {"stuck": self._gpus.release(seconds)}
             case {"command": "resume"}:
                 return {"resumed": self._gpus.resume()}
-            case {"command": "ack", "devices": list(devices), "intended": bool(intended)}:
+            case {"command": "ack", "devices": list(devices), "intended": bool(intended), **rest}:
                 try:
-                    repaired = message.get("repaired") is True
+                    repaired = rest.get("repaired") is True
                     return self._acknowledge(list(map(str, devices)), intended, repaired)
                 except SetupError as error:
                     return {"error": str(error)}

@@ -21,13 +21,11 @@ from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.cli import options
 from gpuvitals.cli.health_check import HealthCheck
-from gpuvitals.cli.options import option
 from gpuvitals.cli.values import Duration
 from gpuvitals.diagnosis.findings import CHECKS, HARDWARE
 from gpuvitals.doctor.outcome import EXIT_CODES, NoAnswer, Outcome, Question, ReportSource
 from gpuvitals.doctor.remote import RunningExporter
 from gpuvitals.doctor.render import render_conclusion, render_details
-from gpuvitals.settings import DEFAULT_PORT
 from gpuvitals.sources.gpus import control
 from gpuvitals.text import printable
 
@@ -57,12 +55,7 @@ def _names(known: Collection[str]) -> Callable[[click.Context, click.Parameter, 
     show_default=True,
     help="Ask a running exporter, read the node directly, or try the first and then the second.",
 )
-@option(
-    "--url",
-    metavar="URL",
-    default=f"http://127.0.0.1:{DEFAULT_PORT}",
-    help="The exporter's address. Give one that holds a password in GPUVITALS_URL.",
-)
+@options.exporter_url()
 @click.option(
     "--check",
     metavar="NAMES",

@@ -2,12 +2,14 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from gpuvitals.catalog.alerts import faults, node
 from gpuvitals.diagnosis.findings import HARDWARE
 from gpuvitals.diagnosis.report import Finding, Incident
 
+DEVICE_CHECKS = (*HARDWARE, "driver")
+"""Their findings are about the machine, and name no user and no program."""
 _NOT_THE_HARDWARE = (faults.GPU_XID_APPLICATION.name, node.GPUVITALS_COLLECTOR_FAILING.name)
 
 
@@ -20,7 +22,7 @@ class Priority(enum.IntEnum):
 
 
 def is_hardware(finding: Finding) -> bool:
-    return finding.check in (*HARDWARE, "driver") and finding.alert not in _NOT_THE_HARDWARE
+    return finding.check in DEVICE_CHECKS and finding.alert not in _NOT_THE_HARDWARE
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -41,8 +43,7 @@ class StoredIncident:
 EventKind = Literal["identity", "counters", "xid", "repaired"]
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Event:
+class Event(NamedTuple):
     """A fact about one GPU, whether or not it made a finding."""
 
     key: str
@@ -50,5 +51,5 @@ class Event:
     uuid: str
     kind: EventKind
     time: float
-    priority: Priority = Priority.GPU_FAULT
     facts: dict[str, Any]
+    priority: Priority = Priority.GPU_FAULT

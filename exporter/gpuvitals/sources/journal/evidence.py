@@ -112,7 +112,8 @@ class RecentPast:
             content["pipelines"] = [asdict(_shortened(each)) for each in verdicts]
             content["pipelines_time"], content["explains"] = now.timestamp, grade[0]
         if later_line and now.timestamp - content["time"] < _LINES_FOLLOW_SECONDS:
-            new = [line for line in lines if line["time"] > kept_grade[1]]
+            known = {line["text"] for line in content["xid_lines"]}
+            new = [line for line in lines if line["text"] not in known]
             content["xid_lines"] = (content["xid_lines"] + new)[:_MOST_LINES]
         if not content.get("gpus"):
             content["gpus"] = self._gpus(finding, verdicts, now)

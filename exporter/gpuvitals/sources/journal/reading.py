@@ -6,13 +6,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gpuvitals.catalog.journal import RECENT_FAULTS_DAYS
-from gpuvitals.diagnosis.report import Incident
+from gpuvitals.diagnosis.report import LATELY_DAYS, Incident
 from gpuvitals.sources.journal import evidence, recurrence
 from gpuvitals.sources.journal.entries import Event, StoredIncident, is_hardware
 from gpuvitals.sources.journal.store import Store
 from gpuvitals.sources.journal.tables import Filter
 
-LATELY_SECONDS = 7 * 86400
 MOST_EVENTS = 2000
 _MOST_LATELY = 10
 """Of the hardware, and as many of software, so that neither can crowd the other out."""
@@ -23,8 +22,8 @@ _MOST_PAGE_BYTES = 256 * 2**10
 
 class Summary(NamedTuple):
     lately: tuple[Incident, ...]
-    recent_faults: Counter[str]
-    """By UUID."""
+    recent_faults: Counter[str] | None
+    """By UUID. None if the file cannot be read, since a count of 0 would then be untrue."""
 
 
 def summarise(store: Store, now: float) -> Summary:
@@ -32,16 +31,15 @@ def summarise(store: Store, now: float) -> Summary:
         each.incident
         for hardware in (True, False)
         for each in store.incidents(
-            Filter(limit=_MOST_LATELY, since=now - LATELY_SECONDS, hardware=hardware)
+            Filter(limit=_MOST_LATELY, since=now - LATELY_DAYS * 86400, hardware=hardware)
         )
     ]
     since = now - RECENT_FAULTS_DAYS * 86400
     faults = store.incidents(Filter(limit=_MOST_FAULTS, since=since, gpu_faults_only=True))
     repaired = {each.uuid: each.time for each in store.events("repaired", None, MOST_EVENTS)}
-    return Summary(
-        tuple(sorted(lately, key=lambda each: -each.id)),
-        recurrence.count((each.incident for each in faults), since, repaired),
-    )
+    counts = recurrence.count((each.incident for each in faults), since, repaired)
+    lately.sort(key=lambda each: -each.id)
+    return Summary(tuple(lately), None if store.read_error else counts)
 
 
 def page(store: Store, wanted: Filter) -> dict[str, Any]:

@@ -51,10 +51,8 @@ class Recorder:
         self._tracker.follow(now, report, warming_up=warming_up, ack=ack)
         incidents, events = self._tracker.take_changes(), self._hardware.events(now)
         for uuid in ack.repaired_gpus if ack else ():
-            key, facts = f"repaired {uuid} {now.timestamp}", {"uuid": uuid}
-            events.append(
-                Event(key=key, uuid=uuid, kind="repaired", time=now.timestamp, facts=facts)
-            )
+            key = f"repaired {uuid} {now.timestamp}"
+            events.append(Event(key, uuid, "repaired", now.timestamp, {}))
         failing = self.store.write_error or self.store.read_error
         due = now.monotonic - self._saved >= (_RETRY_SECONDS if failing else _PRUNE_SECONDS)
         if incidents or events or due:
@@ -76,5 +74,6 @@ class Recorder:
         since = timestamp - tracker.REOPEN_SECONDS
         newest = self.store.incidents(Filter(limit=1))
         saved = self.store.incidents(Filter(limit=_MOST_RESUMED, since=since, with_evidence=True))
+        self._hardware.resume(self.store.events("xid", None, reading.MOST_EVENTS))
         self._resumed = not self.store.read_error
         self._tracker.resume(saved, newest[0].incident.id if newest else 0)

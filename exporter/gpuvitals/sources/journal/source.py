@@ -3,12 +3,14 @@
 import math
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from queue import SimpleQueue
-from typing import NamedTuple
 
 import structlog
 
 from gpuvitals.catalog import gpu, journal
+from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.diagnosis.node import NodeDiagnosis
 from gpuvitals.diagnosis.report import Check
 from gpuvitals.settings import Settings
@@ -25,18 +27,11 @@ _REFRESHES_APART = 3
 _USUAL_GAP_SECONDS, _LONGEST_GAP_SECONDS = 3.0, 30.0
 _SHARE_OF_A_CORE = 0.01
 _OVERDUE_SECONDS = 60
-_STOP_SECONDS = 3
-_ACK_SECONDS = 3
-
-
-class _Look(NamedTuple):
-    now: Snapshot
-    ack: Ack | None
-    done: threading.Event
+_WAIT_SECONDS = 3
 
 
 class JournalSource:
-    """The last source. No refresh waits for the journal, but for one that `ack` asks for."""
+    """The last source. No refresh waits for the journal, but for that of `ack --repaired`."""
 
     collector = "journal"
 
@@ -46,66 +41,59 @@ class JournalSource:
         self._diagnosis = diagnosis
         # A little short, so that a refresh that comes early is not passed over.
         self._least_gap = 0.9 * min(_REFRESHES_APART * settings.interval, _USUAL_GAP_SECONDS)
-        self._gap = self._least_gap
-        self._looks: SimpleQueue[_Look | None] = SimpleQueue()
-        self._last: _Look | None = None
+        self._gap, self._looked = self._least_gap, -math.inf
         self._failing = False
-        self._thread = threading.Thread(target=self._run, name="journal", daemon=True)
-        self._thread.start()
+        # Not an executor, whose thread would keep the process from ending if the disk hangs.
+        self._tasks: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
+        threading.Thread(target=self._run, name="journal", daemon=True).start()
+        self._submit(lambda: self._recorder.start(time.time()))
 
     def read(self, draft: Draft) -> None:
-        last, ack = self._last, draft.ack
-        busy = last is not None and not last.done.is_set()
-        waited = draft.monotonic - last.now.monotonic if last else math.inf
-        self._export(draft)
-        if ack and ack.repaired:
-            cards = [labels for labels, _ in draft.finish().rows(gpu.UP) if labels["uuid"]]
-            for card in (card for card in cards if ack.covers(card["uuid"])):
-                ack.repaired_gpus.append(card["uuid"])
-                ack.done.append(f"GPU {card['gpu']}: its faults are counted afresh from now.")
-                draft.series.get(journal.RECENT_FAULTS, {})[card["gpu"], card["uuid"]] = 0
-        if ack or (not busy and waited >= self._gap):
-            self._last = _Look(draft.finish(), ack, threading.Event())
-            self._looks.put(self._last)
+        idle, trouble = self._task.done(), reading.trouble(self.store)
+        if self._failing:
+            trouble = "The journal has failed. The exporter's log says why."
+        elif not idle and draft.monotonic - self._submitted > _OVERDUE_SECONDS:
+            trouble = "The journal hangs, perhaps on its disk, so nothing new is kept."
+        export(self._recorder.summary, trouble, draft, self._diagnosis)
+        draft.set(journal.JOURNAL_UP, (), int(not trouble))
+        if draft.ack and draft.ack.repaired:
+            _count_afresh(draft, draft.ack)
+        if draft.ack or (idle and draft.monotonic - self._looked >= self._gap):
+            now, ack, self._looked = draft.finish(), draft.ack, draft.monotonic
+            self._submit(lambda: self._look(now, ack))
             if ack and ack.repaired:
-                ack.saved &= self._last.done.wait(_ACK_SECONDS) and not self.store.write_error
-        hung = busy and waited > _OVERDUE_SECONDS
-        draft.set(
-            journal.JOURNAL_UP, (), int(not (hung or self._failing or reading.trouble(self.store)))
-        )
+                ack.saved &= self._wait() and not self.store.write_error
 
     def close(self) -> None:
-        self._looks.put(None)
-        self._thread.join(_STOP_SECONDS)
+        self._submit(lambda: self._recorder.stop(time.time()))
+        self._wait()
 
-    def _export(self, draft: Draft) -> None:
-        if summary := self._recorder.summary:
-            export(summary, self.store, draft, self._diagnosis)
+    def _look(self, now: Snapshot, ack: Ack | None) -> None:
+        began = time.thread_time()
+        self._recorder.record(now, self._diagnosis.report(now), ack)
+        # With very many pipelines a report takes long, and is then made less often.
+        cost = time.thread_time() - began
+        self._gap = min(max(self._least_gap, cost / _SHARE_OF_A_CORE), _LONGEST_GAP_SECONDS)
+
+    def _submit(self, work: Callable[[], None]) -> None:
+        self._task: Future[None] = Future()
+        self._submitted = time.monotonic()
+        self._tasks.put((work, self._task))
+
+    def _wait(self) -> bool:
+        return bool(wait([self._task], _WAIT_SECONDS).done) and not self._failing
 
     def _run(self) -> None:
-        self._contain(None)
-        while look := self._looks.get():
-            began = time.thread_time()
-            self._contain(look)
-            # With very many pipelines a report takes long, and is then made less often.
-            cost = time.thread_time() - began
-            self._gap = min(max(self._least_gap, cost / _SHARE_OF_A_CORE), _LONGEST_GAP_SECONDS)
-            look.done.set()
-        self._recorder.stop(time.time())
-
-    def _contain(self, look: _Look | None) -> None:
-        """Whatever goes wrong here must not end the exporter, as a thread's death would."""
-        try:
-            if look:
-                self._recorder.record(look.now, self._diagnosis.report(look.now), look.ack)
-            else:
-                self._recorder.start(time.time())
-        except Exception:
-            if not self._failing:
-                log.exception("the journal has failed")
-            self._failing = True
-        else:
-            self._failing = False
+        while True:
+            work, task = self._tasks.get()
+            try:
+                work()
+                self._failing = False
+            except Exception:  # The death of a thread would end the exporter.
+                if not self._failing:
+                    log.exception("the journal has failed")
+                self._failing = True
+            task.set_result(None)
 
 
 class SavedJournalSource:
@@ -114,21 +102,38 @@ class SavedJournalSource:
     collector = None
 
     def __init__(self, store: Store, diagnosis: NodeDiagnosis) -> None:
-        self._store, self._diagnosis = store, diagnosis
+        self._diagnosis = diagnosis
         self._summary = reading.summarise(store, time.time())
+        self._trouble = reading.trouble(store)
+        self._exists = bool(self._trouble) or store.path.exists()
 
     def read(self, draft: Draft) -> None:
-        if self._store.read_error or self._store.path.exists():
-            export(self._summary, self._store, draft, self._diagnosis)
+        if self._exists:
+            export(self._summary, self._trouble, draft, self._diagnosis)
 
     def close(self) -> None:
         """Nothing is held open."""
 
 
-def export(summary: reading.Summary, store: Store, draft: Draft, diagnosis: NodeDiagnosis) -> None:
-    trouble = reading.trouble(store)
+def export(
+    summary: reading.Summary | None, trouble: str | None, draft: Draft, diagnosis: NodeDiagnosis
+) -> None:
+    if summary is None:
+        trouble = trouble or "The journal is still being opened."
     state = Check("journal", "unknown" if trouble else "ok", trouble or "", complete=not trouble)
-    diagnosis.remember(summary.lately, state)
-    cards = (key for key in draft.family(gpu.UP) if gpu.UP.label("uuid", key))
-    counts = summary.recent_faults
-    draft.series[journal.RECENT_FAULTS] = {key: counts[gpu.UP.label("uuid", key)] for key in cards}
+    diagnosis.remember(summary.lately if summary else (), state)
+    if summary and summary.recent_faults is not None:
+        faults = summary.recent_faults
+        draft.series[journal.RECENT_FAULTS] = {card: faults[card.uuid] for card in _named(draft)}
+
+
+def _count_afresh(draft: Draft, ack: Ack) -> None:
+    for card in _named(draft):
+        if ack.covers(card.uuid):
+            ack.repaired_gpus.append(card.uuid)
+            ack.done.append(f"GPU {card.gpu}: its faults are counted afresh from now.")
+            draft.set(journal.RECENT_FAULTS, card, 0)
+
+
+def _named(draft: Draft) -> list[GpuLabels]:
+    return [card for card in map(GpuLabels._make, draft.family(gpu.UP)) if card.uuid]

@@ -34,11 +34,11 @@ class Store:
     The file is open only while it is used, so one that is removed or replaced does no harm.
     """
 
-    def __init__(self, state_dir: Path, limits: JournalLimits) -> None:
+    def __init__(self, state_dir: Path, limits: JournalLimits | None = None) -> None:
         self.path = state_dir / FILE_NAME
         self.write_error: str | None = None
         self.read_error: str | None = None
-        self._limits = limits
+        self._limits = limits or JournalLimits()
         self._checked = False
         # The same tables as the file's, so that one query serves both.
         self._unsaved = sqlite3.connect(":memory:", check_same_thread=False)

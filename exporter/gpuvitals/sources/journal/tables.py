@@ -159,7 +159,7 @@ def events(
         {"kind": kind, "uuid": uuid, "limit": limit},
     )
     return [
-        Event(key=key, uuid=gpu, kind=kind, time=time, priority=priority, facts=_facts(text))
+        Event(key, gpu, kind, time, _facts(text), priority)
         for key, gpu, time, priority, text in rows
     ]
 

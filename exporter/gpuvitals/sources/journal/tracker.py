@@ -57,7 +57,10 @@ class IncidentTracker:
             tracked = _Tracked(each, evidence_grade=evidence.grade_of(each.evidence))
             newest = self._tracked.setdefault(_subject(each.incident), tracked)
             if newest.stored.incident.id != each.incident.id:
-                self._finish(tracked, each.incident.last_seen)
+                if each.incident.ended is None:
+                    # The file could not be read at the start, and the newer one has taken over.
+                    tracked.change(last_seen=newest.stored.incident.started)
+                self._finish(tracked, newest.stored.incident.started)
 
     def follow(
         self, now: Snapshot, report: Report, *, warming_up: bool, ack: Ack | None = None
@@ -68,13 +71,12 @@ class IncidentTracker:
             found.setdefault(_subject(finding), _for_keeping(finding, now))
         for subject, tracked in list(self._tracked.items()):
             incident = tracked.stored.incident
-            finding = found.get(subject)
-            if not finding:
+            if subject not in found:
                 tracked.holds_since = None
-                if incident.ended is None and not warming_up and _is_seen(incident, now, report):
+                if incident.ended is None and _is_seen(incident, now, report, warming_up):
                     tracked.change(ended=now.timestamp)
                     self._mark(tracked)
-            if self._is_over(tracked.stored, finding, now.timestamp, ack):
+            if self._is_over(tracked.stored, found.get(subject), now.timestamp, ack):
                 self._finish(self._tracked.pop(subject), now.timestamp)
         for subject, finding in found.items():
             if subject in self._tracked or self._open(subject, finding, now.timestamp):
@@ -177,9 +179,11 @@ def _for_keeping(finding: Finding, now: Snapshot) -> Finding:
     return finding
 
 
-def _is_seen(incident: Incident, now: Snapshot, report: Report) -> bool:
+def _is_seen(incident: Incident, now: Snapshot, report: Report, warming_up: bool) -> bool:
     """Whether its finding would be there if it still held. What we cannot see has not ended."""
     check = next((each for each in report.checks if each.name == incident.check), None)
+    if check and warming_up and CHECKS[check.name].needs_rates:
+        return False
     if check is None or check.complete or not CHECKS[check.name].needs_driver:
         return True
     if now.value(driver.NVML_RELEASED) or now.family(driver.NVML_GPUS_AWAITED):

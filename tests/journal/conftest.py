@@ -1,0 +1,8 @@
+import pytest
+
+from tests.journal.rig import JournalNode
+
+
+@pytest.fixture
+def node(workdir):
+    return JournalNode(workdir)
