@@ -135,9 +135,11 @@ class NodeDiagnosis:
             jobs = apart.get(summed.verdict.key)
             # Findings go by the sums, as their alerts do, but a verdict on the sums would mislead.
             if jobs:
-                shown += map(whole, jobs)
-                limited = next((each for each in jobs if each.verdict.bottleneck), jobs[0])
-                summed = replace(summed, verdict=limited.verdict)
+                views = list(map(whole, jobs))
+                shown += views
+                # A job that is on time does not explain its namesake's lateness.
+                suspect = max(views, key=lambda each: (each.is_late, bool(each.bottleneck)))
+                summed = replace(summed, verdict=jobs[views.index(suspect)].verdict)
             verdicts.append(whole(summed))
             if not jobs:
                 shown.append(verdicts[-1])

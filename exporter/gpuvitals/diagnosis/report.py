@@ -250,6 +250,16 @@ class Verdict:
     def title(self) -> str:
         return pipeline_title(self.pipeline, self.variant)
 
+    @property
+    def is_late(self) -> bool:
+        """Whether it, or one of its stages, has missed an objective over the last minute."""
+        views: list[Verdict | StageView] = [self, *self.stages]
+        return any(
+            getattr(view.latency, name, 0) > goal
+            for view in views
+            for name, goal in view.objectives.items()
+        )
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Finding:
@@ -263,6 +273,8 @@ class Finding:
     next_step: str
     runbook: str
     """A path on the exporter."""
+    job: str | None = None
+    """That of the verdict that explains it, since two jobs may have the same labels."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ An alert waits for some minutes before it fires. Most findings do not, so they c
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter
@@ -125,6 +126,7 @@ def examine(context: Context) -> tuple[tuple[Finding, ...], tuple[Check, ...]]:
             found[finding.check].append(finding)
     findings = [finding for its_findings in found.values() for finding in its_findings]
     findings.sort(key=lambda finding: finding.severity != "critical")
+    context = replace(context, verdicts=flow.trouble_first(context.verdicts, findings))
     return tuple(findings), tuple(_check(name, found[name], context) for name in CHECKS)
 
 

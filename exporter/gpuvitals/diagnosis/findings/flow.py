@@ -1,10 +1,10 @@
 """Stages that fail or have stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.pipeline import PIPELINE_STALLED, STAGE_ERRORS_HIGH
-from gpuvitals.catalog.labels import StageLabels
+from gpuvitals.catalog.labels import PipelineLabels, StageLabels
 from gpuvitals.diagnosis.findings.context import Context, Doubt
 from gpuvitals.diagnosis.report import Finding, Verdict
 from gpuvitals.diagnosis.stalls import Stall
@@ -28,10 +28,10 @@ def running(context: Context) -> list[Verdict]:
     return [verdict for verdict in context.verdicts if processes.get(verdict.key)]
 
 
-def look_at_the_verdict(verdict: Verdict) -> str:
+def next_step_from(verdict: Verdict) -> str:
     """The next step for a finding whose cause is the pipeline's bottleneck or its tail."""
-    if verdict.bottleneck:
-        return f"Start with the bottleneck, {verdict.bottleneck}: its verdict says what to do."
+    if verdict.bottleneck or verdict.state == "stalled":
+        return f"{verdict.summary} {verdict.advice}"
     if verdict.tail:
         return f"{verdict.tail.summary} {verdict.tail.advice}"
     return (
@@ -85,12 +85,20 @@ def _say(stall: Stall) -> str:
     return f"In {pipeline_title(stall.stage.pipeline, stall.stage.variant)}, {stall.summary}"
 
 
+def trouble_first(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> list[Verdict]:
+    """A check's line has room for a few pipelines, and those seem to be what it failed for."""
+    troubled = {tuple(map(each.labels.get, PipelineLabels._fields)) for each in findings}
+
+    def place(verdict: Verdict) -> tuple[bool, ...]:
+        return verdict.state != "stalled", verdict.key not in troubled, verdict.state == "idle"
+
+    return sorted(verdicts, key=place)
+
+
 def describe_pipelines(context: Context) -> str | None:
     if not context.verdicts:
         return None
-    # A stall comes first, so that a long list does not leave it out.
-    verdicts = sorted(context.verdicts, key=lambda verdict: verdict.state != "stalled")
-    lines = [f"{each.title} {_state(each)}" for each in verdicts]
+    lines = [f"{each.title} {_state(each)}" for each in context.verdicts]
     return f"{listing(lines, 3)}."
 
 

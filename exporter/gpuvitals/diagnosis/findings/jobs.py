@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpuvitals.catalog import gpu, pipelines, workloads
@@ -9,7 +10,7 @@ from gpuvitals.catalog.alerts.job import GPU_JOB_HUNG, GPU_STARVED
 from gpuvitals.catalog.labels import DeviceLabels, GpuLabels, MigLabels, PipelineLabels
 from gpuvitals.diagnosis import load
 from gpuvitals.diagnosis.findings.context import Context, Doubt
-from gpuvitals.diagnosis.findings.flow import look_at_the_verdict, running
+from gpuvitals.diagnosis.findings.flow import next_step_from, running
 from gpuvitals.diagnosis.history import hang_seconds
 from gpuvitals.diagnosis.report import Finding, Verdict
 from gpuvitals.diagnosis.window import Window
@@ -124,13 +125,14 @@ def find_starved(context: Context) -> Iterator[Finding]:
             (f"idles while {verdict.title} waits for {verdict.bottleneck}", verdict.bottleneck),
         )
         for uuid, (trouble, stage) in (dict(_starved_for_long(context, verdict)) | found).items():
-            yield context.finding(
+            finding = context.finding(
                 GPU_STARVED,
                 f"{context.gpu_name(uuid)} {trouble}.",
-                look_at_the_verdict(verdict) if stage == verdict.bottleneck else "",
+                next_step_from(verdict) if stage == verdict.bottleneck else "",
                 **verdict.key._asdict(),
                 uuid=uuid,
             )
+            yield replace(finding, job=verdict.job)
 
 
 def _starved_for_long(

@@ -1,6 +1,7 @@
 """Pipelines that miss an objective, and the full queues in them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpuvitals.catalog import Metric, pipelines
@@ -9,7 +10,7 @@ from gpuvitals.catalog.alerts.latency import PIPELINE_LATE, STAGE_LATE
 from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
 from gpuvitals.catalog.labels import PipelineLabels, QueueLabels, StageLabels
 from gpuvitals.diagnosis.findings.context import Context, Doubt
-from gpuvitals.diagnosis.findings.flow import look_at_the_verdict, running
+from gpuvitals.diagnosis.findings.flow import next_step_from, running
 from gpuvitals.diagnosis.report import Finding, StageView, Verdict
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import amount, duration, last, percent
@@ -47,9 +48,9 @@ def find_late(context: Context) -> Iterator[Finding]:
             for objective in _objectives(context, verdict)
             if (window := _window_in_which_late(context, objective))
         ]
-        yield from late
         if late:
-            yield from _full_queues(context, verdict)
+            late += _full_queues(context, verdict)
+        yield from (replace(finding, job=verdict.job) for finding in late)
 
 
 def doubt(context: Context) -> Doubt | None:
@@ -137,7 +138,7 @@ def _finding(context: Context, verdict: Verdict, objective: _Objective, window: 
         objective.alert,
         f"{objective.subject} missed its {name} objective{goal} with {amount(counts.late)} of the "
         f"{amount(counts.items)} items in {last(window.seconds)}{tail}.",
-        look_at_the_verdict(verdict),
+        next_step_from(verdict),
         **objective.labels._asdict(),
         objective=name,
     )
