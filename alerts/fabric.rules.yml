@@ -27,7 +27,7 @@ groups:
             Drain the node, read Fabric Manager's log, and restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuFabricUnhealthy.md
+            }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -56,7 +56,7 @@ groups:
             Drain the node, and read the cause under Fabric in nvidia-smi -q.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuFabricUnhealthy.md
+            }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -81,7 +81,7 @@ groups:
             Check the switches and their links, and that Fabric Manager runs.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuFabricUnhealthy.md
+            }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -109,7 +109,7 @@ groups:
             Drain the node, then reboot it or reset all its GPUs and NVSwitches.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/NvswitchSxidFatal.md
+            }}/NvswitchSxidFatal.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -135,7 +135,7 @@ groups:
             Check its cable, its switch port and the subnet manager.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDown.md
+            }}/InfinibandPortDown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -158,7 +158,7 @@ groups:
             Reseat or replace its cable and transceivers.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDegraded.md
+            }}/InfinibandPortDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -183,7 +183,7 @@ groups:
             Reseat or replace its cable and transceivers.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDegraded.md
+            }}/InfinibandPortDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -206,7 +206,7 @@ groups:
             Reseat or replace its cable and transceivers.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDegraded.md
+            }}/InfinibandPortDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{

@@ -39,7 +39,7 @@ groups:
             {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuDown.md
+            }}/GpuDown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -84,7 +84,7 @@ groups:
             Last Xid: {{ .Labels.xid }}, on GPU {{ .Labels.gpu }}.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuDriverUnavailable.md
+            }}/GpuDriverUnavailable.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -117,7 +117,7 @@ groups:
             {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuEccUncorrected.md
+            }}/GpuEccUncorrected.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -141,7 +141,7 @@ groups:
             Take it out of service and run the field diagnostic for an RMA.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuRowRemapFailed.md
+            }}/GpuRowRemapFailed.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -175,7 +175,7 @@ groups:
             {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuRecoveryActionRequired.md
+            }}/GpuRecoveryActionRequired.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -232,7 +232,7 @@ groups:
             $labels.job $labels.instance $labels.uuid $labels.xid | query }}. It says fatal.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuXidCritical.md
+            }}/GpuXidCritical.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -263,7 +263,7 @@ groups:
             {{ .Labels.xid_name }}: {{ .Labels.xid_action }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuXidApplication.md
+            }}/GpuXidApplication.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -295,7 +295,7 @@ groups:
             {{ .Labels.xid_name }}: {{ .Labels.xid_action }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuXidSuspect.md
+            }}/GpuXidSuspect.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{

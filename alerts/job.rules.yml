@@ -75,7 +75,7 @@ groups:
             {{- else }}pod {{ .Labels.workload_namespace }}/{{ .Labels.workload_pod }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuJobHung.md
+            }}/GpuJobHung.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -146,7 +146,7 @@ groups:
             Give that stage more workers, or less to do.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuStarved.md
+            }}/GpuStarved.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -173,7 +173,7 @@ groups:
             Unless someone is debugging it, remove that and restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/CudaDebugSettingEnabled.md
+            }}/CudaDebugSettingEnabled.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{
@@ -261,7 +261,7 @@ groups:
             {{- else }}pod {{ .Labels.workload_namespace }}/{{ .Labels.workload_pod }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuStraggler.md
+            }}/GpuStraggler.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{

@@ -36,7 +36,7 @@ groups:
             lower the batch size.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuOutOfMemory.md
+            }}/GpuOutOfMemory.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{
@@ -94,7 +94,7 @@ groups:
             With PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuMemoryFragmented.md
+            }}/GpuMemoryFragmented.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{
@@ -121,7 +121,7 @@ groups:
             Find what keeps them alive; empty_cache() will not help.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuMemoryLeak.md
+            }}/GpuMemoryLeak.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{
@@ -156,7 +156,7 @@ groups:
             Pad inputs to a few shapes, or use expandable segments.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuAllocatorCacheGrowing.md
+            }}/GpuAllocatorCacheGrowing.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{

@@ -152,7 +152,7 @@ groups:
             | reReplaceAll "HOST" (reReplaceAll ":[0-9]+$" "" $labels.instance) }}{{ end }}/
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/JobHung.md
+            }}/JobHung.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-job?var-owner={{
@@ -229,7 +229,7 @@ groups:
             | reReplaceAll "HOST" (reReplaceAll ":[0-9]+$" "" $labels.instance) }}{{ end }}/
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/JobRankSlow.md
+            }}/JobRankSlow.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-job?var-owner={{

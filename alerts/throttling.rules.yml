@@ -66,7 +66,7 @@ groups:
             Check the airflow and the fans, or lower its power limit.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuThermalThrottling.md
+            }}/GpuThermalThrottling.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -100,7 +100,7 @@ groups:
             Check the airflow and the fans, or lower its power limit.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuThermalThrottling.md
+            }}/GpuThermalThrottling.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -138,7 +138,7 @@ groups:
             sensors and thermal pads checked.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuThrottledWhileCold.md
+            }}/GpuThrottledWhileCold.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -169,7 +169,7 @@ groups:
             Check the power supplies and cables.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuPowerBrake.md
+            }}/GpuPowerBrake.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -203,7 +203,7 @@ groups:
             Check its temperature, then its power supply.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuHardwareSlowdown.md
+            }}/GpuHardwareSlowdown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -240,7 +240,7 @@ groups:
             Check the airflow and the inlet temperature.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuThermalMarginLow.md
+            }}/GpuThermalMarginLow.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -278,7 +278,7 @@ groups:
             Check the airflow, and the heat sink if its neighbours are cooler.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuMemoryHot.md
+            }}/GpuMemoryHot.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -307,7 +307,7 @@ groups:
             it stays, power-cycle the node.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuStuckAtIdleClock.md
+            }}/GpuStuckAtIdleClock.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{
@@ -331,7 +331,7 @@ groups:
             Look for Xids, and reset the GPU when its job ends.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuSensorFailing.md
+            }}/GpuSensorFailing.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-gpu?var-instance={{

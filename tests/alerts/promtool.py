@@ -154,9 +154,10 @@ def _wording(firing):
     declared = rule_of(firing)["annotations"]
     dashboard, *variables = firing.dashboard
     query = urlencode({f"var-{name}": firing.labels.get(name, "") for name in variables})
+    of_gpu = f"?uuid={uuid}" if (uuid := firing.labels.get("uuid")) else ""
     annotations = dict.fromkeys(declared, "") | {
         "summary": declared["summary"],
-        "runbook_url": f"http://localhost:10445/runbooks/{firing.alert}.md",
+        "runbook_url": f"http://localhost:10445/runbooks/{firing.alert}.md{of_gpu}",
         "dashboard_url": f"http://localhost:3000/d/gpuvitals-{dashboard}?{query}",
     }
     return {

@@ -91,7 +91,8 @@ def test_alerts_have_one_shape():
         assert rule["labels"]["simulated"] == ALERTS[0]["labels"]["simulated"]
         assert {"summary", "description", "dashboard_url"} <= set(rule["annotations"])
         assert "{{" not in rule["annotations"]["summary"]
-        assert rule["annotations"]["runbook_url"].endswith(f"/{rule['alert']}.md")
+        query = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}"
+        assert rule["annotations"]["runbook_url"].endswith(f"/{rule['alert']}.md{query}")
 
 
 def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():

@@ -20,6 +20,8 @@ _SIMULATED = """\
 {{ if printf "last_over_time(instance:gpuvitals_simulated:bool{cluster=%q, job=%q,
 instance=%q}[1d]) == 1" $labels.cluster $labels.job $labels.instance
 | query }}true{{ else }}false{{ end }}"""
+# The exporter fills the UUID into the runbook's commands, and a static host ignores it.
+_UUID_QUERY = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}"
 _WIDTH = 88
 
 
@@ -58,7 +60,7 @@ def _alert(alert: Alert, rule: Rule, config: AlertConfig) -> str:
             [config.fill(rule.description), *textwrap.wrap(rule.next_step, _WIDTH)]
         ),
         **alert.annotations,
-        "runbook_url": f"{_link('runbooks')}/{alert.name}.md",
+        "runbook_url": f"{_link('runbooks')}/{alert.name}.md{_UUID_QUERY}",
         "dashboard_url": f"{_link('grafana')}/d/gpuvitals-{board}?{query}",
     }
     return (
