@@ -10,10 +10,11 @@ from dataclasses import asdict
 import pytest
 from playwright.sync_api import expect
 
+from gpuvitals.node_name import node_name
 from rig.demo import start_demo
 from rig.exporter import start_serve
 from rig.scenes import Scene
-from rig.standin import StandIn
+from rig.standin import StandIn, uuid
 from rig.waiting import wait_for
 from tests.client.rig import App
 from tests.diagnosis.running import start_pipelines
@@ -95,7 +96,7 @@ def test_names_stay_text_and_the_bottleneck_is_marked_with_its_tails(visit, node
 
 def test_a_fault_shows_without_a_reload_and_leads_to_its_runbook(visit, node):
     page = visit(node)
-    card = page.locator(".gpu").nth(6)
+    card = page.locator(f"#{uuid(6)}")
     expect(card.locator(".heat .value")).to_contain_text("°C")
     expect(card.locator(".heat .line")).not_to_have_attribute("d", "")
     page.evaluate("getSelection().selectAllChildren(document.querySelector('.gpu h3'))")
@@ -103,10 +104,11 @@ def test_a_fault_shows_without_a_reload_and_leads_to_its_runbook(visit, node):
     node.gpus.append("gpu.6.error = 15")
     expect(page.locator("h1")).to_have_text("GPU 6 does not answer (lost).")
     expect(card.locator(".heat .value")).to_have_text("n/a")
-    assert page.title() == "Critical · gpuvitals"
+    assert page.title() == f"Critical · {node_name()} · gpuvitals"
     assert page.evaluate("getSelection().toString()") == "GPU 0"
     page.get_by_role("link", name="GpuDown").click()
-    expect(page.locator("body")).to_contain_text("# GpuDown")
+    expect(page.locator("h1")).to_have_text("GpuDown")
+    expect(page.locator("pre").last).to_contain_text(f"--gpu-reset -i {uuid(6)}")
     node.gpus.append("gpu.6.error = 0")
 
 

@@ -76,19 +76,6 @@ def exporter(tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser):
-    """On a clock that `show` moves on. A script error or a dialog fails the test."""
-    complaints = []
-    with browser.new_page() as page:
-        page.clock.install()
-        page.on("pageerror", complaints.append)
-        page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
-        page.on("console", lambda said: "Security" in said.text and complaints.append(said.text))
-        yield page
-    assert complaints == []
-
-
-@pytest.fixture
 def show(page, exporter):
     """Gives the page's pipeline a tail, and waits until it has been drawn."""
     data = exporter.json("/static/live.json")

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -16,31 +15,26 @@ from gpuvitals.catalog import exporter
 from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
 from gpuvitals.diagnosis.node import NodeDiagnosis
+from gpuvitals.node_name import node_name
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.sampler import Sampler
 from gpuvitals.web import cards
+from gpuvitals.web.page_headers import PAGE_HEADERS, STATIC
 from gpuvitals.web.probes import fresh_snapshot
 
-_STATIC = Path(__file__).with_name("static")
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_HEADERS = {
-    # Any local user can name a stage, so no script but ours may run, whatever gets into the page.
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
 
 
 def routes(
     sampler: Sampler, diagnosis: NodeDiagnosis | None, settings: Settings
 ) -> list[web.RouteDef]:
-    files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+    files = {path.name: path for path in STATIC.iterdir() if path.suffix in _TYPES}
     # Requests that come together wait for one report, rather than take a thread each.
     one_at_a_time = asyncio.Lock()
     # A request that is given up leaves its report running, and the next must not run beside it.
@@ -59,6 +53,7 @@ def routes(
         ((build, _),) = snapshot.rows(exporter.BUILD_INFO)
         return {
             "version": build["version"],
+            "node": node_name(),
             "simulated": bool(build["simulated"]),
             "metrics_path": settings.telemetry_path,
             "queue_full_ratio": settings.alerts[QUEUE_SATURATED["full_ratio"]],
@@ -76,7 +71,7 @@ def routes(
         async with one_at_a_time:
             # Off the event loop, so that no scrape waits behind it.
             text = await asyncio.wrap_future(thread.submit(render, await fresh_snapshot(sampler)))
-        return web.json_response(text=text, headers=_HEADERS)
+        return web.json_response(text=text, headers=PAGE_HEADERS)
 
     async def api(request: web.Request) -> web.Response:
         if diagnosis is None:
@@ -93,7 +88,7 @@ def routes(
         if path is None:
             raise web.HTTPNotFound
         content_type = f"{_TYPES[path.suffix]}; charset=utf-8"
-        return web.FileResponse(path, headers=_HEADERS | {"Content-Type": content_type})
+        return web.FileResponse(path, headers=PAGE_HEADERS | {"Content-Type": content_type})
 
     return [
         web.get("/", static),

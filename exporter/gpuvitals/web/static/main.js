@@ -1,10 +1,13 @@
 // Fetches the readings, draws them, and says when they have grown old.
 
+import { headline } from "./answers.js";
+import { learnNames } from "./bidi.js";
+import { handleClicks, reveal } from "./clicks.js";
 import { h, patchChildren } from "./dom.js";
 import { gpuSection } from "./gpus.js";
 import { pipelineSection } from "./pipelines.js";
-import { checkSection, findingSection, headline, hero } from "./summary.js";
-import { pick } from "./tail.js";
+import { gpusComeFirst } from "./subjects.js";
+import { checkSection, findingSection, hero } from "./summary.js";
 import { duration } from "./words.js";
 
 const POLL_MS = 1000;
@@ -21,13 +24,21 @@ let takenAt = 0;
 let trouble = "";
 let retryAt = 0;
 
+function subjectSections(data) {
+  const withId = (id, section) => Object.assign(section, { id });
+  const both = [withId("pipelines", pipelineSection(data.diagnosis, data.queue_full_ratio)), withId("gpus", gpuSection(data))];
+  return gpusComeFirst(data.diagnosis) ? both.reverse() : both;
+}
+
 function draw(data) {
   const { diagnosis } = data;
   for (const finding of diagnosis?.findings ?? []) finding.role = data.roles[finding.alert] ?? "fault";
+  learnNames(data);
   const sections = diagnosis
-    ? [hero(diagnosis), findingSection(diagnosis), pipelineSection(diagnosis, data.queue_full_ratio), gpuSection(data), checkSection(diagnosis)]
+    ? [hero(diagnosis), findingSection(diagnosis, data.gpus), subjectSections(data), checkSection(diagnosis)]
     : [h("p.empty", "The diagnosis collector is off, so there is no verdict."), gpuSection(data)];
   patchChildren(part("page"), h("main", sections));
+  part("node").textContent = data.node;
   part("simulated").hidden = !data.simulated;
   part("metrics").href = `.${data.metrics_path}`;
   part("version").textContent = `gpuvitals ${data.version}`;
@@ -50,7 +61,7 @@ function showFreshness() {
   const warning = stale ? "Stale" : limited ? "Rate limited" : "";
   part("pulse").textContent = warning || (latest ? "Live" : "Connecting");
   const state = warning || (latest?.diagnosis && headline(latest.diagnosis).label);
-  document.title = state ? `${state} · gpuvitals` : "gpuvitals";
+  document.title = [state, latest?.node, "gpuvitals"].filter(Boolean).join(" · ");
 }
 
 function limitNotice(old) {
@@ -86,6 +97,8 @@ async function poll() {
     const data = (document.hidden && latest) || Date.now() < retryAt ? null : await read();
     if (data) {
       draw(data);
+      // The browser looked for it before there was anything on the page.
+      if (!latest) reveal(location.hash);
       [latest, takenAt, trouble] = [data, Date.now() - data.age_seconds * 1000, ""];
     }
   } finally {
@@ -94,14 +107,7 @@ async function poll() {
   }
 }
 
-part("host").textContent = location.host;
-// A refresh keeps the old buttons and gives them new meanings, so they have no listeners of their own.
-part("page").addEventListener("click", ({ target }) => {
-  const button = target.closest(".picker button");
-  if (!button) return;
-  pick(button, latest.diagnosis.pipelines);
-  draw(latest);
-});
+handleClicks(part("page"), () => draw(latest));
 // On its own timer too, for a request that hangs.
 setInterval(showFreshness, POLL_MS);
 poll();

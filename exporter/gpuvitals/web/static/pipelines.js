@@ -1,64 +1,89 @@
 // Each pipeline, drawn as its stages and the queues between them.
 
 import { codeLines } from "./code.js";
-import { h, section } from "./dom.js";
+import { fold, h, section } from "./dom.js";
 import { ranksPart } from "./ranks.js";
-import { forgetEndedTails, hasCause, tailPart } from "./tail.js";
+import { isAbout, isFault, isLimited, pipelineId, urgency } from "./subjects.js";
+import { hasCause, tailPart } from "./tail.js";
 import { BOUNDS, amount, causeName, count, duration, percent } from "./words.js";
 
 const QUEUE_SLOTS = 8;
+// So few running pipelines are all unfolded, and so few healthy ones get no fold around them all.
+const FEW = 2;
 const UNTIMED = "(untimed)";
 const SPLIT = { cpu: "on a CPU", core_wait: "waiting for a core", off_cpu: "asleep" };
+const TALLIED = { bottleneck: "with a bottleneck", clear: "with room to spare", unknown: "with too little evidence", idle: "idle or ended" };
 const STATES = { stalled: "Stalled", clear: "No bottleneck", idle: "Idle", unknown: "Too little evidence" };
 
-export function pipelineSection({ pipelines, findings, timestamp }, fullRatio) {
-  forgetEndedTails(pipelines);
+/** A page that draws one pipeline twice gives each section a `scope`, to keep their folds and picks apart. */
+export function pipelineSection({ pipelines, findings, timestamp }, fullRatio, scope = "") {
   if (!pipelines.length) {
     const how = h("code", "gpuvitals run -- python train.py");
     return section("Pipelines", "", h("p.empty", "No program reports a pipeline. To see one here: ", how));
   }
   const legend = h("span.legend", Object.entries(SPLIT).map(([key, text]) => h("span", h(`i.${key}`), text)));
-  const inTrouble = (verdict) =>
-    findings.some((finding) => isAbout(finding, verdict) || verdict.stages.some(({ gpus }) => gpus.includes(finding.uuid)));
-  const rank = (verdict) => (verdict.state === "stalled" || findings.some((finding) => isAbout(finding, verdict)) ? 0 : verdict.state === "idle" ? 2 : 1);
-  const ordered = [...pipelines].sort((a, b) => rank(a) - rank(b));
-  const late = (verdict) => findings.some((finding) => isLate(finding, verdict));
-  const card = (verdict) => pipeline(verdict, { inTrouble: inTrouble(verdict), late: late(verdict), fullRatio, timestamp });
-  return section("Pipelines", legend, ordered.map(card));
+  const running = pipelines.filter(({ state }) => state !== "idle").length;
+  const entries = pipelines.map((verdict) => {
+    const own = findings.filter((finding) => isAbout(finding, verdict));
+    const onSickGpu = findings.some((finding) => isFault(finding) && verdict.stages.some(({ gpus }) => gpus.includes(finding.uuid)));
+    const troubled = own.length > 0 || verdict.state === "stalled";
+    return { verdict: { ...verdict, id: scope + pipelineId(verdict) }, own, onSickGpu, troubled };
+  });
+  entries.sort((a, b) => b.troubled - a.troubled || urgency(a.own) - urgency(b.own) || interest(b.verdict) - interest(a.verdict));
+  entries.forEach((entry, index) => {
+    const standsOut = entry.troubled || isLimited(entry.verdict);
+    entry.open = (index === 0 && standsOut) || (running <= FEW && entry.verdict.state !== "idle");
+  });
+  const card = ({ verdict, ...about }) => pipeline(verdict, { ...about, fullRatio, timestamp });
+  const rest = entries.filter(({ troubled, open }) => !troubled && !open);
+  if (rest.length <= FEW) return section("Pipelines", legend, entries.map(card));
+  const main = entries.filter((entry) => !rest.includes(entry));
+  const label = [h("b", count(rest.length, main.length ? "other pipeline" : "pipeline")), h("span.quiet", tally(rest))];
+  // With nothing wrong anywhere, there is nothing that the list would push down.
+  const others = fold("others", { id: `${scope}other-pipelines`, open: !findings.length }, label, rest.map(card));
+  return section("Pipelines", legend, main.map(card), others);
 }
 
-const isAbout = (finding, verdict) => ["owner", "pipeline", "variant"].every((key) => finding.labels[key] === verdict[key]);
+const interest = (verdict) => (isLimited(verdict) ? 2 : verdict.state === "idle" ? 0 : 1);
 
-export const isLate = (finding, verdict) => finding.role === "late" && isAbout(finding, verdict);
+function tally(entries) {
+  const having = (wanted) => entries.filter(({ verdict }) => verdict.state === wanted).length;
+  return Object.entries(TALLIED).filter(([state]) => having(state)).map(([state, text]) => `${having(state)} ${text}`).join(", ");
+}
 
 /** Whether its tail is the best reason for a late pipeline: a bottleneck or a stall comes first. */
 export const tailExplains = (verdict) => hasCause(verdict) && !verdict.bound && verdict.state !== "stalled";
 
-function pipeline(verdict, { inTrouble, late, fullRatio, timestamp }) {
+function pipeline(verdict, { own, onSickGpu, open, fullRatio, timestamp }) {
+  const late = own.some(({ role }) => role === "late");
   const cause = late && tailExplains(verdict) && `Slow items: ${causeName(verdict.tail.cause)}`;
   const slowRank = verdict.bound && verdict.rank != null && `Slow rank ${verdict.rank}`;
   const unbound = late && verdict.tail ? "limited" : { clear: "ok", stalled: "limited" }[verdict.state] ?? "unknown";
-  const tone = verdict.bound === "gpu" && !inTrouble && verdict.rank == null ? "working" : verdict.bound ? "limited" : unbound;
-  return h(
-    `article.pipeline.card.${tone}.${verdict.stages.length + (verdict.bottleneck === UNTIMED) <= 2 ? "short" : ""}`,
-    h(
-      "header",
+  const tone = verdict.bound === "gpu" && !own.length && !onSickGpu && verdict.rank == null ? "working" : verdict.bound ? "limited" : unbound;
+  return fold(
+    `pipeline.card.${tone}`,
+    { id: verdict.id, open },
+    [
       h("h3", verdict.pipeline),
       h("span.quiet", [verdict.variant !== "default" && verdict.variant, verdict.owner, verdict.job && `job ${verdict.job}`].filter(Boolean).join(" · ")),
       h("span.pill", cause || slowRank || (BOUNDS[verdict.bound] ?? STATES[verdict.state])),
+      own.length > 0 && h(`span.found.${own[0].severity}`, late ? "Late" : count(own.length, "finding")),
       verdict.latency && h("div.end-to-end", h("span.quiet", "End to end"), tails(verdict)),
-    ),
-    h("ol.flow", flow(verdict, fullRatio)),
+    ],
     h(
-      "div.reasons",
-      h("b", verdict.summary),
-      h("p", verdict.advice),
-      verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
-      h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
-      codeLines(codeHeading(verdict), verdict.code),
+      `div.body.${verdict.stages.length + (verdict.bottleneck === UNTIMED) <= 2 ? "short" : ""}`,
+      h("ol.flow", flow(verdict, fullRatio)),
+      h(
+        "div.reasons",
+        h("b", verdict.summary),
+        h("p", verdict.advice),
+        verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
+        h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
+        codeLines(codeHeading(verdict), verdict.code),
+      ),
+      verdict.ranks.length > 0 && ranksPart(verdict),
+      tailPart(verdict, late, timestamp),
     ),
-    verdict.ranks.length > 0 && ranksPart(verdict),
-    verdict.tail && tailPart(verdict, late, timestamp),
   );
 }
 

@@ -5,10 +5,8 @@ import { h } from "./dom.js";
 import { waterfall } from "./waterfall.js";
 import { causeName, count, duration, percent } from "./words.js";
 
-// By pipeline. The item itself is kept, so that it stays on show after slower ones displace it.
+// By the id of the pipeline's card. The item itself is kept, so that it stays on show after slower ones displace it.
 const picked = new Map();
-
-const keyOf = ({ owner, pipeline, variant, job }) => JSON.stringify([owner, pipeline, variant, job]);
 
 // A timestamp is worked out from another clock, and may move a little between two reports.
 const isSame = (a, b) => a.seconds === b.seconds && a.trace_id === b.trace_id && Math.abs(a.timestamp - b.timestamp) < 0.5;
@@ -18,25 +16,21 @@ export const hasCause = ({ tail }) => Boolean(tail) && tail.cause !== "unknown";
 /** The items to pick from, and the one on show. */
 function choices(verdict) {
   const { slowest, cause } = verdict.tail;
-  const kept = picked.get(keyOf(verdict));
+  const kept = picked.get(verdict.id);
   if (!kept) return [slowest, slowest.find((item) => item.cause === cause) ?? slowest[0]];
   const listed = slowest.find((item) => isSame(item, kept));
   return listed ? [slowest, listed] : [[...slowest, kept], kept];
 }
 
 /** Takes a click on one of the picker's buttons. */
-export function pick(button, pipelines) {
-  const verdict = pipelines.find((each) => each.tail && keyOf(each) === button.dataset.pipeline);
-  if (verdict) picked.set(keyOf(verdict), choices(verdict)[0][button.value]);
-}
-
-export function forgetEndedTails(pipelines) {
-  const present = new Set(pipelines.filter(({ tail }) => tail).map(keyOf));
-  for (const key of picked.keys()) if (!present.has(key)) picked.delete(key);
-}
+export const pick = (button) => picked.set(button.dataset.pipeline, JSON.parse(button.value));
 
 export function tailPart(verdict, isLate, now) {
   const { tail } = verdict;
+  if (!tail) {
+    picked.delete(verdict.id);
+    return null;
+  }
   const [items, shown] = choices(verdict);
   const shares = Object.entries(tail.causes).map(([cause, share]) => `${causeName(cause)} ${percent(share)}`);
   return h(
@@ -54,10 +48,10 @@ export function tailPart(verdict, isLate, now) {
 }
 
 function picker(verdict, items, shown) {
-  const button = (item, index) =>
+  const button = (item) =>
     h(
       "button",
-      { type: "button", value: index, "data-pipeline": keyOf(verdict), "aria-pressed": item === shown },
+      { type: "button", value: JSON.stringify(item), "data-pipeline": verdict.id, "aria-pressed": item === shown },
       h("b", duration(item.seconds)),
       item.cause && h("span", causeName(item.cause)),
     );

@@ -21,6 +21,8 @@ export function duration(seconds) {
 export const size = (bytes) =>
   bytes < 2 ** 30 ? `${amount(bytes / 2 ** 20)} MiB` : `${amount(bytes / 2 ** 30)} GiB`;
 
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
 export const pipelineName = ({ pipeline, variant }) =>
   variant === "default" ? pipeline : `${pipeline} (${variant})`;
 
