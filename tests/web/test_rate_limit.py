@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from gpuvitals.node_name import node_name
 from rig.waiting import wait_for
 
 PATIENCE_MS = 60_000
@@ -21,7 +22,7 @@ def limited(serve, site, standin):
 def test_each_route_has_its_own_allowance_and_files_need_none(limited):
     exporter = limited(ONCE_AN_HOUR)
     for _ in range(3):
-        for path in ("/", "/static/main.js", "/runbooks/GpuDown"):
+        for path in ("/", "/static/main.js", "/runbooks", "/runbooks/", "/runbooks/GpuDown"):
             assert exporter.get(path).status == 200
         for path in ("/favicon.ico", "/static/absent.js", "/runbooks/Absent"):
             assert exporter.get(path).status == 404
@@ -53,7 +54,7 @@ def test_pages_show_readings_say_they_are_limited_and_leave_the_scrape(limited, 
         expect(notice).to_contain_text("10 min old. The next update is in 50 min.")
         expect(page.locator("#stale")).to_be_hidden()
         expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
-        assert page.title() == "Rate limited · gpuvitals"
+        assert page.title() == f"Rate limited · {node_name()} · gpuvitals"
         assert polls == expected
 
     page.get_by_role("link", name="Metrics").click()

@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from gpuvitals.web.access.config import RateLimit
 
 # Fixed files cost next to nothing, and the page needs a dozen of them at once.
-_UNLIMITED_ROUTES = ("/", "/static/{name}", "/runbooks/{name}")
+_UNLIMITED_ROUTES = ("/", "/static/{name}", "/runbooks", "/runbooks/", "/runbooks/{name}")
 _PAGE_DATA_ROUTE = "/static/live.json"
 _LONGEST_RETRY_SECONDS = 2**31
 
