@@ -12,7 +12,7 @@ LAYERS = (
     {"durations", "file_locks", "folders", "histogram", "node_name", "programs", "text"},
     {"catalog", "logs", "segment"},
     {"client", "nvml", "settings", "snapshot"},
-    {"config_file", "diagnosis", "exposition", "generate"},
+    {"config_file", "diagnosis", "exposition", "generate", "reports"},
     {"alert_config", "sources", "terminal"},
     {"bridge", "doctor", "run", "verify", "web"},
     {"service"},

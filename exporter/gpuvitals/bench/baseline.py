@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from gpuvitals.bench.results import FORMAT, Regression, Result, Workload
+from gpuvitals.reports.baselines import JITTER_SECONDS, check_format, field, reading
 from gpuvitals.settings import SetupError
 
 _QUALITY_TOLERANCE_DB = 1.0
 _IDENTICAL_DB = 60.0
 """Above this, thumbnails differ by rounding alone."""
-_JITTER_SECONDS = 0.005
-"""The delay that the scheduler can add to any item, however quick the item is."""
 _MISMATCH = {
     "images_sha256": "other images or another --sample",
     "size": "--size {}",
@@ -51,7 +50,7 @@ class Baseline:
             elif figure == "items_per_second":
                 worse = now < before * (1 - self.tolerance)
             else:
-                jitter = _JITTER_SECONDS if figure.endswith("_seconds") else 0
+                jitter = JITTER_SECONDS if figure.endswith("_seconds") else 0
                 worse = now > before * (1 + self.tolerance) + jitter
             if worse:
                 found.append(Regression(result.variant, figure, before, now))
@@ -59,47 +58,34 @@ class Baseline:
 
 
 def load(path: Path, tolerance: float) -> Baseline:
-    try:
+    with reading(path, "the output of gpuvitals bench --json"):
         # From bytes, json finds the encoding itself: PowerShell's `>` writes UTF-16.
         document = json.loads(path.read_bytes())
-        if _field(document, "format") != FORMAT:
-            raise ValueError(f"its format is {document['format']!r}, and we read {FORMAT}")
-        results = _field(document, "results")
+        check_format(document, FORMAT)
+        results = field(document, "results")
         if not isinstance(results, list) or not results:
             raise ValueError("it has no results")
-        workload = _field(document, "workload")
+        workload = field(document, "workload")
         return Baseline(
             path,
             tolerance,
-            Workload(*(_field(workload, field.name) for field in fields(Workload))),
+            Workload(*(field(workload, each.name) for each in fields(Workload))),
             _positive(document, "arrivals_per_second"),
-            {str(_field(result, "variant")): _figures(result) for result in results},
+            {str(field(result, "variant")): _figures(result) for result in results},
         )
-    except OSError as error:
-        raise SetupError(f"cannot read the baseline {path}: {error.strerror}") from None
-    except (ValueError, OverflowError, RecursionError) as error:
-        raise SetupError(
-            f"the baseline {path} is not the output of gpuvitals bench --json: {error}"
-        ) from None
 
 
 def _figures(result: Any) -> dict[str, float]:
     names = "items_per_second", "p99_seconds", "peak_memory_bytes"
-    identical = _field(result, "worst_psnr_db") is None
+    identical = field(result, "worst_psnr_db") is None
     quality = _IDENTICAL_DB if identical else _positive(result, "worst_psnr_db")
     return {name: _positive(result, name) for name in names} | {
         "worst_psnr_db": min(quality, _IDENTICAL_DB)
     }
 
 
-def _field(mapping: Any, name: str) -> Any:
-    if not isinstance(mapping, dict) or name not in mapping:
-        raise ValueError(f"it has no {name}")
-    return mapping[name]
-
-
 def _positive(mapping: Any, name: str) -> float:
-    value = _field(mapping, name)
+    value = field(mapping, name)
     if type(value) not in (int, float) or not 0 < value < math.inf:
         raise ValueError(f"{name} is {value!r}, not a positive number")
     return float(value)

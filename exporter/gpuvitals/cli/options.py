@@ -1,5 +1,6 @@
 """Flags that several commands share. An argument is named after its field in `Settings`."""
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 from gpuvitals import folders
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.cli.values import PATH, Duration, ListenAddress
+from gpuvitals.reports.baselines import REGRESSION_EXIT_CODE
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -155,6 +157,31 @@ def expectations() -> Callable[[_F], _F]:
             help="The lanes that each GPU should have, in place of what its slot and history say.",
         ),
     )
+
+
+def against_baseline(what: str) -> Callable[[_F], _F]:
+    return together(
+        click.option(
+            "--baseline",
+            type=PATH,
+            metavar="FILE",
+            help=f"{what} A regression gives exit status {REGRESSION_EXIT_CODE}.",
+        ),
+        click.option(
+            "--tolerance",
+            type=click.FloatRange(0, 1, max_open=True),
+            callback=a_number,
+            default=0.2,
+            show_default=True,
+            help="The share by which a figure may be worse than the baseline's.",
+        ),
+    )
+
+
+def a_number(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):  # click's range check lets NaN through.
+        raise click.BadParameter("nan is not a number")
+    return value
 
 
 def logging() -> Callable[[_F], _F]:

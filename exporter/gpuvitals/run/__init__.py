@@ -1,1 +1,1 @@
-"""Starts the program of `gpuvitals run`, and with --summary watches it."""
+"""Starts the program of `gpuvitals run`, and for a summary or a report watches it."""

@@ -27,6 +27,7 @@ _FORWARDED = {
     signal.SIGTERM,
     signal.SIGWINCH,
 }
+_INTERRUPTS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _AWAITED = {*_FORWARDED, signal.SIGCHLD}
 _PR_SET_PDEATHSIG = 1
 _BROADCAST_SECONDS = 0.05
@@ -37,9 +38,11 @@ class Child:
     """The command's process, which waits until `run`. It forks, so create it before any thread."""
 
     def __init__(self, command: Sequence[str], environ: Mapping[str, str]) -> None:
+        self.interrupted_by: int | None = None
+        """The last signal that asked the command to end."""
         gate, self._gate = os.pipe()
-        self._pid = os.fork()
-        if self._pid == 0:
+        self.pid = os.fork()
+        if self.pid == 0:
             try:
                 os.close(self._gate)
                 # We cannot forward a SIGKILL, so have the kernel kill the command when we die.
@@ -68,7 +71,7 @@ class Child:
                 if (first := signal.sigwait(_AWAITED)) != signal.SIGCHLD:
                     self._pass_on(first, probe)
                     continue
-                ended, status = os.waitpid(self._pid, os.WNOHANG)
+                ended, status = os.waitpid(self.pid, os.WNOHANG)
                 if ended:
                     return os.waitstatus_to_exitcode(status)
 
@@ -76,8 +79,10 @@ class Child:
         time.sleep(_BROADCAST_SECONDS)
         broadcast = probe.take_signals()
         for number in (first, *_pending()):
+            if number in _INTERRUPTS:
+                self.interrupted_by = number
             if number not in broadcast:
-                os.kill(self._pid, number)
+                os.kill(self.pid, number)
         if broadcast & _STOPS:
             # The terminal has stopped the job, so stop too, for the shell to see it.
             os.kill(os.getpid(), signal.SIGSTOP)

@@ -1,63 +1,83 @@
-"""Collects the figures for `gpuvitals run --summary`, and formats them."""
+"""Takes the snapshots of a run, and makes its report."""
 
-from rich.console import Console
+import math
+import os
+import time
+from collections.abc import Sequence
 
-from gpuvitals.catalog import Metric, allocators
-from gpuvitals.catalog.labels import PoolLabels
+from gpuvitals import __version__
+from gpuvitals.catalog import host, pipelines
+from gpuvitals.catalog.alerts.config import DEFAULTS
+from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
 from gpuvitals.diagnosis import Recording
-from gpuvitals.diagnosis.words import percent, size
-from gpuvitals.snapshot import Labels, Snapshot
-from gpuvitals.terminal.text import plain
-from gpuvitals.terminal.verdict import render_verdict
-
-_PEAKS = (
-    *(allocators.ALLOCATED, allocators.RESERVED),
-    *(allocators.FRAGMENTATION, allocators.RETRIES, allocators.OOMS),
-)
+from gpuvitals.diagnosis.report import Verdict
+from gpuvitals.diagnosis.words import listing
+from gpuvitals.node_name import node_name
+from gpuvitals.programs import UNKNOWN, program_name
+from gpuvitals.run.ending import Ending
+from gpuvitals.run.figures import pipeline_figures
+from gpuvitals.run.gpu_use import GpuRecorder
+from gpuvitals.run.memory import MemoryPeaks
+from gpuvitals.run.results import RunReport
+from gpuvitals.run.timeline import TimelineRecorder
+from gpuvitals.snapshot import Snapshot
 
 
 class RunRecord:
-    """Its snapshots have the command's processes, and no others."""
+    """Its snapshots have the command's processes, and no others. It stays small."""
 
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str], pid: int) -> None:
+        self._command = command
         self._recording = Recording()
-        self._peaks: dict[Metric, dict[Labels, float]] = {metric: {} for metric in _PEAKS}
+        self._timeline = TimelineRecorder()
+        self._gpus = GpuRecorder(pid)
+        self._memory = MemoryPeaks()
+        self._ends: list[Snapshot] = []
+        self._host_cpu: list[float] = []
 
-    def add(self, snapshot: Snapshot) -> None:
-        self._recording.add(snapshot)
-        for metric, peaks in self._peaks.items():
-            for labels, value in snapshot.family(metric).items():
-                peaks[labels] = max(value, peaks.get(labels, 0))
+    def add(self, now: Snapshot) -> None:
+        before = self._ends[-1] if self._ends else now
+        self._ends[1:] = [now]
+        self._recording.add(now)
+        self._timeline.add(before, now)
+        self._gpus.add(now, now.monotonic - before.monotonic)
+        self._memory.add(now)
+        if (busy := now.value(host.CPU_BUSY)) is not None:
+            self._host_cpu[1:] = [busy]
 
-    def render(self) -> str:
-        """Empty if nothing was recorded."""
-        verdicts, pools = self._recording.verdicts(), self._pools()
-        if not (verdicts or pools):
-            return ""
-        console = Console(stderr=True)
-        with console.capture() as captured:
-            for verdict in verdicts:
-                console.print("", render_verdict(verdict))
-            for pool in pools:
-                console.print(plain(""), plain(self._describe(pool)), sep="\n")
-        return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-
-    def _pools(self) -> list[PoolLabels]:
-        used = (self._peaks[metric].items() for metric in (allocators.RESERVED, allocators.OOMS))
-        return sorted({PoolLabels._make(key) for peaks in used for key, peak in peaks if peak})
-
-    def _describe(self, pool: PoolLabels) -> str:
-        figures = (
-            (allocators.ALLOCATED, "peak allocated", size),
-            (allocators.RESERVED, "peak reserved", size),
-            (allocators.FRAGMENTATION, "worst fragmentation", percent),
-            (allocators.RETRIES, "retries", round),
-            (allocators.OOMS, "OOMs", round),
+    def report(self, ending: Ending, seconds: float) -> RunReport:
+        """`seconds` is how long the command ran. The last snapshot can come later than its end."""
+        last = self._ends[-1] if self._ends else Snapshot(time.time(), 0.0)
+        verdicts, gpus = self._recording.verdicts(), self._gpus.gpus()
+        others = self._others_cpu(last)
+        figures = [each for v in verdicts for each in pipeline_figures(v, last, seconds, others)]
+        return RunReport(
+            version=__version__,
+            program=self._program(verdicts),
+            node=node_name(),
+            cores=len(os.sched_getaffinity(0)),
+            started=(self._ends or [last])[0].timestamp,
+            seconds=seconds,
+            ending=ending,
+            pipelines=tuple(verdicts),
+            gpus=gpus,
+            pools=self._gpus.pools(),
+            figures=(*figures, *self._memory.figures()),
+            queue_full_ratio=DEFAULTS[QUEUE_SATURATED["full_ratio"]],
+            timeline=self._timeline.timeline(
+                {use.uuid: f"GPU {use.gpu}" if use.gpu else use.uuid for use in gpus}
+            ),
         )
-        known = (
-            f"{name} {show(self._peaks[metric][pool])}"
-            for metric, name, show in figures
-            if pool in self._peaks[metric]
-        )
-        device = pool.mig_uuid or pool.uuid
-        return f"{pool.program}, {pool.framework} on {device}: {', '.join(known)}."
+
+    def _others_cpu(self, last: Snapshot) -> float:
+        if len(self._host_cpu) < 2:
+            return math.inf
+        own = sum(last.family(pipelines.PROGRAM_CPU).values())
+        return max(self._host_cpu[1] - self._host_cpu[0] - own, 0.0)
+
+    def _program(self, verdicts: Sequence[Verdict]) -> str:
+        if verdicts:
+            return listing(list(dict.fromkeys(verdict.title for verdict in verdicts)), 3)
+        # In `gpuvitals run -- TOKEN=... python`, the value would pass for the program's name.
+        first, *rest = self._command
+        return program_name([first.partition("=")[0], *rest]) or UNKNOWN

@@ -1,6 +1,5 @@
 """`gpuvitals bench`"""
 
-import math
 import os
 import sys
 from pathlib import Path
@@ -11,20 +10,15 @@ import click
 from gpuvitals import logs
 from gpuvitals.bench import baseline as baselines
 from gpuvitals.bench.variants import REFERENCE, VARIANTS
+from gpuvitals.cli.options import a_number, against_baseline
 from gpuvitals.cli.values import PATH, Duration
 from gpuvitals.demo.workspace import require_pillow
+from gpuvitals.reports.baselines import REGRESSION_EXIT_CODE
 from gpuvitals.settings import SetupError
 
-REGRESSION_EXIT_CODE = 3
 _VARIANT_LIST = "\b\nVariants:\n" + "\n".join(
     f"  {name:17}{variant.description}" for name, variant in VARIANTS.items()
 )
-
-
-def _a_number(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # click's range check lets NaN through.
-        raise click.BadParameter("nan is not a number")
-    return value
 
 
 @click.command("bench", epilog=_VARIANT_LIST, context_settings={"show_default": True})
@@ -66,25 +60,13 @@ def _a_number(_: click.Context, __: click.Parameter, value: float | None) -> flo
 @click.option(
     "--rate",
     type=click.FloatRange(0.01, 100_000),
-    callback=_a_number,
+    callback=a_number,
     show_default=f"70% of what {REFERENCE} manages",
     help="Arrivals a second, for the latencies.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @click.option("--chart", type=PATH, metavar="FILE.svg", help="Also draw the results to this file.")
-@click.option(
-    "--baseline",
-    type=PATH,
-    metavar="FILE",
-    help=f"An earlier run's JSON. A regression gives exit status {REGRESSION_EXIT_CODE}.",
-)
-@click.option(
-    "--tolerance",
-    type=click.FloatRange(0, 1, max_open=True),
-    callback=_a_number,
-    default=0.2,
-    help="The share by which a figure may be worse than the baseline's.",
-)
+@against_baseline("An earlier run's JSON.")
 def command(
     as_json: bool, chart: Path | None, baseline: Path | None, tolerance: float, **options: Any
 ) -> None:

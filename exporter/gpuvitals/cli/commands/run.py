@@ -1,11 +1,13 @@
 """`gpuvitals run`"""
 
 import os
+from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
-from gpuvitals.cli.options import option, together
-from gpuvitals.cli.values import Duration
+from gpuvitals.cli.options import against_baseline, option, together
+from gpuvitals.cli.values import PATH, Duration
 from gpuvitals.client import jobs
 from gpuvitals.client.integrations.declarations import INTEGRATIONS
 from gpuvitals.client.integrations.options import STAGES, VARIABLE, Options
@@ -50,6 +52,14 @@ class _Objective(click.ParamType):  # type: ignore[type-arg]  # generic only in 
     help="Take snapshots of PyTorch's pool: exact fragmentation, but each stalls allocation.",
 )
 @option("--summary", is_flag=True, help="Print the stages, their tails and the verdict at the end.")
+# These have no variables, since a `gpuvitals run` inside this one would write to the same file.
+@click.option(
+    "--report",
+    type=PATH,
+    metavar="FILE",
+    help="Write a report at the end, as HTML or JSON by the extension.",
+)
+@against_baseline("An earlier run's report, to compare this run with.")
 @click.argument("words", metavar="[--] COMMAND [ARGUMENT]...", nargs=-1, type=click.UNPROCESSED)
 def command(
     pipeline: str | None,
@@ -59,6 +69,9 @@ def command(
     disable: tuple[str, ...],
     snapshot_interval: float | None,
     summary: bool,
+    report: Path | None,
+    baseline: Path | None,
+    tolerance: float,
     words: tuple[str, ...],
 ) -> None:
     """Run a Python program, unchanged, with metrics.
@@ -68,10 +81,14 @@ def command(
 
     \b
     gpuvitals run --summary -- python train.py
+    gpuvitals run --report after.html --baseline before.html -- python train.py
     gpuvitals run --p99 resize=50ms -- gunicorn app:app
     """
     if not words or not words[0]:
         raise click.UsageError("no command to run; try: gpuvitals run -- python train.py")
+    source = click.get_current_context().get_parameter_source("tolerance")
+    if source is ParameterSource.COMMANDLINE and not baseline:
+        raise click.UsageError("--tolerance needs a --baseline to compare with")
     options = Options(pipeline, variant, dict(p95), dict(p99), disable, snapshot_interval)
     try:
         options = options.checked()
@@ -84,8 +101,9 @@ def command(
     chosen = None if VARIABLE in os.environ else os.environ.get(jobs.VARIABLE)
     environ = {**os.environ, jobs.VARIABLE: chosen or jobs.new()}
     options.export(environ)
-    if summary:
-        from gpuvitals.run.summary import run_with_summary
+    if summary or report or baseline:
+        from gpuvitals.run.outputs import Outputs
+        from gpuvitals.run.watch import run_and_watch
 
-        run_with_summary(words, environ)
+        run_and_watch(words, environ, Outputs(summary, report, baseline, tolerance))
     become(words, environ)

@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [600, 100];
 const COLOURS = ["blue", "violet", "orange", "teal", "green", "red", "amber", "quiet"];
+/** Further lines repeat the colours. */
+export const MOST_LINES = COLOURS.length;
 
 /**
  * `times` are seconds, in order, and `ends` names the first and the last of them.

@@ -3,14 +3,18 @@
 import contextlib
 import os
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import structlog
+
 from gpuvitals import folders, logs
 from gpuvitals.client import jobs
 from gpuvitals.run.child import Child, exit_like
-from gpuvitals.run.program import CANNOT_EXECUTE, NOT_FOUND, say
+from gpuvitals.run.ending import ending_of
+from gpuvitals.run.outputs import Outputs
 from gpuvitals.run.record import RunRecord
 from gpuvitals.segment import exporter_file
 from gpuvitals.segment.layout import stored_job
@@ -20,11 +24,9 @@ from gpuvitals.sources.host import HostSource
 from gpuvitals.sources.pipelines import PipelineSource
 from gpuvitals.sources.sampler import Sampler
 
+log = structlog.get_logger()
+
 _INTERVAL = 0.25
-_NOTHING = (
-    "gpuvitals: nothing to summarise: it timed no stage, used no CUDA memory, and was not seen to "
-    "work for half a second.\n"
-)
 _COLLECTORS = frozenset(
     {
         "utilization",
@@ -39,25 +41,33 @@ _COLLECTORS = frozenset(
     }
 )
 """The collectors that a verdict needs."""
+_REPORT_COLLECTORS = _COLLECTORS | {"memory", "power", "thermal"}
 
 
-def run_with_summary(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+def run_and_watch(command: Sequence[str], environ: Mapping[str, str], outputs: Outputs) -> NoReturn:
     logs.configure("error", "logfmt")
     shared = _exporter_reads(folders.segment_dir())
-    record = RunRecord()
     with _scratch_folder() as scratch:
         settings = Settings(
             pipeline_dir=folders.segment_dir() if shared else scratch / "segments",
             state_dir=scratch / "state",
             interval=_INTERVAL,
-            collectors=_COLLECTORS,
+            collectors=_REPORT_COLLECTORS if outputs.path else _COLLECTORS,
         )
         child = Child(command, {**environ, "GPUVITALS_DIR": str(settings.pipeline_dir)})
+        record = RunRecord(command, child.pid)
         with _watching(settings, record, stored_job(environ[jobs.VARIABLE]) if shared else None):
+            started = time.monotonic()
             result = child.run()
-    if (summary := record.render()) or result not in (CANNOT_EXECUTE, NOT_FOUND):
-        say(summary or _NOTHING)
-    exit_like(result)
+            seconds = time.monotonic() - started
+    ending = ending_of(result, child.interrupted_by)
+    try:
+        status = outputs.deliver(record.report(ending, seconds))
+    except Exception:
+        # A fault of ours must not hide how the program ended, nor pass for a comparison.
+        log.exception("cannot sum up the run")
+        status = 1 if outputs.baseline else 0
+    exit_like(result or status)
 
 
 def _exporter_reads(folder: Path) -> bool:
@@ -77,7 +87,7 @@ def _scratch_folder() -> Iterator[Path]:
             ignore_cleanup_errors=True,
         )
     except OSError as error:
-        raise SetupError(f"cannot make a folder for the summary: {error.strerror}") from error
+        raise SetupError(f"cannot make a folder for the readings: {error.strerror}") from error
     with scratch as path:
         os.chmod(path, 0o711)  # A server's workers may run as another user.
         yield Path(path)
