@@ -16,6 +16,7 @@ from gpuvitals.settings import SetupError
 class Baseline:
     started: float
     cores: float
+    contention_ratio: float
     gpu_models: tuple[str, ...]
     succeeded: bool
     """It ran to its end by itself, with exit status 0."""
@@ -49,6 +50,7 @@ def parse(report: Any) -> Baseline:
     return Baseline(
         started=_number(report, "started"),
         cores=_number(report, "cores"),
+        contention_ratio=_number(report, "contention_ratio"),
         gpu_models=tuple(
             filter(None, (_text(each, "name") for each in _typed(report, "gpus", list)))
         ),

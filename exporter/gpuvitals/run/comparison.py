@@ -1,5 +1,6 @@
 """Judges a run against its baseline. A figure has changed only if the two ranges are far apart."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Kind(NamedTuple):
 KINDS = {
     "items_per_second": Kind("throughput", lambda rate: f"{amount(rate)}/s", 0),
     "run_seconds": Kind("run time", duration, 1),
+    "run_cpu_seconds": Kind("CPU time", duration, 1),
     "mean_seconds": Kind("mean", duration, 0.0002),
     "p50_seconds": Kind("p50", duration, 0.0002),
     "p95_seconds": Kind("p95", duration, JITTER_SECONDS),
@@ -36,6 +38,8 @@ KINDS = {
     "peak_memory_bytes": Kind("peak memory", size, 32 << 20),
     "peak_gpu_memory_bytes": Kind("peak GPU memory", size, 32 << 20),
 }
+_BUSY_SHARE = 0.1
+_OF_THE_RUN = ("run_seconds", "run_cpu_seconds")
 _Pair = tuple[Figure, Figure]
 """The baseline's, and this run's."""
 
@@ -46,11 +50,7 @@ def compare(baseline: Baseline, report: RunReport, tolerance: float) -> Comparis
     pairs = _pairs(earlier, report.figures, both_succeeded=baseline.succeeded and succeeded)
     if not any(now.pipeline for _, now in pairs):
         pairs = []  # The memory of another program says nothing.
-    faster = {
-        _pipeline(now)
-        for before, now in pairs
-        if now.figure == "items_per_second" and now.value > (before.high or now.value)
-    }
+    faster = {_pipeline(now) for before, now in pairs if _is_faster(before, now)}
     changes = [_change(*pair, tolerance, _pipeline(pair[1]) in faster) for pair in pairs]
     judged = [c for c, pair in zip(changes, pairs, strict=True) if all(map(is_judged, pair))]
     comparison = Comparison(
@@ -72,6 +72,9 @@ def compare(baseline: Baseline, report: RunReport, tolerance: float) -> Comparis
     if better := [change for change in changes if change.outcome == "better"]:
         summary = f"Better than the baseline: {_sentence(better)}."
         return replace(comparison, outcome="better", summary=summary)
+    if baseline.contention_ratio > max(tolerance, _BUSY_SHARE):
+        summary = "No clear regression, but other programs slowed the baseline, which can hide one."
+        return replace(comparison, outcome="unsure", summary=summary)
     summary = f"No regression against the baseline, at a tolerance of {percent(tolerance)}."
     return replace(comparison, outcome="same", summary=summary)
 
@@ -81,7 +84,7 @@ def subject(change: Change) -> str:
     name = KINDS[change.figure].name
     if change.stage is not None:
         return f"{name} of {change.stage}"
-    return f"end-to-end {name}" if change.pipeline and change.figure != "run_seconds" else name
+    return f"end-to-end {name}" if change.pipeline and change.figure not in _OF_THE_RUN else name
 
 
 def _pipeline(figure: Figure) -> str | None:
@@ -108,10 +111,16 @@ def _pairs(earlier: Sequence[Figure], now: Sequence[Figure], both_succeeded: boo
         before = by_key.get((_pipeline(figure), figure.stage, figure.figure))
         if not before or (figure.figure == "error_ratio" and not (figure.value or before.value)):
             continue
-        if figure.figure == "run_seconds" and not (both_succeeded and before.items == figure.items):
+        if figure.figure in _OF_THE_RUN and not (both_succeeded and before.items == figure.items):
             figure = replace(figure, low=None, high=None, doubt="the runs did different work")
         pairs.append((before, figure))
     return sorted(pairs, key=lambda pair: pair[1].figure != "items_per_second")
+
+
+def _is_faster(before: Figure, now: Figure) -> bool:
+    if now.figure == "items_per_second":
+        return now.value > (before.high or now.value)
+    return now.figure == "run_seconds" and (now.high or math.inf) < (before.low or 0)
 
 
 def _change(before: Figure, now: Figure, tolerance: float, pipeline_is_faster: bool) -> Change:
@@ -131,7 +140,8 @@ def _change(before: Figure, now: Figure, tolerance: float, pipeline_is_faster: b
         outcome = "same"
     doubt = (unbounded or [max(now, before, key=_width)])[0].doubt
     # More workers often take longer for each item, and still finish more of them.
-    if outcome == "worse" and pipeline_is_faster and now.stage and now.figure.endswith("_seconds"):
+    of_a_part = now.figure == "run_cpu_seconds" or (now.stage and now.figure.endswith("_seconds"))
+    if outcome == "worse" and pipeline_is_faster and of_a_part:
         outcome, doubt = "unsure", "the pipeline as a whole is faster"
     return Change(
         pipeline=now.pipeline,
@@ -190,6 +200,9 @@ def _came_and_went(earlier: Sequence[Figure], now: Sequence[Figure]) -> Iterator
 def _circumstances(baseline: Baseline, report: RunReport) -> Iterator[str]:
     if not baseline.succeeded:
         yield f"In the baseline, {baseline.ending[:1].lower()}{baseline.ending[1:]}"
+    for name, run in (("the baseline", baseline), ("this run", report)):
+        if run.contention_ratio > _BUSY_SHARE:
+            yield f"Other programs took up to {percent(run.contention_ratio)} off the pace of {name}."
     if baseline.cores != report.cores:
         yield f"The baseline had {count(baseline.cores, 'core')}, and this run {report.cores}."
     models = [use.name for use in report.gpus if use.name]

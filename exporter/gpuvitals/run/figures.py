@@ -5,14 +5,14 @@ items, the width of the histogram's buckets, and the time that other programs ke
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.diagnosis.report import Verdict
 from gpuvitals.diagnosis.verdict import FEWEST_SECONDS
 from gpuvitals.histogram import Histogram, upper_edge
+from gpuvitals.run.contention import Contention
 from gpuvitals.run.results import Figure
 from gpuvitals.snapshot import Snapshot
 
@@ -22,6 +22,8 @@ _FEWEST_ITEMS = 5
 _FEWEST_SLOWER = 3
 """A quantile is judged once this many items are slower: a p99 from 300 items."""
 _QUANTILES = {"p50_seconds": 0.5, "p95_seconds": 0.95, "p99_seconds": 0.99}
+_SHARED_CORE = 0.3
+"""Work takes up to this much more CPU time when other programs share its cores and caches."""
 _LEADING_ROLES = ("step", "handler", "task")
 
 _FEW_ITEMS = "too few items"
@@ -31,68 +33,65 @@ _HAS_ROOM = "its input may have set the pace"
 _A_WAIT = "a wait, which also grows when the step gets faster"
 
 
-class _Contention(NamedTuple):
-    seconds: float
-    """That the pipeline's threads waited for a core, as far as other programs can be the cause."""
-    share: float
-    """The most that this can have taken off the pipeline's pace."""
-
-
 def pipeline_figures(
-    verdict: Verdict, last: Snapshot, seconds: float, others_cpu: float
+    verdict: Verdict, last: Snapshot, seconds: float, contention: Contention
 ) -> Iterator[Figure]:
-    """`last` has the run's totals. `others_cpu` is the CPU time of all other programs meanwhile."""
-    contention = _contention(verdict, last, seconds, others_cpu)
+    """`last` has the totals of the run, which took `seconds`."""
     # With workers, a loader only waits for them. Without, its time is the loading itself.
     loads_itself = bool(verdict.loaders) and not any(each.workers for each in verdict.loaders)
-    by_stage: dict[str | None, list[Figure]] = {None: [_run_time(verdict, seconds, contention)]}
+    by_stage: dict[str | None, list[Figure]] = {}
     if whole := last.histogram(pipelines.PIPELINE_DURATION, verdict.key):
-        by_stage[None] += _times(whole, _delay(whole, None, contention, seconds))
+        by_stage[None] = list(_times(whole, contention.delay(whole, None, seconds)))
+    timed = {
+        stage.stage: observed
+        for stage in verdict.stages
+        if (observed := last.histogram(pipelines.STAGE_DURATION, (*verdict.key, stage.stage)))
+        and observed.observations
+    }
     leading = _leading_stage(verdict)
     for stage in verdict.stages:
-        labels = (*verdict.key, stage.stage)
-        observed = last.histogram(pipelines.STAGE_DURATION, labels)
-        if not (observed and observed.observations):
+        if not (observed := timed.get(stage.stage)):
             continue
-        cpu = last.value(pipelines.STAGE_CPU, *labels) if stage.split else None
-        figures = list(_times(observed, _delay(observed, cpu, contention, seconds)))
+        cpu = last.value(pipelines.STAGE_CPU, *verdict.key, stage.stage) if stage.split else None
+        figures = list(_times(observed, contention.delay(observed, cpu, seconds)))
         if stage.role == "loader" and not loads_itself:
             figures = [replace(each, low=None, high=None, doubt=_A_WAIT) for each in figures]
         if stage.stage == leading and stage.items_per_second:
-            figures.insert(0, _throughput(verdict, stage.items_per_second, observed, contention))
+            figures.insert(
+                0, _throughput(verdict, stage.items_per_second, timed.values(), contention)
+            )
         by_stage[stage.stage] = [*figures, _errors(stage.errors, observed.observations)]
     for name, figures in by_stage.items():
         for each in figures:
             yield replace(each, pipeline=verdict.pipeline, variant=verdict.variant, stage=name)
 
 
-def _contention(verdict: Verdict, last: Snapshot, seconds: float, others_cpu: float) -> _Contention:
-    detail = last.details.get(verdict.key)
-    sampled = list(detail.code.values()) if detail else []
-    stages = [(*verdict.key, stage.stage) for stage in verdict.stages]
-    timed = [last.value(pipelines.STAGE_CORE_WAIT, *stage) or 0.0 for stage in stages]
-    # Stages run inside each other, so their sum is used only where there are no stack samples.
-    waited = max([sum(times.core_wait for times in sampled), *timed]) if sampled else sum(timed)
-    if not waited:
-        return _Contention(0.0, 0.0)
-    worked = max(
-        [sum(times.cpu for times in sampled)]
-        + [last.value(pipelines.STAGE_CPU, *stage) or 0.0 for stage in stages]
-    )
-    # On a machine that is otherwise idle, a program that waits for cores does that to itself.
-    caused = min(waited, others_cpu * max((waited + worked) / seconds, 1))
-    return _Contention(caused, min(caused / seconds, caused / (waited + worked), 0.99))
+def run_figures(
+    verdicts: Sequence[Verdict], last: Snapshot, seconds: float, lost: Contention
+) -> Iterator[Figure]:
+    """Its time and its CPU time, which compare only between runs with the same number of items.
 
-
-def _delay(observed: Histogram, cpu: float | None, lost: _Contention, seconds: float) -> float:
-    """The most that waits for a core can have added to the mean item.
-
-    An item also waits for other threads that wait for a core. Only its own CPU time is safe.
+    They go under the first pipeline's name, so that they are never compared with another program's.
     """
-    # Items that have no thread of their own share one, so each wait holds up all in flight.
-    held_up = max(observed.sum / seconds, 1) if cpu is None else 1
-    delay = min(lost.seconds * held_up, max(observed.sum - (cpu or 0), 0))
-    return delay / max(observed.observations, 1)
+    items = sum(stage.latency.count for each in verdicts for stage in each.stages if stage.latency)
+    cpu = sum(last.family(pipelines.PROGRAM_CPU).values())
+    paced = any(map(_sets_its_own_pace, verdicts))
+    for name, value, low in (
+        ("run_seconds", seconds, seconds * (1 - lost.share)),
+        # This shows more work even when a busy machine has blurred every other figure.
+        ("run_cpu_seconds", cpu, cpu * (1 - lost.share * (1 if lost.spins else _SHARED_CORE))),
+    ):
+        if verdicts and value:
+            yield Figure(
+                pipeline=verdicts[0].pipeline,
+                variant=verdicts[0].variant,
+                figure=name,
+                value=value,
+                low=low if paced else None,
+                high=value,
+                items=items,
+                doubt=_BUSY if paced else _HAS_ROOM,
+            )
 
 
 def _times(observed: Histogram, delay: float) -> Iterator[Figure]:
@@ -125,7 +124,8 @@ def _within(
     if low is None or high is None:
         return replace(figure, doubt=doubt)
     busy = delay > figure.value - low
-    return replace(figure, low=max(low - delay, 0.0), high=high, doubt=_BUSY if busy else doubt)
+    low *= max(1 - delay / figure.value, 0) if figure.value else 0
+    return replace(figure, low=max(low, 0.0), high=high, doubt=_BUSY if busy else doubt)
 
 
 def _error_of_mean(observed: Histogram) -> float:
@@ -159,27 +159,22 @@ def _leading_stage(verdict: Verdict) -> str | None:
     return common[-1] if common else None
 
 
-def _throughput(verdict: Verdict, rate: float, observed: Histogram, lost: _Contention) -> Figure:
+def _throughput(
+    verdict: Verdict, rate: float, stages: Collection[Histogram], lost: Contention
+) -> Figure:
     items = round(rate * verdict.window_seconds)
     figure = Figure(figure="items_per_second", value=rate, items=items, doubt=_FEW_ITEMS)
     if items < _FEWEST_ITEMS or verdict.window_seconds < FEWEST_SECONDS:
         return figure
-    # The window's edges cut through an item each.
-    error = 2 / items + _error_of_mean(observed) * observed.observations / (observed.sum or 1)
+    # The window's edges cut through an item each. A stage's spread counts by its share of the time.
+    many = [each for each in stages if each.observations >= _FEWEST_ITEMS]
+    spread = max((_error_of_mean(each) * each.observations for each in many), default=0)
+    error = 2 / items + spread / (max(each.sum for each in stages) or 1)
     figure = replace(figure, low=rate / (1 + error), doubt=_HAS_ROOM)
     if not _sets_its_own_pace(verdict):
         return figure
     doubt = _BUSY if lost.share > error else _SPREAD
     return replace(figure, high=rate * (1 + error) / (1 - lost.share), doubt=doubt)
-
-
-def _run_time(verdict: Verdict, seconds: float, lost: _Contention) -> Figure:
-    """With the number of all items, since it compares only between runs that did the same work."""
-    counts = [stage.latency.count for stage in verdict.stages if stage.latency]
-    figure = Figure(figure="run_seconds", value=seconds, high=seconds, items=sum(counts))
-    if not _sets_its_own_pace(verdict):
-        return replace(figure, doubt=_HAS_ROOM)
-    return replace(figure, low=seconds * (1 - lost.share), doubt=_BUSY)
 
 
 def _sets_its_own_pace(verdict: Verdict) -> bool:

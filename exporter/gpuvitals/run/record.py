@@ -14,8 +14,9 @@ from gpuvitals.diagnosis.report import Verdict
 from gpuvitals.diagnosis.words import listing
 from gpuvitals.node_name import node_name
 from gpuvitals.programs import UNKNOWN, program_name
+from gpuvitals.run import contention
 from gpuvitals.run.ending import Ending
-from gpuvitals.run.figures import pipeline_figures
+from gpuvitals.run.figures import pipeline_figures, run_figures
 from gpuvitals.run.gpu_use import GpuRecorder
 from gpuvitals.run.memory import MemoryPeaks
 from gpuvitals.run.results import RunReport
@@ -50,7 +51,11 @@ class RunRecord:
         last = self._ends[-1] if self._ends else Snapshot(time.time(), 0.0)
         verdicts, gpus = self._recording.verdicts(), self._gpus.gpus()
         others = self._others_cpu(last)
-        figures = [each for v in verdicts for each in pipeline_figures(v, last, seconds, others)]
+        lost = [contention.measure(verdict, last, seconds, others) for verdict in verdicts]
+        worst = max(lost, key=lambda each: each.share, default=contention.Contention())
+        figures = [*run_figures(verdicts, last, seconds, worst), *self._memory.figures()]
+        for verdict, each in zip(verdicts, lost, strict=True):
+            figures += pipeline_figures(verdict, last, seconds, each)
         return RunReport(
             version=__version__,
             program=self._program(verdicts),
@@ -62,7 +67,8 @@ class RunRecord:
             pipelines=tuple(verdicts),
             gpus=gpus,
             pools=self._gpus.pools(),
-            figures=(*figures, *self._memory.figures()),
+            figures=tuple(figures),
+            contention_ratio=worst.share,
             queue_full_ratio=DEFAULTS[QUEUE_SATURATED["full_ratio"]],
             timeline=self._timeline.timeline(
                 {use.uuid: f"GPU {use.gpu}" if use.gpu else use.uuid for use in gpus}

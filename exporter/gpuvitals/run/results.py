@@ -65,7 +65,7 @@ class Figure:
     pipeline: str | None = None
     variant: str | None = None
     stage: str | None = None
-    """None for the end-to-end items, or without a pipeline for the whole run."""
+    """None for the end-to-end items, and for figures of the whole run."""
     figure: str
     value: float
     low: float | None = None
@@ -117,6 +117,8 @@ class RunReport:
     gpus: tuple[GpuUse, ...]
     pools: tuple[PoolPeaks, ...]
     figures: tuple[Figure, ...]
+    contention_ratio: float
+    """The most that other programs can have taken off its pace."""
     comparison: Comparison | None = None
     queue_full_ratio: float
     timeline: Timeline

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.text import Text
 
 from gpuvitals.diagnosis.words import amount, duration, percent, pipeline_title, size
 from gpuvitals.run.comparison import KINDS, subject
@@ -104,7 +103,7 @@ def _comparison(comparison: Comparison) -> RenderableType:
             spell(change.baseline),
             spell(change.now),
             f"{change.now / change.baseline - 1:+.0%}" if change.baseline else "-",
-            Text(change.outcome),
+            "ok" if change.outcome == "same" else change.outcome,
             style=_STYLES[change.outcome],
         )
     if shown:

@@ -67,6 +67,7 @@ class TimelineRecorder:
         self._start: float | None = None
         self._step_seconds = 1.0
         self._length = 0
+        self._cpu: dict[Labels, tuple[float, float, float | None]] = {}
         self._lines: dict[str, dict[Labels, _Steps]] = {reading: {} for reading in _READINGS}
 
     def add(self, before: Snapshot, now: Snapshot) -> None:
@@ -78,7 +79,8 @@ class TimelineRecorder:
         window = Window([before, now])
         for reading, metric in _READINGS.items():
             lines = self._lines[reading]
-            for labels, value in _values(window, metric):
+            is_cpu = metric is pipelines.PROGRAM_CPU
+            for labels, value in self._cores(now) if is_cpu else _values(window, metric):
                 if labels in lines or len(lines) < MOST_LINES:
                     steps = lines.setdefault(labels, {})
                     steps[step] = steps.get(step, Level()).joined(Level.of(value, window.seconds))
@@ -98,6 +100,19 @@ class TimelineRecorder:
                     Line(reading=reading, pipeline=title or None, name=name, values=values)
                 )
         return Timeline(self._step_seconds, tuple(lines))
+
+    def _cores(self, now: Snapshot) -> Iterator[tuple[Labels, float]]:
+        """A process reports its CPU time about once a second, so a rate spans two such reports."""
+        known, self._cpu = self._cpu, {}
+        for labels, total in now.family(pipelines.PROGRAM_CPU).items():
+            since, before, rate = known.get(labels, (now.monotonic, total, None))
+            if (seconds := now.monotonic - since) >= (0.9 if total > before else 3):
+                rate = max(total - before, 0) / seconds if before else None
+                since, before = now.monotonic, total
+            self._cpu[labels] = since, before, rate
+            # A process that has only now begun to report brings all of its earlier time with it.
+            if rate is not None and (cores := now.value(pipelines.PROGRAM_CORES, *labels)):
+                yield labels, min(rate, cores)
 
     def _join_pairs(self) -> None:
         self._step_seconds *= 2

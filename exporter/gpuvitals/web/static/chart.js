@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [600, 100];
-const COLOURS = ["blue", "violet", "orange", "teal", "green", "red", "amber", "quiet"];
+const COLOURS = ["blue", "orange", "green", "violet", "red", "teal", "amber", "quiet"];
 /** Further lines repeat the colours. */
 export const MOST_LINES = COLOURS.length;
 

@@ -6,7 +6,7 @@ import { amount, duration, percent, pipelineName, size } from "./words.js";
 
 export const OUTCOMES = {
   worse: { tone: "critical", label: "Regression" },
-  better: { tone: "ok", label: "Better" },
+  better: { tone: "ok", label: "Better than the baseline" },
   same: { tone: "ok", label: "No regression" },
   unsure: { tone: "limited", label: "Unsure" },
   incomparable: { tone: "critical", label: "Not compared" },
@@ -15,6 +15,7 @@ const TIMES = { mean_seconds: "Mean", p50_seconds: "p50", p95_seconds: "p95", p9
 const OTHERS = {
   items_per_second: ["Throughput", (rate) => `${amount(rate)}/s`],
   run_seconds: ["Run time", duration],
+  run_cpu_seconds: ["CPU time", duration],
   error_ratio: ["Error rate", (share) => `${amount(100 * share)}%`],
   peak_memory_bytes: ["Peak memory", size],
   peak_gpu_memory_bytes: ["Peak GPU memory", size],
@@ -29,7 +30,7 @@ export function comparisonSection({ comparison, pipelines }) {
 
   const totals = changes.filter(({ figure }) => figure in OTHERS).map((change) => {
     const [name, format] = OTHERS[change.figure];
-    return h("li", h("span", name, place(change) && [" of ", h("bdi", place(change))]), judged(change, format, mark));
+    return h("li", h("span", name, change.stage != null && [" of ", h("bdi", place(change))]), judged(change, format, mark));
   });
   const stages = new Map();
   for (const change of changes.filter(({ figure }) => figure in TIMES)) {
@@ -57,5 +58,5 @@ function judged(change, format, mark) {
   const { baseline, now, outcome } = change;
   const by = baseline ? `${now < baseline ? "−" : "+"}${percent(Math.abs(now / baseline - 1))} ` : "";
   const tone = { worse: "critical", better: "ok" }[outcome] ?? "unknown";
-  return h(`div.change.${tone}`, { "data-outcome": outcome }, h("span", h("span.quiet", `${format(baseline)} → `), h("b", format(now))), h("small", by, outcome, mark(change)));
+  return h(`div.change.${tone}`, { "data-outcome": outcome }, h("span", h("span.quiet", `${format(baseline)} → `), h("b", format(now))), h("small", by, outcome === "same" ? "ok" : outcome, mark(change)));
 }

@@ -40,7 +40,10 @@ function headline({ ending, comparison, pipelines, pools }) {
     const ooms = pools.reduce((sum, pool) => sum + (pool.ooms ?? 0), 0);
     return ["critical", "Failed", ending.summary, ooms ? `It had ${count(ooms, "out-of-memory error")} on a GPU.` : found];
   }
-  if (comparison) return [OUTCOMES[comparison.outcome].tone, OUTCOMES[comparison.outcome].label, comparison.summary, found];
+  if (comparison) {
+    const { tone, label } = OUTCOMES[comparison.outcome];
+    return [tone, label, comparison.summary.replace(`${label}: the`, "The"), found];
+  }
   if (!verdict) return ["unknown", "No verdict", "Nothing was timed.", "It ran no stage, and no Python in it was seen to work for half a second."];
   if (ofTail) return ["limited", "Slow items", found, advice];
   const text = [advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ");
@@ -60,7 +63,7 @@ function hero(report) {
     h("div.verdict", h("span.eyebrow", label), h("h1", title), text && h("p", text)),
     h(
       "dl.questions",
-      fact(endTone, "The command", end, ending.summary),
+      fact(endTone, "Command", end, ending.summary),
       fact("plainly", "It ran for", duration(report.seconds), `From ${moment(report.started)}, on ${count(report.cores, "core")}.`),
       fact("plainly", "GPUs", busy.length ? `${range} busy` : gpus.length ? "Use unknown" : "None seen", gpus.length ? `It used ${count(gpus.length, "GPU")}.` : "It was not seen to use one."),
     ),
