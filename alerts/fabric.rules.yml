@@ -109,7 +109,7 @@ groups:
             Drain the node, then reboot it or reset all its GPUs and NVSwitches.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/NvswitchSxidFatal.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/NvswitchSxidFatal.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -135,7 +135,7 @@ groups:
             Check its cable, its switch port and the subnet manager.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/InfinibandPortDown.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -158,7 +158,7 @@ groups:
             Reseat or replace its cable and transceivers.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/InfinibandPortDegraded.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -183,7 +183,7 @@ groups:
             Reseat or replace its cable and transceivers.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/InfinibandPortDegraded.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -206,7 +206,7 @@ groups:
             Reseat or replace its cable and transceivers.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/InfinibandPortDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/InfinibandPortDegraded.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{

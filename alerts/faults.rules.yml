@@ -84,7 +84,7 @@ groups:
             Last Xid: {{ .Labels.xid }}, on GPU {{ .Labels.gpu }}.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuDriverUnavailable.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/GpuDriverUnavailable.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{

@@ -173,7 +173,7 @@ groups:
             Unless someone is debugging it, remove that and restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/CudaDebugSettingEnabled.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/CudaDebugSettingEnabled.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-memory?var-instance={{

@@ -80,7 +80,7 @@ groups:
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/StageP95LatencyHigh.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/StageP95LatencyHigh.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -160,7 +160,7 @@ groups:
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/StageP99LatencyHigh.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/StageP99LatencyHigh.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -240,7 +240,7 @@ groups:
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/PipelineP95LatencyHigh.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/PipelineP95LatencyHigh.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -320,7 +320,7 @@ groups:
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/PipelineP99LatencyHigh.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/PipelineP99LatencyHigh.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -433,7 +433,7 @@ groups:
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/StageLatencyRegressed.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/StageLatencyRegressed.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{

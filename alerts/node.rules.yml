@@ -29,7 +29,7 @@ groups:
             Check that the node is up, then read the exporter's log.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuvitalsDown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/GpuvitalsDown.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -61,7 +61,7 @@ groups:
             Look for the cause in the exporter's log, and in its failed NVML calls.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuvitalsCollectorFailing.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/GpuvitalsCollectorFailing.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -91,7 +91,7 @@ groups:
             Drain it and reboot.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuDriverMismatch.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/GpuDriverMismatch.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -117,7 +117,7 @@ groups:
             Look for other programs that poll the driver, and check that persistence mode is on.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuDriverSlow.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/GpuDriverSlow.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -161,7 +161,7 @@ groups:
             Last Xid: {{ .Labels.xid }}, at PCI address {{ .Labels.pci_address }}.{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/GpuMissing.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/GpuMissing.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-fleet?var-instance={{
@@ -185,7 +185,7 @@ groups:
             Use fewer loader workers or shorter queues, or add memory.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/HostSwapping.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/HostSwapping.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{
@@ -210,7 +210,7 @@ groups:
             Free some space there before the program ends.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/PipelineCannotReport.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/PipelineCannotReport.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-exporter?var-instance={{

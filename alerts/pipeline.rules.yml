@@ -138,7 +138,7 @@ groups:
             Take a stack dump (py-spy dump), then restart it.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/PipelineStalled.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/PipelineStalled.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -181,7 +181,7 @@ groups:
             latency.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/QueueSaturated.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/QueueSaturated.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -210,7 +210,7 @@ groups:
             The exceptions are in the program's log.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/StageErrorsHigh.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/StageErrorsHigh.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{
@@ -234,7 +234,7 @@ groups:
             so further ones are left out. Look for an id in the names of {{ $labels.pipeline }}.
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
-            }}/PipelineOverLimit.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
+            }}/PipelineOverLimit.md
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
             }}/d/gpuvitals-pipeline?var-owner={{

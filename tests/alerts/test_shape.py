@@ -84,14 +84,15 @@ def test_promtool_accepts_the_rules(version):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_alerts_have_one_shape():
+def test_alerts_have_one_shape(known):
     for rule in ALERTS:
         assert rule["for"]
         assert rule["labels"]["severity"] in ("critical", "warning")
         assert rule["labels"]["simulated"] == ALERTS[0]["labels"]["simulated"]
         assert {"summary", "description", "dashboard_url"} <= set(rule["annotations"])
         assert "{{" not in rule["annotations"]["summary"]
-        query = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}"
+        has_uuid = "uuid" in labels_of(rule["expr"], known)
+        query = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}" if has_uuid else ""
         assert rule["annotations"]["runbook_url"].endswith(f"/{rule['alert']}.md{query}")
 
 

@@ -55,12 +55,13 @@ def _alert(alert: Alert, rule: Rule, config: AlertConfig) -> str:
     labels = {name: text.replace("{{", '{{ "{{" }}') for name, text in rule.labels.items()}
     board, variables = alert.dashboard
     query = "&".join(f"var-{name}={{{{\nurlquery $labels.{name} }}}}" for name in variables)
+    of_gpu = _UUID_QUERY if alert.has_uuid else ""
     annotations = {
         "description": "\n".join(
             [config.fill(rule.description), *textwrap.wrap(rule.next_step, _WIDTH)]
         ),
         **alert.annotations,
-        "runbook_url": f"{_link('runbooks')}/{alert.name}.md{_UUID_QUERY}",
+        "runbook_url": f"{_link('runbooks')}/{alert.name}.md{of_gpu}",
         "dashboard_url": f"{_link('grafana')}/d/gpuvitals-{board}?{query}",
     }
     return (

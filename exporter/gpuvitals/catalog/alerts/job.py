@@ -204,6 +204,7 @@ GPU_STARVED = _jobs.alert(
             [pipelines.STAGE_BUSY, pipelines.STAGE_ITEMS],
         ),
     ],
+    has_uuid=True,
     dashboard=PIPELINE_DASHBOARD,
     check="pipelines",
     role="symptom",
@@ -227,6 +228,7 @@ CUDA_DEBUG_SETTING_ENABLED = _jobs.alert(
         """,
         next_step="Unless someone is debugging it, remove that and restart it.",
     ),
+    has_uuid=False,
     dashboard=MEMORY_DASHBOARD,
     check="debug",
 )

@@ -105,6 +105,8 @@ class Alert:
     role: Role
     """For the status page, which looks for the cause behind a late pipeline or another symptom,
     and says "cannot tell" for a gap in what we can see."""
+    has_uuid: bool
+    """Whether it has that label, for its runbook link. By default, if its dashboard takes it."""
 
     def __getitem__(self, name: str) -> Limit:
         return self.limits[name]
@@ -146,6 +148,7 @@ class RuleGroup:
         check: str = "",
         not_judged: str = "",
         role: Role = "fault",
+        has_uuid: bool | None = None,
     ) -> Alert:
         if bool(check) == bool(not_judged):
             raise ValueError(f"{name} needs either a check, or the reason why it is not judged")
@@ -165,8 +168,20 @@ class RuleGroup:
             for rule in rules
         )
         texts = {key: _block(text) for key, text in (annotations or {}).items()}
+        if has_uuid is None:
+            has_uuid = "uuid" in dashboard.variables
         alert = Alert(
-            name, summary, rules, own, excuses or {}, texts, dashboard, check, not_judged, role
+            name,
+            summary,
+            rules,
+            own,
+            excuses or {},
+            texts,
+            dashboard,
+            check,
+            not_judged,
+            role,
+            has_uuid,
         )
         self.members.append(alert)
         return alert

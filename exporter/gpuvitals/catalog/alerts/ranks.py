@@ -243,6 +243,7 @@ JOB_HUNG = _hangs.alert(
         next_step="Keep the ranks' stacks, then restart the job from its checkpoint.",
     ),
     annotations={"workloads": _WORKLOAD, "stacks_url": _STACKS_URL},
+    has_uuid=True,
     dashboard=JOB_DASHBOARD,
     check="pipelines",
 )
@@ -320,6 +321,7 @@ It waits for its data {{ .Value | humanizePercentage }} of the time.{{ end }}{{ 
     ),
     limits=[Limit("lost_ratio", 0.2, "The share of each step in which the others wait for it")],
     annotations={"workloads": _WORKLOAD, "stacks_url": _STACKS_URL},
+    has_uuid=True,
     dashboard=JOB_DASHBOARD,
     not_judged="It compares ranks across nodes. A verdict names a slow rank among this node's.",
 )
