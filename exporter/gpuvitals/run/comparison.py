@@ -39,6 +39,7 @@ KINDS = {
     "peak_gpu_memory_bytes": Kind("peak GPU memory", size, 32 << 20),
 }
 _BUSY_SHARE = 0.1
+_FASTER = "the pipeline as a whole is faster"
 _OF_THE_RUN = ("run_seconds", "run_cpu_seconds")
 _Pair = tuple[Figure, Figure]
 """The baseline's, and this run's."""
@@ -66,7 +67,8 @@ def compare(baseline: Baseline, report: RunReport, tolerance: float) -> Comparis
         return replace(comparison, outcome="worse", summary=f"Regression: {_sentence(worse)}.")
     if not any(change.pipeline for change in judged):
         return comparison
-    if seeming := [each for each in judged if each.outcome == "unsure" and _is_loss(each)]:
+    unsure = [each for each in judged if each.outcome == "unsure" and each.doubt != _FASTER]
+    if seeming := list(filter(_is_loss, unsure)):
         summary = f"No clear regression, but {_sentence(seeming)}; {seeming[0].doubt}."
         return replace(comparison, outcome="unsure", summary=summary)
     if better := [change for change in changes if change.outcome == "better"]:
@@ -142,7 +144,7 @@ def _change(before: Figure, now: Figure, tolerance: float, pipeline_is_faster: b
     # More workers often take longer for each item, and still finish more of them.
     of_a_part = now.figure == "run_cpu_seconds" or (now.stage and now.figure.endswith("_seconds"))
     if outcome == "worse" and pipeline_is_faster and of_a_part:
-        outcome, doubt = "unsure", "the pipeline as a whole is faster"
+        outcome, doubt = "unsure", _FASTER
     return Change(
         pipeline=now.pipeline,
         variant=now.variant,
@@ -202,7 +204,8 @@ def _circumstances(baseline: Baseline, report: RunReport) -> Iterator[str]:
         yield f"In the baseline, {baseline.ending[:1].lower()}{baseline.ending[1:]}"
     for name, run in (("the baseline", baseline), ("this run", report)):
         if run.contention_ratio > _BUSY_SHARE:
-            yield f"Other programs took up to {percent(run.contention_ratio)} off the pace of {name}."
+            share = percent(run.contention_ratio)
+            yield f"Other programs took up to {share} off the pace of {name}."
     if baseline.cores != report.cores:
         yield f"The baseline had {count(baseline.cores, 'core')}, and this run {report.cores}."
     models = [use.name for use in report.gpus if use.name]

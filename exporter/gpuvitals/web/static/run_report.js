@@ -9,13 +9,13 @@ import { hasCause, pick } from "./tail.js";
 import { amount, count, duration, percent, pipelineName, size } from "./words.js";
 
 export function draw(report) {
-  const diagnosis = { pipelines: report.pipelines, findings: [], timestamp: report.started + report.seconds };
+  const diagnosis = asDiagnosis(report);
   const pipelines = h("div");
   const drawPipelines = () => pipelines.replaceChildren(pipelineSection(diagnosis, report.queue_full_ratio));
   pipelines.addEventListener("click", ({ target }) => {
     const button = target.closest(".picker button");
     if (!button) return;
-    pick(button, report.pipelines);
+    pick(button, diagnosis.pipelines);
     drawPipelines();
   });
   drawPipelines();
@@ -28,6 +28,18 @@ export function draw(report) {
     poolSection(report),
     h("p.quiet.made", `Made by gpuvitals ${report.version}.`),
   ].filter(Boolean);
+}
+
+/** The run in the form that the status page draws. */
+function asDiagnosis({ pipelines }) {
+  const misses = ({ latency, objectives }) => Object.entries(objectives).some(([name, seconds]) => latency?.[name] > seconds);
+  const late = pipelines.filter((verdict) => [verdict, ...verdict.stages].some(misses));
+  // The page says how long ago an item ended, which would be untrue by the time that a report is read.
+  const timeless = (tail) => tail && { ...tail, slowest: tail.slowest.map((item) => ({ ...item, timestamp: null })) };
+  return {
+    pipelines: pipelines.map((verdict) => ({ ...verdict, tail: timeless(verdict.tail) })),
+    findings: late.map(({ owner, pipeline, variant }) => ({ role: "late", labels: { owner, pipeline, variant } })),
+  };
 }
 
 /** What a reader should know first: a failure, then the comparison, then what limits the run. */
