@@ -10,6 +10,8 @@ from gpuvitals.diagnosis.words import pipeline_title
 
 UNTIMED = "(untimed)"
 """Stands for the working time that is in no stage."""
+LATELY_DAYS = 7
+"""How far back the incidents in a `Report` go."""
 
 State = Literal["bottleneck", "stalled", "clear", "idle", "unknown"]
 Bound = Literal["cpu", "io", "gpu", "memory", "contention"]
@@ -275,6 +277,23 @@ class Finding:
     """A path on the exporter."""
     job: str | None = None
     """That of the verdict that explains it, since two jobs may have the same labels."""
+    happened: float | None = None
+    """For a finding about one event, such as an Xid: when that was, in seconds since the epoch."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Incident(Finding):
+    """A finding as it was when it opened, or when it became critical, and how long it lasted."""
+
+    id: int
+    started: float
+    last_seen: float
+    ended: float | None = None
+    """When it was first seen to be gone. That is long after `last_seen` if nobody was watching."""
+    times: int = 1
+    """How often it has opened."""
+    gpu_fault: bool = False
+    """It counts as a failure of its GPU."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,6 +325,11 @@ class Report:
     checks: tuple[Check, ...]
     not_judged: tuple[NotJudged, ...] = ()
     """The alerts that may fire with no finding. An exporter from before this key gives none."""
+    node: str = ""
+    incidents: tuple[Incident, ...] = ()
+    """The latest from the journal, the newest first."""
+    journal: Check | None = None
+    """Whether the journal works. None if there is none."""
 
 
 def worst(findings: Iterable[Finding]) -> Severity | None:
