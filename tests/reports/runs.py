@@ -41,7 +41,7 @@ class Run:
     def report(self, seconds=10, result=0):
         self.play(seconds - 1)
         self.scene.histograms[pipelines.STAGE_DURATION] = self._items
-        return self.play(1).record.report(ending_of(result, None), seconds)
+        return self.play(1).record.report(ending_of(result, None), seconds, None)
 
 
 def histogram(durations):

@@ -46,13 +46,13 @@ def test_a_ci_job(node, workdir):
     assert (first["kind"], first["format"], items(first)) == ("run", 1, 50)
     assert "s3cret" not in (workdir / "r.html").read_text()
 
-    said, slower = run(0.2, 0, "--baseline=r.html", status=3)
-    assert "Regression: the mean of work is 200 ms, and was 100 ms" in said
-    assert re.search(r"mean of work +100 ms +200 ms +\+100% +worse", said)
+    said, slower = run(0.5, 0, "--baseline=r.html", status=3)
+    assert "Regression: the mean of work is 500 ms, and was 100 ms" in said
+    assert re.search(r"mean of work +100 ms +500 ms +\+400% +worse", said)
     assert slower["comparison"]["outcome"] == "worse"
 
-    run(0.3, 0, "--baseline=r.html", "--tolerance=0.9", status=0)
-    _, failed = run(0.9, 7, "--baseline=r.html", status=7)
+    run(0.8, 0, "--baseline=r.html", "--tolerance=0.9", status=0)
+    _, failed = run(9, 7, "--baseline=r.html", status=7)
     assert (failed["comparison"]["outcome"], failed["ending"]["exit_code"]) == ("worse", 7)
 
     done = node.run(*under_run(f"--baseline={workdir}/r.html"), "true", status=1)

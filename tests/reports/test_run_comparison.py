@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -84,6 +85,13 @@ def test_a_baseline_from_a_busy_machine_does_not_earn_a_pass_and_cannot_hide_mor
     assert judge(before, untimed(1, others=0)) == ("worse", {(None, "run_cpu_seconds")})
 
 
+@pytest.mark.parametrize(("seconds", "outcome"), [(0.016, "unsure"), (0.025, "worse")])
+def test_slower_cores_are_allowed_for(seconds, outcome):
+    before, after = flat_out(0.01), flat_out(seconds)
+    slower = replace(before, probe_seconds=0.001), replace(after, probe_seconds=0.0016)
+    assert (judge(before, after)[0], judge(*slower)[0]) == ("worse", outcome)
+
+
 def test_more_workers_may_each_be_slower():
     after = Run().stage("resize", [0.014] * 2857, workers=4).report()
     assert judge(flat_out(0.01), after) == ("better", set())
@@ -150,7 +158,7 @@ def test_nothing_to_compare_is_no_pass(after, why):
 def test_a_report_of_format_1_always_opens(tmp_path, form):
     (path := tmp_path / "baseline").write_text(form.format(SAMPLE.read_text().replace("<", "")))
     means = {f.stage: f.value for f in baseline.load(path).figures if f.figure == "mean_seconds"}
-    assert means["render"] == 0.010553603670057782
+    assert means["render"] == 0.008199103927974648
 
 
 def edited(**keys):

@@ -17,6 +17,7 @@ class Baseline:
     started: float
     cores: float
     contention_ratio: float
+    probe_seconds: float | None
     gpu_models: tuple[str, ...]
     succeeded: bool
     """It ran to its end by itself, with exit status 0."""
@@ -51,6 +52,7 @@ def parse(report: Any) -> Baseline:
         started=_number(report, "started"),
         cores=_number(report, "cores"),
         contention_ratio=_number(report, "contention_ratio"),
+        probe_seconds=_number_or_none(report, "probe_seconds"),
         gpu_models=tuple(
             filter(None, (_text(each, "name") for each in _typed(report, "gpus", list)))
         ),
@@ -65,18 +67,15 @@ def parse(report: Any) -> Baseline:
 
 
 def _figure(stored: Any) -> Figure:
-    low, high, items = (
-        None if field(stored, name) is None else _number(stored, name)
-        for name in ("low", "high", "items")
-    )
+    items = _number_or_none(stored, "items")
     return Figure(
         pipeline=_text(stored, "pipeline"),
         variant=_text(stored, "variant"),
         stage=_text(stored, "stage"),
         figure=_typed(stored, "figure", str),
         value=_number(stored, "value"),
-        low=low,
-        high=high,
+        low=_number_or_none(stored, "low"),
+        high=_number_or_none(stored, "high"),
         items=None if items is None else round(items),
         doubt=_text(stored, "doubt"),
     )
@@ -91,6 +90,10 @@ def _typed(mapping: Any, name: str, *kinds: type) -> Any:
 def _text(mapping: Any, name: str) -> str | None:
     text: str | None = _typed(mapping, name, str, NoneType)
     return text
+
+
+def _number_or_none(mapping: Any, name: str) -> float | None:
+    return None if field(mapping, name) is None else _number(mapping, name)
 
 
 def _number(mapping: Any, name: str) -> float:

@@ -38,7 +38,7 @@ KINDS = {
     "peak_memory_bytes": Kind("peak memory", size, 32 << 20),
     "peak_gpu_memory_bytes": Kind("peak GPU memory", size, 32 << 20),
 }
-_BUSY_SHARE = 0.1
+_NOTICEABLE = 0.1
 _FASTER = "the pipeline as a whole is faster"
 _OF_THE_RUN = ("run_seconds", "run_cpu_seconds")
 _Pair = tuple[Figure, Figure]
@@ -51,6 +51,8 @@ def compare(baseline: Baseline, report: RunReport, tolerance: float) -> Comparis
     pairs = _pairs(earlier, report.figures, both_succeeded=baseline.succeeded and succeeded)
     if not any(now.pipeline for _, now in pairs):
         pairs = []  # The memory of another program says nothing.
+    slower = _core_slowdown(baseline, report)
+    pairs = [(_widened(before, 1 / slower), _widened(now, slower)) for before, now in pairs]
     faster = {_pipeline(now) for before, now in pairs if _is_faster(before, now)}
     changes = [_change(*pair, tolerance, _pipeline(pair[1]) in faster) for pair in pairs]
     judged = [c for c, pair in zip(changes, pairs, strict=True) if all(map(is_judged, pair))]
@@ -74,8 +76,8 @@ def compare(baseline: Baseline, report: RunReport, tolerance: float) -> Comparis
     if better := [change for change in changes if change.outcome == "better"]:
         summary = f"Better than the baseline: {_sentence(better)}."
         return replace(comparison, outcome="better", summary=summary)
-    if baseline.contention_ratio > max(tolerance, _BUSY_SHARE):
-        summary = "No clear regression, but other programs slowed the baseline, which can hide one."
+    if max(baseline.contention_ratio, 1 - slower) > max(tolerance, _NOTICEABLE):
+        summary = "No clear regression, but the baseline's machine was slower, which can hide one."
         return replace(comparison, outcome="unsure", summary=summary)
     summary = f"No regression against the baseline, at a tolerance of {percent(tolerance)}."
     return replace(comparison, outcome="same", summary=summary)
@@ -117,6 +119,25 @@ def _pairs(earlier: Sequence[Figure], now: Sequence[Figure], both_succeeded: boo
             figure = replace(figure, low=None, high=None, doubt="the runs did different work")
         pairs.append((before, figure))
     return sorted(pairs, key=lambda pair: pair[1].figure != "items_per_second")
+
+
+def _core_slowdown(baseline: Baseline, report: RunReport) -> float:
+    """How many times as long the same work took in this run. Under 1, its cores were faster."""
+    if not (baseline.probe_seconds and report.probe_seconds):
+        return 1.0
+    return min(max(report.probe_seconds / baseline.probe_seconds, 0.5), 2)
+
+
+def _widened(figure: Figure, slower: float) -> Figure:
+    """Its range takes in what it might have been on the faster cores of the other run."""
+    if slower <= 1 or figure.low is None or figure.high is None:
+        return figure
+    doubt = "the cores' speed differed" if slower > 1 + _NOTICEABLE else figure.doubt
+    if figure.figure == "items_per_second":
+        return replace(figure, high=figure.high * slower, doubt=doubt)
+    if figure.figure.endswith("_seconds"):
+        return replace(figure, low=figure.low / slower, doubt=doubt)
+    return figure
 
 
 def _is_faster(before: Figure, now: Figure) -> bool:
@@ -203,9 +224,12 @@ def _circumstances(baseline: Baseline, report: RunReport) -> Iterator[str]:
     if not baseline.succeeded:
         yield f"In the baseline, {baseline.ending[:1].lower()}{baseline.ending[1:]}"
     for name, run in (("the baseline", baseline), ("this run", report)):
-        if run.contention_ratio > _BUSY_SHARE:
+        if run.contention_ratio > _NOTICEABLE:
             share = percent(run.contention_ratio)
             yield f"Other programs took up to {share} off the pace of {name}."
+    if abs(slower := _core_slowdown(baseline, report) - 1) > _NOTICEABLE:
+        longer = "more" if slower > 0 else "less"
+        yield f"The same work took {percent(abs(slower))} {longer} time on this run's cores."
     if baseline.cores != report.cores:
         yield f"The baseline had {count(baseline.cores, 'core')}, and this run {report.cores}."
     models = [use.name for use in report.gpus if use.name]

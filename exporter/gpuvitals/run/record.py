@@ -46,7 +46,7 @@ class RunRecord:
         if (busy := now.value(host.CPU_BUSY)) is not None:
             self._host_cpu[1:] = [busy]
 
-    def report(self, ending: Ending, seconds: float) -> RunReport:
+    def report(self, ending: Ending, seconds: float, probe_seconds: float | None) -> RunReport:
         """`seconds` is how long the command ran. The last snapshot can come later than its end."""
         last = self._ends[-1] if self._ends else Snapshot(time.time(), 0.0)
         verdicts, gpus = self._recording.verdicts(), self._gpus.gpus()
@@ -69,6 +69,7 @@ class RunRecord:
             pools=self._gpus.pools(),
             figures=tuple(figures),
             contention_ratio=worst.share,
+            probe_seconds=probe_seconds,
             queue_full_ratio=DEFAULTS[QUEUE_SATURATED["full_ratio"]],
             timeline=self._timeline.timeline(
                 {use.uuid: f"GPU {use.gpu}" if use.gpu else use.uuid for use in gpus}

@@ -119,6 +119,8 @@ class RunReport:
     figures: tuple[Figure, ...]
     contention_ratio: float
     """The most that other programs can have taken off its pace."""
+    probe_seconds: float | None
+    """The CPU time of a fixed piece of work, which tells how fast the cores were."""
     comparison: Comparison | None = None
     queue_full_ratio: float
     timeline: Timeline

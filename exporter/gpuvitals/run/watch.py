@@ -4,7 +4,7 @@ import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,9 +16,11 @@ from gpuvitals.run.child import Child, exit_like
 from gpuvitals.run.ending import ending_of
 from gpuvitals.run.outputs import Outputs
 from gpuvitals.run.record import RunRecord
+from gpuvitals.run.speed_probe import SpeedProbe
 from gpuvitals.segment import exporter_file
 from gpuvitals.segment.layout import stored_job
 from gpuvitals.settings import Settings, SetupError
+from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.gpus import GpuSource
 from gpuvitals.sources.host import HostSource
 from gpuvitals.sources.pipelines import PipelineSource
@@ -56,13 +58,15 @@ def run_and_watch(command: Sequence[str], environ: Mapping[str, str], outputs: O
         )
         child = Child(command, {**environ, "GPUVITALS_DIR": str(settings.pipeline_dir)})
         record = RunRecord(command, child.pid)
-        with _watching(settings, record, stored_job(environ[jobs.VARIABLE]) if shared else None):
+        probe = SpeedProbe()
+        job = stored_job(environ[jobs.VARIABLE]) if shared else None
+        with _watching(settings, [record.add, probe.take], job):
             started = time.monotonic()
             result = child.run()
             seconds = time.monotonic() - started
     ending = ending_of(result, child.interrupted_by)
     try:
-        status = outputs.deliver(record.report(ending, seconds))
+        status = outputs.deliver(record.report(ending, seconds, probe.seconds))
     except Exception:
         # A fault of ours must not hide how the program ended, nor pass for a comparison.
         log.exception("cannot sum up the run")
@@ -94,7 +98,9 @@ def _scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _watching(settings: Settings, record: RunRecord, job: str | None) -> Iterator[None]:
+def _watching(
+    settings: Settings, listeners: Sequence[Callable[[Snapshot], None]], job: str | None
+) -> Iterator[None]:
     """`job` picks the command's processes from an exporter's folder. Our own has no others."""
     with (
         contextlib.closing(
@@ -104,8 +110,8 @@ def _watching(settings: Settings, record: RunRecord, job: str | None) -> Iterato
         contextlib.closing(HostSource(settings)) as host,
     ):
         # The first and last readings leave the GPUs out, so the command never waits for a driver.
-        ends = Sampler([pipelines], _INTERVAL, [record.add])
-        sampler = Sampler([gpus, host, pipelines], _INTERVAL, [record.add])
+        ends = Sampler([pipelines], _INTERVAL, listeners)
+        sampler = Sampler([gpus, host, pipelines], _INTERVAL, listeners)
         ends.refresh()
         sampler.start()
         try:

@@ -30,14 +30,14 @@ export function comparisonSection({ comparison, pipelines }) {
 
   const totals = changes.filter(({ figure }) => figure in OTHERS).map((change) => {
     const [name, format] = OTHERS[change.figure];
-    return h("li", h("span", name, change.stage != null && [" of ", h("bdi", place(change))]), judged(change, format, mark));
+    return h("li", h("span", name, change.stage != null && ` of ${place(change)}`), judged(change, format, mark));
   });
   const stages = new Map();
   for (const change of changes.filter(({ figure }) => figure in TIMES)) {
     const name = change.stage == null ? [place(change), "End to end"].filter(Boolean).join(": ") : place(change);
     stages.set(name, { ...stages.get(name), [change.figure]: judged(change, duration, mark) });
   }
-  const rows = [...stages].map(([name, cells]) => [h("bdi", name), ...Object.keys(TIMES).map((figure) => cells[figure])]);
+  const rows = [...stages].map(([name, cells]) => [name, ...Object.keys(TIMES).map((figure) => cells[figure])]);
   const verdicts = (name, lines) => h("div", h("dt", name), h("dd", lines.length ? lines.map((line) => h("p", line)) : "No verdict."));
 
   return section(

@@ -1,24 +1,18 @@
 // The report of `gpuvitals run`: how it ended, what limited it, and what it used.
 
-import { h, section } from "./dom.js";
+import { handleClicks } from "./clicks.js";
+import { h, patchChildren, section } from "./dom.js";
 import { pipelineSection } from "./pipelines.js";
+import { figureTable, moment } from "./report_parts.js";
 import { comparisonSection, OUTCOMES } from "./run_comparison.js";
 import { timelineSection } from "./run_timeline.js";
-import { figureTable, moment } from "./report_parts.js";
-import { hasCause, pick } from "./tail.js";
+import { hasCause } from "./tail.js";
 import { amount, count, duration, percent, pipelineName, size } from "./words.js";
 
 export function draw(report) {
   const diagnosis = asDiagnosis(report);
-  const pipelines = h("div");
-  const drawPipelines = () => pipelines.replaceChildren(pipelineSection(diagnosis, report.queue_full_ratio));
-  pipelines.addEventListener("click", ({ target }) => {
-    const button = target.closest(".picker button");
-    if (!button) return;
-    pick(button, diagnosis.pipelines);
-    drawPipelines();
-  });
-  drawPipelines();
+  const pipelines = h("div", unfolded(diagnosis, report));
+  handleClicks(pipelines, () => patchChildren(pipelines, h("div", unfolded(diagnosis, report))));
   return [
     hero(report),
     report.comparison && comparisonSection(report),
@@ -30,6 +24,16 @@ export function draw(report) {
   ].filter(Boolean);
 }
 
+/** A fold would hide its content from a printout, and from a screenshot in a ticket. */
+function unfolded(diagnosis, report) {
+  const drawn = pipelineSection(diagnosis, report.queue_full_ratio);
+  for (const fold of drawn.querySelectorAll("details")) {
+    fold.open = true;
+    fold.toggleAttribute("data-drawn-open", true);
+  }
+  return drawn;
+}
+
 /** The run in the form that the status page draws. */
 function asDiagnosis({ pipelines }) {
   const misses = ({ latency, objectives }) => Object.entries(objectives).some(([name, seconds]) => latency?.[name] > seconds);
@@ -38,7 +42,7 @@ function asDiagnosis({ pipelines }) {
   const timeless = (tail) => tail && { ...tail, slowest: tail.slowest.map((item) => ({ ...item, timestamp: null })) };
   return {
     pipelines: pipelines.map((verdict) => ({ ...verdict, tail: timeless(verdict.tail) })),
-    findings: late.map(({ owner, pipeline, variant }) => ({ role: "late", labels: { owner, pipeline, variant } })),
+    findings: late.map(({ owner, pipeline, variant }) => ({ role: "late", severity: "warning", labels: { owner, pipeline, variant } })),
   };
 }
 
@@ -102,7 +106,7 @@ function poolSection({ pools, gpus }) {
   const row = (pool) => {
     const index = gpus.find(({ uuid }) => uuid === pool.uuid)?.gpu;
     return [
-      [h("bdi", pool.program), h("span.quiet", `${pool.framework} on ${pool.mig_uuid ?? (index == null ? pool.uuid : `GPU ${index}`)}`)],
+      [pool.program, h("span.quiet", `${pool.framework} on ${pool.mig_uuid ?? (index == null ? pool.uuid : `GPU ${index}`)}`)],
       known(pool.allocated_bytes, size),
       known(pool.reserved_bytes, size),
       known(pool.fragmentation_ratio, percent),
