@@ -13,7 +13,10 @@ from gpuvitals.node_report.origins import Json
 from gpuvitals.sources.journal.entries import DEVICE_CHECKS
 from gpuvitals.sources.xid.messages import without_process_name
 
-_AS_THEY_ARE = ("kind", "format", "version", "timestamp", "since", "simulated", "notes", "uuid")
+_AS_THEY_ARE = (
+    *("kind", "format", "version", "timestamp", "since", "simulated", "notes", "uuid"),
+    *("roles", "queue_full_ratio"),
+)
 _OF_A_FINDING = (
     *("severity", "alert", "check", "uuid", "runbook", "happened"),
     *("id", "started", "last_seen", "ended", "times", "gpu_fault", "hardware"),

@@ -5,6 +5,9 @@ import time
 from dataclasses import asdict, replace
 
 from gpuvitals import __version__
+from gpuvitals.catalog.alerts import ROLES
+from gpuvitals.catalog.alerts.config import DEFAULTS
+from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
 from gpuvitals.diagnosis.words import count, listing
 from gpuvitals.node_report.origins import Json, Origin
 from gpuvitals.settings import SetupError
@@ -43,6 +46,8 @@ def gather(origin: Origin, gpu: str | None, seconds: float | None) -> Json:
         "node": present.get("node") or None,
         "simulated": present.get("simulated") or any(map(_is_simulated, journal["gpus"])),
         "anonymous": False,
+        "roles": ROLES,
+        "queue_full_ratio": DEFAULTS[QUEUE_SATURATED["full_ratio"]],
         "notes": notes + ([journal["trouble"]] if journal["trouble"] else []),
         **{
             key: list(present.get(key, ()))

@@ -19,6 +19,7 @@ from gpuvitals.settings import SetupError
 
 SUFFIXES = (".html", ".htm", ".json")
 _STATIC = Path(__file__).parents[1] / "web" / "static"
+_START = "report_parts.js"
 _IMPORT = re.compile(r'\b(from|import) "\./([\w.-]+\.js)"')
 _EMBEDDED = re.compile(r'<script type="application/json" id="data">([^<]*)</script>')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -111,11 +112,7 @@ def _portable(value: object) -> object:
 def _page(data: object, script: str, title: str, text: str) -> str:
     style = "".join(path.read_text("utf-8") for path in sorted(_STATIC.glob("*.css")))
     import_map = json.dumps({"imports": _modules(script)})
-    start = (
-        f'import {{ draw }} from "{script}";\n'
-        'const data = JSON.parse(document.getElementById("data").textContent);\n'
-        'document.getElementById("page").replaceChildren(...draw(data));'
-    )
+    start = f'import {{ draw }} from "{script}"; import {{ show }} from "{_START}"; show(draw);'
     policy = (
         f"default-src 'none'; base-uri 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src data: {_hash(import_map)} {_hash(start)}"
@@ -148,7 +145,7 @@ def _page(data: object, script: str, title: str, text: str) -> str:
 def _modules(first: str) -> dict[str, str]:
     """That script and all that it imports. A data URL has no folder, so the names become bare."""
     modules: dict[str, str] = {}
-    wanted = [first]
+    wanted = [first, _START]
     while wanted:
         if (name := wanted.pop()) not in modules:
             source = (_STATIC / name).read_text("utf-8")

@@ -12,9 +12,10 @@ from typing import Any
 from aiohttp import web
 
 from gpuvitals.catalog import exporter
-from gpuvitals.catalog.alerts import ALERTS
+from gpuvitals.catalog.alerts import ROLES
 from gpuvitals.catalog.alerts.pipeline import QUEUE_SATURATED
 from gpuvitals.diagnosis.node import NodeDiagnosis
+from gpuvitals.diagnosis.report import LATELY_DAYS
 from gpuvitals.node_name import node_name
 from gpuvitals.settings import Settings, SetupError
 from gpuvitals.snapshot import Snapshot
@@ -57,7 +58,8 @@ def routes(
             "simulated": bool(build["simulated"]),
             "metrics_path": settings.telemetry_path,
             "queue_full_ratio": settings.alerts[QUEUE_SATURATED["full_ratio"]],
-            "roles": {name: each.role for name, each in ALERTS.items() if each.role != "fault"},
+            "roles": ROLES,
+            "lately_days": LATELY_DAYS,
             "interval_seconds": snapshot.value(exporter.REFRESH_INTERVAL),
             "diagnosis": json.loads(report(snapshot)),
             **cards.describe(snapshot, diagnosis.graphs.before(snapshot) if diagnosis else []),

@@ -18,7 +18,7 @@ from gpuvitals.catalog.alerts import (
 )
 from gpuvitals.catalog.alerts.model import Alert, Limit, RuleFile, RuleGroup
 
-__all__ = ["ALERTS", "FILES", "LIMITS", "Alert", "Limit"]
+__all__ = ["ALERTS", "FILES", "LIMITS", "ROLES", "Alert", "Limit"]
 
 _MODULES = (
     *(latency, pipeline, job, ranks, throttling, memory),
@@ -35,6 +35,7 @@ FILES = [
     for module in (*_MODULES, *_RECORDS_ONLY)
 ]
 ALERTS: dict[str, Alert] = {alert.name: alert for file in FILES for alert in file.alerts}
+ROLES = {name: alert.role for name, alert in ALERTS.items() if alert.role != "fault"}
 LIMITS: dict[str, Limit] = {
     limit.key: limit for alert in ALERTS.values() for limit in alert.limits.values()
 }

@@ -125,7 +125,8 @@ class RecentPast:
 
         def is_about(verdict: Verdict) -> bool:
             if "pipeline" in labels:
-                return verdict.key == tuple(labels.get(name) for name in verdict.key._fields)
+                key = tuple(labels.get(name) for name in verdict.key._fields)
+                return verdict.key == key and finding.job in (None, verdict.job)
             if "program" in labels:
                 detail = now.details.get(verdict.key)
                 programs = (verdict.pipeline, *(detail.sampled_programs if detail else ()))

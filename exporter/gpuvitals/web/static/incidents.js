@@ -4,7 +4,7 @@ import { chart, MOST_LINES } from "./chart.js";
 import { copyable, fold, h, section } from "./dom.js";
 import { errorCounts } from "./error_counts.js";
 import { workloadName } from "./gpu_details.js";
-import { pipelineCards } from "./pipelines.js";
+import { keptPipelines } from "./pipelines.js";
 import { moment } from "./report_parts.js";
 import { amount, count, duration, percent, size } from "./words.js";
 
@@ -32,8 +32,8 @@ function howLong({ started, last_seen: lastSeen, ended, times }) {
  * `evidenceOf` gives an incident's evidence, or a sentence that says why there is none.
  * `now` is left out in a report, whose ages would be untrue when it is read, and whose runbooks are out of reach.
  */
-export function incidentSection(incidents, { title, note, empty, trouble, evidenceOf, now, shown = Infinity, opened = 0 }) {
-  const card = (incident, index) => incidentCard(incident, evidenceOf(incident), now, index < opened);
+export function incidentSection(incidents, { title, note, empty, trouble, evidenceOf, fullRatio, now, shown = Infinity, opened = 0 }) {
+  const card = (incident, index) => incidentCard(incident, evidenceOf(incident), { fullRatio, now, open: index < opened });
   const rest = incidents.slice(shown);
   return section(
     title,
@@ -49,7 +49,7 @@ export function incidentSection(incidents, { title, note, empty, trouble, eviden
   );
 }
 
-function incidentCard(incident, evidence, now, open) {
+function incidentCard(incident, evidence, { fullRatio, now, open }) {
   const { severity, summary, alert, started, ended, runbook, uuid } = incident;
   const when = now == null ? moment(started) : `${wholeSeconds(now - started)} ago`;
   const link = now != null && h("a", { href: `.${runbook}${uuid ? `?uuid=${encodeURIComponent(uuid)}` : ""}` }, "Runbook →");
@@ -60,7 +60,7 @@ function incidentCard(incident, evidence, now, open) {
     h(
       "div.incident-body",
       h("div", incident.next_step && h("p", incident.next_step, " ", link), h("p.quiet", times(incident))),
-      typeof evidence === "string" ? h("p.quiet", evidence) : evidenceParts(evidence, incident),
+      typeof evidence === "string" ? h("p.quiet", evidence) : evidenceParts(evidence, incident, fullRatio),
     ),
   );
 }
@@ -73,12 +73,12 @@ function times({ started, last_seen: lastSeen, ended }) {
 
 const part = (title, ...content) => h("div", h("h4.part", title), content);
 
-function evidenceParts({ time, pipelines, pipelines_time: judged, xid_lines: lines, gpus }, incident) {
+function evidenceParts({ time, pipelines, pipelines_time: judged, xid_lines: lines, gpus }, incident, fullRatio) {
   if (!pipelines.length && !lines.length && !gpus.length) return h("p.quiet", "No verdict, GPU or line of the kernel log is kept with it.");
   const users = gpus.flatMap((gpu) => usersOf(gpu, time, gpus.length > 1));
   return [
     lines.length > 0 && part("Kernel log", h("ul.log", lines.map((line) => h("li", h("span.quiet", moment(line.time)), h("code", line.text))))),
-    pipelines.length > 0 && part(`The verdict at ${moment(judged)}`, pipelineCards(pipelines, incident, `${incidentId(incident)}.`)),
+    pipelines.length > 0 && part(`The verdict at ${moment(judged)}`, keptPipelines(pipelines, incident, fullRatio, `${incidentId(incident)}.`)),
     gpus.length > 0 && readingsPart(gpus, incident),
     users.length > 0 && part(`Who was using ${gpus.length > 1 ? "them" : "it"}`, h("ul", users)),
   ];

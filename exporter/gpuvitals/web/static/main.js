@@ -4,14 +4,17 @@ import { headline } from "./answers.js";
 import { learnNames } from "./bidi.js";
 import { handleClicks, reveal } from "./clicks.js";
 import { h, patchChildren } from "./dom.js";
+import { evidenceOf, fetchEvidence } from "./evidence.js";
 import { gpuSection } from "./gpus.js";
+import { incidentSection } from "./incidents.js";
 import { pipelineSection } from "./pipelines.js";
-import { gpusComeFirst } from "./subjects.js";
+import { assignRoles, gpusComeFirst } from "./subjects.js";
 import { checkSection, findingSection, hero } from "./summary.js";
 import { duration } from "./words.js";
 
 const POLL_MS = 1000;
 const TIMEOUT_MS = 10000;
+const INCIDENTS_SHOWN = 5;
 const GRACE_SECONDS = 3;
 // The notice stays up between refusals, or it would blink at every update.
 const LIMIT_NOTICE_MS = 5000;
@@ -24,20 +27,36 @@ let takenAt = 0;
 let trouble = "";
 let retryAt = 0;
 
+const withId = (id, section) => Object.assign(section, { id });
+
+function recentIncidents({ diagnosis: { incidents, journal, timestamp }, queue_full_ratio: fullRatio, lately_days: days }) {
+  const words = { title: "Incidents", note: `the latest of ${days} days`, empty: `Nothing has happened in the last ${days} days.` };
+  const options = { ...words, trouble: journal?.detail, evidenceOf, fullRatio, now: timestamp, shown: INCIDENTS_SHOWN };
+  return journal && withId("incidents", incidentSection(incidents, options));
+}
+
+/** Whoever finds nothing wrong now has come for what happened before. */
+function middleSections(data) {
+  const { findings, incidents } = data.diagnosis;
+  const both = [subjectSections(data), recentIncidents(data)];
+  return !findings.length && incidents.length ? both.reverse() : both;
+}
+
 function subjectSections(data) {
-  const withId = (id, section) => Object.assign(section, { id });
   const both = [withId("pipelines", pipelineSection(data.diagnosis, data.queue_full_ratio)), withId("gpus", gpuSection(data))];
   return gpusComeFirst(data.diagnosis) ? both.reverse() : both;
 }
 
 function draw(data) {
   const { diagnosis } = data;
-  for (const finding of diagnosis?.findings ?? []) finding.role = data.roles[finding.alert] ?? "fault";
-  learnNames(data);
+  const incidents = diagnosis?.incidents ?? [];
+  assignRoles([...(diagnosis?.findings ?? []), ...incidents], data.roles);
+  learnNames([data, incidents.map(evidenceOf)]);
   const sections = diagnosis
-    ? [hero(diagnosis), findingSection(diagnosis, data.gpus), subjectSections(data), checkSection(diagnosis)]
+    ? [hero(diagnosis), findingSection(diagnosis, data.gpus), middleSections(data), checkSection(diagnosis)]
     : [h("p.empty", "The diagnosis collector is off, so there is no verdict."), gpuSection(data)];
   patchChildren(part("page"), h("main", sections));
+  fetchEvidence(incidents, () => draw(latest));
   part("node").textContent = data.node;
   part("simulated").hidden = !data.simulated;
   part("metrics").href = `.${data.metrics_path}`;
@@ -108,6 +127,7 @@ async function poll() {
 }
 
 handleClicks(part("page"), () => draw(latest));
+part("page").addEventListener("toggle", () => fetchEvidence(latest.diagnosis?.incidents ?? [], () => draw(latest)), true);
 // On its own timer too, for a request that hangs.
 setInterval(showFreshness, POLL_MS);
 poll();

@@ -6,12 +6,14 @@ import { gpuSections } from "./gpu_report.js";
 import { incidentSection } from "./incidents.js";
 import { pipelineSection } from "./pipelines.js";
 import { figureTable, moment } from "./report_parts.js";
+import { assignRoles } from "./subjects.js";
 import { checkSection, findingSection, hero } from "./summary.js";
 import { amount, percent, size } from "./words.js";
 
 const OPENED_INCIDENTS = 3;
 
 export function draw(report) {
+  assignRoles([...report.findings, ...report.incidents], report.roles);
   // The runbooks are on the exporter, which a report's reader may not reach.
   const diagnosis = { ...report, findings: report.findings.map((finding) => ({ ...finding, runbook: null })) };
   const notes = [
@@ -24,6 +26,7 @@ export function draw(report) {
     note: report.since == null ? "the newest first" : `since ${moment(report.since)}, the newest first`,
     empty: "The journal has none.",
     evidenceOf: ({ evidence }) => evidence ?? "Its evidence is damaged.",
+    fullRatio: report.queue_full_ratio,
     opened: OPENED_INCIDENTS,
   });
   const wasRead = report.checks.length > 0;
@@ -32,7 +35,7 @@ export function draw(report) {
     findingSection(diagnosis),
     incidents,
     gpuTable(report.gpus),
-    report.pipelines.length > 0 && pipelineSection(diagnosis),
+    report.pipelines.length > 0 && pipelineSection({ ...diagnosis, timestamp: null }, report.queue_full_ratio),
     wasRead && checkSection(diagnosis),
   ];
   return [

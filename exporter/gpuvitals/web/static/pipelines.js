@@ -44,6 +44,13 @@ export function pipelineSection({ pipelines, findings, timestamp }, fullRatio, s
   return section("Pipelines", legend, main.map(card), others);
 }
 
+/** The verdicts that were kept with a finding. They are old, so their slow items have no age. */
+export const keptPipelines = (verdicts, finding, fullRatio, scope) =>
+  verdicts.map((verdict, index) => {
+    const about = { own: isAbout(finding, verdict) ? [finding] : [], onSickGpu: Boolean(finding.uuid), open: index === 0, fullRatio };
+    return pipeline({ ...verdict, id: scope + pipelineId(verdict) }, about);
+  });
+
 const interest = (verdict) => (isLimited(verdict) ? 2 : verdict.state === "idle" ? 0 : 1);
 
 function tally(entries) {

@@ -1,6 +1,18 @@
 // Parts that any report may use.
 
-import { h } from "./dom.js";
+import { learnNames } from "./bidi.js";
+import { handleClicks, reveal } from "./clicks.js";
+import { h, patchChildren } from "./dom.js";
+
+/** Replaces the report's plain text with what `draw` makes of its data. */
+export function show(draw) {
+  const [page, data] = [document.getElementById("page"), JSON.parse(document.getElementById("data").textContent)];
+  const redraw = () => patchChildren(page, h("main", draw(data)));
+  learnNames(data);
+  redraw();
+  handleClicks(page, redraw);
+  reveal(location.hash);
+}
 
 /** In UTC, since a report's readers are in several places. */
 export const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;

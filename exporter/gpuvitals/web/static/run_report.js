@@ -1,7 +1,6 @@
 // The report of `gpuvitals run`: how it ended, what limited it, and what it used.
 
-import { handleClicks } from "./clicks.js";
-import { h, patchChildren, section } from "./dom.js";
+import { h, section } from "./dom.js";
 import { pipelineSection } from "./pipelines.js";
 import { figureTable, moment } from "./report_parts.js";
 import { comparisonSection, OUTCOMES } from "./run_comparison.js";
@@ -10,13 +9,10 @@ import { hasCause } from "./tail.js";
 import { amount, count, duration, percent, pipelineName, size } from "./words.js";
 
 export function draw(report) {
-  const diagnosis = asDiagnosis(report);
-  const pipelines = h("div", unfolded(diagnosis, report));
-  handleClicks(pipelines, () => patchChildren(pipelines, h("div", unfolded(diagnosis, report))));
   return [
     hero(report),
     report.comparison && comparisonSection(report),
-    report.pipelines.length > 0 && pipelines,
+    report.pipelines.length > 0 && unfolded(asDiagnosis(report), report),
     timelineSection(report),
     gpuSection(report.gpus),
     poolSection(report),

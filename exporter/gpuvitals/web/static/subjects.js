@@ -1,5 +1,9 @@
 // Which GPU or pipeline a finding is about, and what to show first.
 
+export function assignRoles(findings, roles) {
+  for (const finding of findings) finding.role = roles[finding.alert] ?? "fault";
+}
+
 /** These say that some readings are missing, and not that anything is slow or broken. */
 export const isGap = ({ role }) => role === "gap";
 

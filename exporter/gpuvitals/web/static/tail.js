@@ -59,6 +59,6 @@ function picker(verdict, items, shown) {
 }
 
 function about({ trace_id: traceId, timestamp }, now) {
-  const age = timestamp != null && `Ended ${duration(Math.max(0, Math.round(now - timestamp)))} ago`;
+  const age = timestamp != null && now != null && `Ended ${duration(Math.max(0, Math.round(now - timestamp)))} ago`;
   return h("p.about", h("span", traceId ? ["Trace ", h("code", traceId)] : "No trace id"), age && h("span", age));
 }

@@ -15,7 +15,9 @@ export function duration(seconds) {
   if (seconds === 0) return "0 s";
   if (seconds < 0.001) return `${amount(seconds * 1e6)} µs`;
   if (seconds < 1) return `${amount(seconds * 1e3)} ms`;
-  return seconds < 120 ? `${amount(seconds)} s` : `${amount(seconds / 60)} min`;
+  if (seconds < 120) return `${amount(seconds)} s`;
+  if (seconds < 7200) return `${amount(seconds / 60)} min`;
+  return seconds < 172800 ? `${amount(seconds / 3600)} h` : `${amount(seconds / 86400)} days`;
 }
 
 export const size = (bytes) =>
