@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
 
 from rig.exporter import GPUVITALS, private_paths, start_serve
 from rig.processes import Process
@@ -178,6 +180,36 @@ def test_a_report_that_cannot_be_made_says_why_and_writes_nothing(story, words, 
     done = command(story, "report", *words)
     assert (done.returncode, says in done.stderr) == (1, True), done.stderr
     assert not (story.folder / words[0]).exists()
+
+
+def test_on_the_page_each_incident_opens_to_its_evidence(story, page):
+    page.goto(story.exporter.url)
+    late = page.locator("#incidents .incident", has_text="PipelineP99LatencyHigh")
+    late.locator("> summary").click()
+    expect(late.locator(".pipeline")).to_contain_text("secretfunction")
+    xid = page.locator("#incidents .incident", has_text="GpuXidCritical")
+    xid.locator("> summary").click()
+    expect(xid.locator(".log")).to_contain_text("A double-bit error")
+    expect(xid).to_contain_text("Slurm job 987654")
+    expect(xid.get_by_role("link")).to_have_attribute(
+        "href", f"./runbooks/GpuXidCritical?uuid={uuid(1)}"
+    )
+    with page.expect_response("**/live.json"):
+        pass
+    expect(late.locator(".pipeline")).to_be_visible()
+
+
+@pytest.mark.parametrize("flags", [[], ["--anonymous"], ["--gpu=1"]], ids=str)
+def test_a_report_is_one_page_that_fits_a_phone_and_reads_without_scripts(story, open_file, flags):
+    report(story, f"--url={story.exporter.url}", *flags, name="report.html")
+    page = open_file(story.folder / "report.html", viewport={"width": 360, "height": 740})
+    expect(page.locator(".incident .log").first).to_contain_text("A double-bit error")
+    expect(page.locator("main")).to_contain_text("Rows remapped for uncorrected errors")
+    expect(page.locator("main")).to_contain_text("1650000000001")
+    assert not re.search(r"undefined|NaN|\[object", page.locator("main").text_content())
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    plain = open_file(story.folder / "report.html", java_script_enabled=False)
+    assert "GPU 1 had Xid 48 (Double-bit ECC error)." in plain.locator("main").inner_text()
 
 
 def test_a_repair_starts_the_count_afresh(story):

@@ -80,7 +80,7 @@ def _lately(outcome: Outcome) -> Iterator[RenderableType]:
     elif not outcome.incidents:
         yield Text(f"The journal has no incident in {days}.", "dim")
     if outcome.incidents:
-        yield Text(f"The latest incidents of {days}:", "bold")
+        yield Text(f"The latest incidents, from {days}:", "bold")
     for incident in outcome.incidents:
         age = duration(max(1, round((outcome.timestamp or 0) - incident.started)))
         alert = plain(incident.alert, _STYLES[incident.severity])

@@ -18,7 +18,7 @@ from gpuvitals.catalog.metric import FRACTION, NON_NEGATIVE, Metric, Range
 from gpuvitals.durations import parse_duration
 
 Severity = Literal["critical", "warning"]
-Role = Literal["fault", "late", "symptom", "gap"]
+Role = Literal["fault", "late", "symptom", "gap", "past"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Alert:
     """Why the diagnosis has no finding for it, or nothing."""
     role: Role
     """For the status page, which looks for the cause behind a late pipeline or another symptom,
-    and says "cannot tell" for a gap in what we can see."""
+    says "cannot tell" for a gap in what we can see, and blames nothing on what is past."""
     has_uuid: bool
     """Whether it has that label, for its runbook link. By default, if its dashboard takes it."""
 

@@ -142,4 +142,5 @@ GPU_FAULTS_RECURRING = _repairs.alert(
     limits=[Limit("faults", 3, "Separate failures", bounds=(2, 1000), whole=True)],
     dashboard=GPU_DASHBOARD,
     check="gpus",
+    role="past",
 )

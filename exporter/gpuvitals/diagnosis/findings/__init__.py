@@ -126,7 +126,7 @@ def examine(context: Context) -> tuple[tuple[Finding, ...], tuple[Check, ...]]:
         if context.config.is_on(ALERTS[finding.alert]):
             found[finding.check].append(finding)
     findings = [finding for its_findings in found.values() for finding in its_findings]
-    findings.sort(key=lambda finding: finding.severity != "critical")
+    findings.sort(key=lambda it: (it.severity != "critical", ALERTS[it.alert].role == "past"))
     context = replace(context, verdicts=flow.trouble_first(context.verdicts, findings))
     return tuple(findings), tuple(_check(name, found[name], context) for name in CHECKS)
 

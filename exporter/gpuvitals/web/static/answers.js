@@ -1,7 +1,7 @@
 // The answer: is it the GPU, its memory, or the pipeline?
 
 import { tailExplains } from "./pipelines.js";
-import { isAbout, isGap, isLimited, isSymptom } from "./subjects.js";
+import { isAbout, isGap, isLimited, isPast, isSymptom } from "./subjects.js";
 import { BOUNDS, capital, causeName, count, pipelineName } from "./words.js";
 
 // Each question, with the checks, the bounds and the causes of slow items that answer it.
@@ -65,7 +65,7 @@ function causes(diagnosis) {
 
 export function headline(diagnosis) {
   const { findings } = diagnosis;
-  const pressing = findings.find((finding) => !isGap(finding) || finding.severity === "critical");
+  const pressing = findings.find((finding) => !(isGap(finding) || isPast(finding)) || finding.severity === "critical");
   const [cause] = causes(diagnosis);
   if (!pressing && cause) return cause;
   const first = pressing ?? findings[0];
@@ -102,13 +102,18 @@ function answerFromFinding(first, findings, { pipelines }) {
 }
 
 function answer(question, diagnosis) {
-  const all = diagnosis.findings.filter((finding) => question.checks.includes(finding.check));
+  const own = diagnosis.findings.filter((finding) => question.checks.includes(finding.check));
+  const all = own.filter((finding) => !isPast(finding));
   const findings = all.filter((finding) => !isGap(finding));
   const cause = findings.every(isSymptom) && causes(diagnosis).find((each) => each.question === question);
   if (cause?.detail && (cause.finding || !findings.length)) return [cause.tone, cause.word, cause.detail];
   if (findings.length) return answerFromFinding(cause?.finding ?? findings[0], findings, diagnosis);
   if (all.length) return ["unknown", "Cannot tell", all[0].summary];
   const checks = question.checks.map((name) => diagnosis.checks.find((each) => each.name === name));
+  if (own.length) {
+    const seen = checks.every(({ complete }) => complete);
+    return [seen ? own[0].severity : "unknown", seen ? "Not now" : "Cannot tell", own[0].summary];
+  }
   const { name, status, detail } = checks.find((each) => each.status === "unknown") ?? checks[0];
   const unsure = name === "pipelines" && diagnosis.pipelines.every((each) => each.state === "unknown");
   return status === "ok" && !unsure ? ["ok", "No", detail] : ["unknown", "Cannot tell", detail];

@@ -8,7 +8,7 @@ import { evidenceOf, fetchEvidence } from "./evidence.js";
 import { gpuSection } from "./gpus.js";
 import { incidentSection } from "./incidents.js";
 import { pipelineSection } from "./pipelines.js";
-import { assignRoles, gpusComeFirst } from "./subjects.js";
+import { assignRoles, gpusComeFirst, isPast } from "./subjects.js";
 import { checkSection, findingSection, hero } from "./summary.js";
 import { duration } from "./words.js";
 
@@ -30,7 +30,7 @@ let retryAt = 0;
 const withId = (id, section) => Object.assign(section, { id });
 
 function recentIncidents({ diagnosis: { incidents, journal, timestamp }, queue_full_ratio: fullRatio, lately_days: days }) {
-  const words = { title: "Incidents", note: `the latest of ${days} days`, empty: `Nothing has happened in the last ${days} days.` };
+  const words = { title: "Incidents", note: `the latest, from the last ${days} days`, empty: `Nothing has happened in the last ${days} days.` };
   const options = { ...words, trouble: journal?.detail, evidenceOf, fullRatio, now: timestamp, shown: INCIDENTS_SHOWN };
   return journal && withId("incidents", incidentSection(incidents, options));
 }
@@ -39,7 +39,7 @@ function recentIncidents({ diagnosis: { incidents, journal, timestamp }, queue_f
 function middleSections(data) {
   const { findings, incidents } = data.diagnosis;
   const both = [subjectSections(data), recentIncidents(data)];
-  return !findings.length && incidents.length ? both.reverse() : both;
+  return findings.every(isPast) && incidents.length ? both.reverse() : both;
 }
 
 function subjectSections(data) {

@@ -34,10 +34,8 @@ function unfolded(diagnosis, report) {
 function asDiagnosis({ pipelines }) {
   const misses = ({ latency, objectives }) => Object.entries(objectives).some(([name, seconds]) => latency?.[name] > seconds);
   const late = pipelines.filter((verdict) => [verdict, ...verdict.stages].some(misses));
-  // The page says how long ago an item ended, which would be untrue by the time that a report is read.
-  const timeless = (tail) => tail && { ...tail, slowest: tail.slowest.map((item) => ({ ...item, timestamp: null })) };
   return {
-    pipelines: pipelines.map((verdict) => ({ ...verdict, tail: timeless(verdict.tail) })),
+    pipelines,
     findings: late.map(({ owner, pipeline, variant }) => ({ role: "late", severity: "warning", labels: { owner, pipeline, variant } })),
   };
 }

@@ -10,7 +10,10 @@ export const isGap = ({ role }) => role === "gap";
 /** These have their cause in the verdict of their pipeline. */
 export const isSymptom = ({ role }) => role === "late" || role === "symptom";
 
-export const isFault = (finding) => !isGap(finding) && !isSymptom(finding);
+/** These are about earlier faults, and explain nothing that is slow now. */
+export const isPast = ({ role }) => role === "past";
+
+export const isFault = (finding) => !isGap(finding) && !isSymptom(finding) && !isPast(finding);
 
 export const isAbout = (finding, verdict) =>
   ["owner", "pipeline", "variant"].every((key) => finding.labels[key] === verdict[key]) && (!finding.job || finding.job === verdict.job);
@@ -24,7 +27,7 @@ export const isLimited = ({ bound, rank }) => Boolean(bound) && (bound !== "gpu"
 export const urgency = (findings) => Math.min(4, ...findings.map((each) => (each.severity === "critical" ? 0 : 2) + !isFault(each)));
 
 export function gpusComeFirst({ findings, pipelines }) {
-  const ofGpus = findings.filter((each) => (each.uuid || each.labels.gpu) && !each.labels.pipeline);
+  const ofGpus = findings.filter((each) => (each.uuid || each.labels.gpu) && !each.labels.pipeline && !isPast(each));
   const ofPipelines = findings.filter((each) => each.labels.pipeline);
   return !pipelines.length || (ofGpus.length > 0 && urgency(ofGpus) <= urgency(ofPipelines));
 }

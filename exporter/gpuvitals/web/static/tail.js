@@ -58,6 +58,7 @@ function picker(verdict, items, shown) {
   return h("div.picker", { role: "group", "aria-label": "The slowest items", hidden: items.length > 1 ? null : "" }, items.map(button));
 }
 
+/** A report gives no `now`, since an age would be untrue by the time that it is read. */
 function about({ trace_id: traceId, timestamp }, now) {
   const age = timestamp != null && now != null && `Ended ${duration(Math.max(0, Math.round(now - timestamp)))} ago`;
   return h("p.about", h("span", traceId ? ["Trace ", h("code", traceId)] : "No trace id"), age && h("span", age));
