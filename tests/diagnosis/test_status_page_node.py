@@ -194,6 +194,15 @@ def test_no_pipeline_is_blamed_for_anothers_trouble(page, show):
     assert answers([calm("web", "stalled")]) == ("No", "Perhaps web has stalled or paused.")
 
 
+def test_a_gpus_earlier_failures_are_not_blamed_for_what_is_slow_now(page, show):
+    recurring = finding("GpuFaultsRecurring", gpu=0, severity="warning")
+    show((flat_out("web"),), (recurring,))
+    expect(page.locator("h1")).to_contain_text("In web, resize is the bottleneck")
+    assert texts(page.locator(".questions dd"))[0] == "Not now GpuFaultsRecurring has happened."
+    show((calm("web"),), (recurring,))
+    expect(page.locator("h1")).to_have_text("GpuFaultsRecurring has happened.")
+
+
 def test_the_headline_of_a_starved_gpu_has_the_advice_itself(page, show):
     scene = Scene().stage("resize", 1).stage("infer", 0.1, gpus=[GPU0]).busy(GPU0, 0.1)
     report = scene.queue("resize", "infer", 0, get=0.9).play(25).report

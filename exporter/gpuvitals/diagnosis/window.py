@@ -20,6 +20,7 @@ class Window:
         self._weights = [(before + after) / 2 for before, after in pairwise(steps)]
         self._families: dict[Metric, list[Family]] = {}
         self._indexes: dict[tuple[Metric, int], dict[Labels, list[Labels]]] = {}
+        self._changed: dict[Metric, bool] = {}
         self._parts: dict[int, Self] = {}
 
     def since_first(self, metric: Metric, labels: Labels) -> Self:
@@ -49,6 +50,13 @@ class Window:
             for labels in seen:
                 index.setdefault(labels[:length], []).append(labels)
         return index.get(prefix, [])
+
+    def has_changed(self, metric: Metric) -> bool:
+        """Whether any of its series has. That is far quicker than asking of each."""
+        if metric not in self._changed:
+            families = [family for family in self._over_time(metric) if family]
+            self._changed[metric] = any(a is not b and a != b for a, b in pairwise(families))
+        return self._changed[metric]
 
     def values(self, metric: Metric, labels: Labels) -> list[float]:
         return [family[labels] for family in self._over_time(metric) if labels in family]

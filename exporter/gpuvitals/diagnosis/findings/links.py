@@ -85,6 +85,8 @@ def _nvlink(context: Context, card: GpuLabels) -> Iterator[tuple[str, str]]:
 
     limit, errors = GPU_NVLINK_DEGRADED["crc_errors_per_second"], health.NVLINK_ERRORS
     for window in context.windows(limit):
+        if not window.has_changed(errors):
+            continue
         failing = {}
         for key in window.under(errors, card):
             kind, number = errors.label("kind", key), window.increase(errors, key)
