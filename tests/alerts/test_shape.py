@@ -84,16 +84,17 @@ def test_promtool_accepts_the_rules(version):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_alerts_have_one_shape(known):
+def test_alerts_have_one_shape():
     for rule in ALERTS:
         assert rule["for"]
         assert rule["labels"]["severity"] in ("critical", "warning")
         assert rule["labels"]["simulated"] == ALERTS[0]["labels"]["simulated"]
         assert {"summary", "description", "dashboard_url"} <= set(rule["annotations"])
         assert "{{" not in rule["annotations"]["summary"]
-        has_uuid = "uuid" in labels_of(rule["expr"], known)
-        query = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}" if has_uuid else ""
-        assert rule["annotations"]["runbook_url"].endswith(f"/{rule['alert']}.md{query}")
+        # The cases check that the alerts with a UUID, and only those, have it in their link.
+        of_gpu = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}"
+        link = rule["annotations"]["runbook_url"].removesuffix(of_gpu)
+        assert link.endswith(f"/{rule['alert']}.md")
 
 
 def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():

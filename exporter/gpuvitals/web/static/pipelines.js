@@ -8,7 +8,7 @@ import { hasCause, tailPart } from "./tail.js";
 import { BOUNDS, amount, causeName, count, duration, percent } from "./words.js";
 
 const QUEUE_SLOTS = 8;
-// So few running pipelines are all unfolded, and so few healthy ones get no fold around them all.
+// So few running pipelines need not be folded, and so few folded ones get no fold around them all.
 const FEW = 2;
 const UNTIMED = "(untimed)";
 const SPLIT = { cpu: "on a CPU", core_wait: "waiting for a core", off_cpu: "asleep" };
@@ -30,9 +30,11 @@ export function pipelineSection({ pipelines, findings, timestamp }, fullRatio, s
     return { verdict: { ...verdict, id: scope + pipelineId(verdict) }, own, onSickGpu, troubled };
   });
   entries.sort((a, b) => b.troubled - a.troubled || urgency(a.own) - urgency(b.own) || interest(b.verdict) - interest(a.verdict));
+  const someTrouble = entries.some(({ troubled }) => troubled);
   entries.forEach((entry, index) => {
-    const standsOut = entry.troubled || isLimited(entry.verdict);
-    entry.open = (index === 0 && standsOut) || (running <= FEW && entry.verdict.state !== "idle");
+    const { verdict, troubled } = entry;
+    const hasRoom = running <= FEW && verdict.state !== "idle" && (troubled || !someTrouble);
+    entry.open = hasRoom || (index === 0 && (troubled || isLimited(verdict)));
   });
   const card = ({ verdict, ...about }) => pipeline(verdict, { ...about, fullRatio, timestamp });
   const rest = entries.filter(({ troubled, open }) => !troubled && !open);

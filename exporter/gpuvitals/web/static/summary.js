@@ -49,8 +49,11 @@ function findingList(findings) {
     const key = finding.severity + finding.next_step;
     groups.set(key, [...(groups.get(key) ?? []), finding]);
   }
-  const row = (group) =>
-    h(`li.finding.${group[0].severity}`, h("span.pill", group[0].severity), h("div", group.map(findingLine), h("p", group[0].next_step)));
+  const row = (group, index, all) => {
+    const [{ severity, next_step: step }] = group;
+    const next = h("p", step === all[index - 1]?.[0].next_step ? "The next step is the same as above." : step);
+    return h(`li.finding.${severity}`, h("span.pill", severity), h("div", group.map(findingLine), next));
+  };
   return h("ul", [...groups.values()].map(row));
 }
 
