@@ -91,8 +91,10 @@ def test_alerts_have_one_shape():
         assert rule["labels"]["simulated"] == ALERTS[0]["labels"]["simulated"]
         assert {"summary", "description", "dashboard_url"} <= set(rule["annotations"])
         assert "{{" not in rule["annotations"]["summary"]
-        query = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}"
-        assert rule["annotations"]["runbook_url"].endswith(f"/{rule['alert']}.md{query}")
+        # The cases check that the alerts with a UUID, and only those, have it in their link.
+        of_gpu = "{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}"
+        link = rule["annotations"]["runbook_url"].removesuffix(of_gpu)
+        assert link.endswith(f"/{rule['alert']}.md")
 
 
 def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():
