@@ -74,6 +74,14 @@ def test_waiting_for_cores_fails_only_if_no_other_program_took_them():
     assert judge(before, flat_out(0.04, split=half, others=2))[0] == "worse"
 
 
+@pytest.mark.parametrize(("native_cpu", "outcome"), [(0, "worse"), (0.5, "unsure")])
+def test_threads_that_spin_on_a_busy_machine_are_no_regression(native_cpu, outcome):
+    """OpenMP's threads burn CPU time while one of them waits for a core."""
+    run = Run(others=2).stage("resize", [0.04] * 250, split=(0.7, 0.3, 0))
+    run.scene.code(["resize"], "work", 1, cpu=0.7, core_wait=0.3, native_cpu=native_cpu)
+    assert judge(flat_out(0.01), run.report())[0] == outcome
+
+
 def test_a_baseline_from_a_busy_machine_does_not_earn_a_pass_and_cannot_hide_more_work():
     def untimed(cpu, others):
         run = Run(others)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from gpuvitals.catalog import allocators
+from gpuvitals.catalog import allocators, pipelines
 from gpuvitals.reports import document
 from gpuvitals.run.outputs import Outputs
 from rig.scenes import GIB, GPU0, PIPE, POOL
@@ -61,6 +61,13 @@ def test_a_failure_comes_before_all_else(open_file, written):
 def test_a_run_with_nothing_in_it_is_not_green(open_file, written):
     page = open_file(written(Run().report(1)))
     expect(page.locator(".hero.unknown h1")).to_have_text("Nothing was timed.")
+
+
+@pytest.mark.parametrize(("p99", "label"), [(1, "No bottleneck"), (0.05, "Late")])
+def test_green_needs_the_objectives_met(open_file, written, p99, label):
+    run = Run().stage("render", [0.1] * 100, workers=8, split=(0, 0, 1))
+    run.scene.set(pipelines.STAGE_OBJECTIVE, (*PIPE, "render", "p99"), p99)
+    expect(open_file(written(run.report())).locator(".eyebrow")).to_have_text(label)
 
 
 def test_a_chart_leaves_a_gap_for_a_missing_reading(open_file, written):

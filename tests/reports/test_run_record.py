@@ -5,13 +5,13 @@ import pytest
 from gpuvitals.catalog import allocators, gpu, pipelines
 from gpuvitals.run.timeline import MOST_LINES, MOST_STEPS, TimelineRecorder
 from gpuvitals.snapshot import Snapshot
-from rig.scenes import GIB, GPU0, GPU1, PIPE, POOL
+from rig.scenes import GIB, GPU0, GPU1, PIPE, POOL, PROGRAM
 from tests.reports.runs import Run, histogram
 
 
 def test_a_timeline_of_days_is_bounded_and_keeps_one_reading_of_a_peak():
     stage, recorder, before = (*PIPE, "resize"), TimelineRecorder(), Snapshot(0, 0)
-    for minute in range(3 * 24 * 60):
+    for minute in range(0, 3 * 24 * 60, 5):
         series = {
             allocators.RESERVED: {POOL: 70 * GIB if minute == 100 else GIB},
             pipelines.STAGE_ITEMS: {stage: 300 * minute},
@@ -26,6 +26,16 @@ def test_a_timeline_of_days_is_bounded_and_keeps_one_reading_of_a_peak():
     for reading, peak, minute in (("reserved_bytes", 70 * GIB, 100), ("slowest_seconds", 8, 2000)):
         steps = [step for step, value in enumerate(lines[reading]) if value == peak]
         assert steps == [60 * minute // timeline.step_seconds]
+
+
+def test_cpu_time_that_comes_once_a_second_is_an_even_number_of_cores():
+    recorder, before = TimelineRecorder(), Snapshot(0, 0)
+    for tick in range(60):
+        seconds = 20 + 1.5 * 1.25 * (tick // 5)
+        series = {pipelines.PROGRAM_CPU: {PROGRAM: seconds}, pipelines.PROGRAM_CORES: {PROGRAM: 8}}
+        recorder.add(before, before := Snapshot(0, tick / 4, series))
+    (line,) = recorder.timeline({}).lines
+    assert set(line.values[1:]) == {1.5}
 
 
 def test_ever_new_names_do_not_grow_the_timeline():

@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 KINDS = {
     "items_per_second": Kind("throughput", lambda rate: f"{amount(rate)}/s", 0),
     "run_seconds": Kind("run time", duration, 1),
-    "run_cpu_seconds": Kind("CPU time", duration, 1),
+    "run_cpu_seconds": Kind("CPU time", duration, 0.5),
     "mean_seconds": Kind("mean", duration, 0.0002),
     "p50_seconds": Kind("p50", duration, 0.0002),
     "p95_seconds": Kind("p95", duration, JITTER_SECONDS),

@@ -22,8 +22,6 @@ _FEWEST_ITEMS = 5
 _FEWEST_SLOWER = 3
 """A quantile is judged once this many items are slower: a p99 from 300 items."""
 _QUANTILES = {"p50_seconds": 0.5, "p95_seconds": 0.95, "p99_seconds": 0.99}
-_SHARED_CORE = 0.3
-"""Work takes up to this much more CPU time when other programs share its cores and caches."""
 _LEADING_ROLES = ("step", "handler", "task")
 
 _FEW_ITEMS = "too few items"
@@ -79,7 +77,7 @@ def run_figures(
     for name, value, low in (
         ("run_seconds", seconds, seconds * (1 - lost.share)),
         # This shows more work even when a busy machine has blurred every other figure.
-        ("run_cpu_seconds", cpu, cpu * (1 - lost.share * (1 if lost.spins else _SHARED_CORE))),
+        ("run_cpu_seconds", cpu, cpu * (1 - lost.share) if lost.spins else cpu),
     ):
         if verdicts and value:
             yield Figure(

@@ -34,15 +34,16 @@ function unfolded(diagnosis, report) {
   return drawn;
 }
 
+const misses = ({ latency, objectives }) => Object.entries(objectives).some(([name, seconds]) => latency?.[name] > seconds);
+const isLate = (verdict) => [verdict, ...verdict.stages].some(misses);
+
 /** The run in the form that the status page draws. */
 function asDiagnosis({ pipelines }) {
-  const misses = ({ latency, objectives }) => Object.entries(objectives).some(([name, seconds]) => latency?.[name] > seconds);
-  const late = pipelines.filter((verdict) => [verdict, ...verdict.stages].some(misses));
   // The page says how long ago an item ended, which would be untrue by the time that a report is read.
   const timeless = (tail) => tail && { ...tail, slowest: tail.slowest.map((item) => ({ ...item, timestamp: null })) };
   return {
     pipelines: pipelines.map((verdict) => ({ ...verdict, tail: timeless(verdict.tail) })),
-    findings: late.map(({ owner, pipeline, variant }) => ({ role: "late", severity: "warning", labels: { owner, pipeline, variant } })),
+    findings: pipelines.filter(isLate).map(({ owner, pipeline, variant }) => ({ role: "late", severity: "warning", labels: { owner, pipeline, variant } })),
   };
 }
 
@@ -64,6 +65,7 @@ function headline({ ending, comparison, pipelines, pools }) {
   if (ofTail) return ["limited", "Slow items", found, advice];
   const text = [advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ");
   if (verdict.bound) return [verdict.bound === "gpu" && verdict.rank == null ? "working" : "limited", "Bottleneck", found, text];
+  if (pipelines.some(isLate)) return ["limited", "Late", "It misses a latency objective.", found];
   return pipelines.every(({ state }) => state === "clear") ? ["ok", "No bottleneck", found, text] : ["unknown", "No verdict", found, text];
 }
 
