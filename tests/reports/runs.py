@@ -38,10 +38,10 @@ class Run:
             self.record.add(self.scene.play(1).snapshot)
         return self
 
-    def report(self, seconds=10, result=0):
+    def report(self, seconds=10, result=0, cpu_seconds=0):
         self.play(seconds - 1)
         self.scene.histograms[pipelines.STAGE_DURATION] = self._items
-        return self.play(1).record.report(ending_of(result, None), seconds, None)
+        return self.play(1).record.report(ending_of(result, None), seconds, cpu_seconds, None)
 
 
 def histogram(durations):

@@ -82,6 +82,16 @@ def test_threads_that_spin_on_a_busy_machine_are_no_regression(native_cpu, outco
     assert judge(flat_out(0.01), run.report())[0] == outcome
 
 
+@pytest.mark.parametrize(("others", "outcome"), [(0, "worse"), (2, "unsure")])
+def test_a_subprocess_may_have_waited_for_a_core(others, outcome):
+    def converting(seconds, others):
+        run = Run(others).stage("ffmpeg", [seconds] * round(10 / seconds), split=ASLEEP)
+        run.scene.program(cpu=0)
+        return run.report(cpu_seconds=10 if not others else 5)
+
+    assert judge(converting(0.1, 0), converting(0.2, others))[0] == outcome
+
+
 def test_a_baseline_from_a_busy_machine_does_not_earn_a_pass_and_cannot_hide_more_work():
     def untimed(cpu, others):
         run = Run(others)

@@ -66,6 +66,7 @@ def test_a_run_with_nothing_in_it_is_not_green(open_file, written):
 @pytest.mark.parametrize(("p99", "label"), [(1, "No bottleneck"), (0.05, "Late")])
 def test_green_needs_the_objectives_met(open_file, written, p99, label):
     run = Run().stage("render", [0.1] * 100, workers=8, split=(0, 0, 1))
+    run.scene.code(["render"], "render", 1)
     run.scene.set(pipelines.STAGE_OBJECTIVE, (*PIPE, "render", "p99"), p99)
     expect(open_file(written(run.report())).locator(".eyebrow")).to_have_text(label)
 

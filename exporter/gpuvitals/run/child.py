@@ -40,6 +40,8 @@ class Child:
     def __init__(self, command: Sequence[str], environ: Mapping[str, str]) -> None:
         self.interrupted_by: int | None = None
         """The last signal that asked the command to end."""
+        self.cpu_seconds = 0.0
+        """Once it has ended: its own, and that of the processes that it waited for."""
         gate, self._gate = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
@@ -71,8 +73,9 @@ class Child:
                 if (first := signal.sigwait(_AWAITED)) != signal.SIGCHLD:
                     self._pass_on(first, probe)
                     continue
-                ended, status = os.waitpid(self.pid, os.WNOHANG)
+                ended, status, usage = os.wait4(self.pid, os.WNOHANG)
                 if ended:
+                    self.cpu_seconds = usage.ru_utime + usage.ru_stime
                     return os.waitstatus_to_exitcode(status)
 
     def _pass_on(self, first: int, probe: "_SignalProbe") -> None:

@@ -9,8 +9,15 @@ from gpuvitals.snapshot import Snapshot
 
 _NATIVE_SHARE = 0.05
 """From this share of the CPU time on, a library's own threads take part in the work."""
-_NATIVE_WAIT = 4
-"""Their waits for a core are not measured. This multiple of the measured ones stands for them."""
+_UNMEASURED_WAIT = 4
+"""The waits of such threads, or of processes that are not Python, may be this many times more."""
+
+
+class CpuTimes(NamedTuple):
+    others: float
+    """Of all other programs during the run."""
+    unwatched: float
+    """Of the command's processes that are not Python, such as ffmpeg."""
 
 
 class Contention(NamedTuple):
@@ -33,8 +40,8 @@ class Contention(NamedTuple):
         return delay / max(observed.observations, 1)
 
 
-def measure(verdict: Verdict, last: Snapshot, seconds: float, others_cpu: float) -> Contention:
-    """`last` has the run's totals. `others_cpu` is the CPU time of all other programs meanwhile."""
+def measure(verdict: Verdict, last: Snapshot, seconds: float, cpu: CpuTimes) -> Contention:
+    """`last` has the run's totals."""
     detail = last.details.get(verdict.key)
     sampled = list(detail.code.values()) if detail else []
     stages = [(*verdict.key, stage.stage) for stage in verdict.stages]
@@ -43,12 +50,14 @@ def measure(verdict: Verdict, last: Snapshot, seconds: float, others_cpu: float)
     # Stages run inside each other, so their sum is used only where there are no stack samples.
     waited = max([sum(times.core_wait for times in sampled), *waits]) if sampled else sum(waits)
     worked = max([sum(times.cpu for times in sampled), *works])
+    waited += min(cpu.unwatched * _UNMEASURED_WAIT, cpu.others)
+    worked += cpu.unwatched
     if not waited:
         return Contention()
     native = sum(times.native_cpu for times in sampled) > _NATIVE_SHARE * worked
     # On a machine that is otherwise idle, a program that waits for cores does that to itself.
     threads = max((waited + worked) / seconds, 1)
-    caused = min(waited * (_NATIVE_WAIT if native else 1), others_cpu * threads)
+    caused = min(waited * (_UNMEASURED_WAIT if native else 1), cpu.others * threads)
     share = min(
         caused / min(seconds, verdict.window_seconds or seconds), caused / (waited + worked)
     )

@@ -46,12 +46,14 @@ class RunRecord:
         if (busy := now.value(host.CPU_BUSY)) is not None:
             self._host_cpu[1:] = [busy]
 
-    def report(self, ending: Ending, seconds: float, probe_seconds: float | None) -> RunReport:
+    def report(
+        self, ending: Ending, seconds: float, cpu_seconds: float, probe_seconds: float | None
+    ) -> RunReport:
         """`seconds` is how long the command ran. The last snapshot can come later than its end."""
         last = self._ends[-1] if self._ends else Snapshot(time.time(), 0.0)
         verdicts, gpus = self._recording.verdicts(), self._gpus.gpus()
-        others = self._others_cpu(last)
-        lost = [contention.measure(verdict, last, seconds, others) for verdict in verdicts]
+        cpu = self._cpu_times(last, cpu_seconds)
+        lost = [contention.measure(verdict, last, seconds, cpu) for verdict in verdicts]
         worst = max(lost, key=lambda each: each.share, default=contention.Contention())
         figures = [*run_figures(verdicts, last, seconds, worst), *self._memory.figures()]
         for verdict, each in zip(verdicts, lost, strict=True):
@@ -76,11 +78,13 @@ class RunRecord:
             ),
         )
 
-    def _others_cpu(self, last: Snapshot) -> float:
-        if len(self._host_cpu) < 2:
-            return math.inf
-        own = sum(last.family(pipelines.PROGRAM_CPU).values())
-        return max(self._host_cpu[1] - self._host_cpu[0] - own, 0.0)
+    def _cpu_times(self, last: Snapshot, of_command: float) -> contention.CpuTimes:
+        reported = sum(last.family(pipelines.PROGRAM_CPU).values())
+        own = max(reported, of_command)
+        host_cpu = self._host_cpu[1] - self._host_cpu[0] if self._host_cpu[1:] else math.inf
+        # Python's own start and exit are not reported either, so a small rest means nothing.
+        unwatched = own - reported if own > 1.5 * reported else 0.0
+        return contention.CpuTimes(others=max(host_cpu - own, 0.0), unwatched=unwatched)
 
     def _program(self, verdicts: Sequence[Verdict]) -> str:
         if verdicts:

@@ -66,7 +66,7 @@ def run_and_watch(command: Sequence[str], environ: Mapping[str, str], outputs: O
             seconds = time.monotonic() - started
     ending = ending_of(result, child.interrupted_by)
     try:
-        status = outputs.deliver(record.report(ending, seconds, probe.seconds))
+        status = outputs.deliver(record.report(ending, seconds, child.cpu_seconds, probe.seconds))
     except Exception:
         # A fault of ours must not hide how the program ended, nor pass for a comparison.
         log.exception("cannot sum up the run")
