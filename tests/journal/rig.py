@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpuvitals.catalog import driver, gpu, health
+from gpuvitals.catalog import driver, gpu, health, host
 from gpuvitals.diagnosis.node import NodeDiagnosis
 from gpuvitals.sources.ack import Ack
 from gpuvitals.sources.journal import reading
@@ -26,7 +26,8 @@ class JournalNode:
         self.host = Node(folder)
         self.host.kmsg.touch()
         self.settings = self.host.settings(**settings)
-        self.time, self.processes, self.down = START, (), set()
+        self.time, self.processes, self.down, self.missing = START, (), set(), set()
+        self.clock_error = 0
         self.series = {health.ECC_ERRORS: {}, gpu.TEMPERATURE: {}}
         self.change_report = lambda report: report
         self._boots = 0
@@ -39,7 +40,7 @@ class JournalNode:
         self.diagnosis = NodeDiagnosis(self.settings)
         self.recorder = Recorder(self.settings)
         self.store = self.recorder.store
-        self.recorder.start(self.time)
+        self.recorder.start(self.time + self.clock_error)
 
     def reboot(self, seconds=10 * MINUTE):
         self._boots += 1
@@ -68,16 +69,28 @@ class JournalNode:
             self.look()
 
     def look(self, ack=None):
-        draft = gpu_draft(timestamp=self.time, monotonic=self.time - START + 1000, ack=ack)
+        draft = gpu_draft(
+            timestamp=self.time + self.clock_error, monotonic=self.time - START + 1000, ack=ack
+        )
         draft.set(driver.NVML_UP, (), 1)
         for metric, family in self.series.items():
-            draft.series[metric] = {k: v for k, v in family.items() if int(k[0]) not in self.down}
+            draft.series[metric] = {
+                k: v for k, v in family.items() if k[0] not in map(str, self.down)
+            }
         for index in self.down:
             draft.set(gpu.UP, card(index), 0)
             draft.set(gpu.ERROR, (*card(index), "lost"), 1)
+        for index in self.missing:
+            for metric in draft.series.keys() - {driver.NVML_UP}:
+                draft.series[metric] = {
+                    k: v for k, v in draft.series[metric].items() if k[1] != uuid(index)
+                }
+            draft.set(host.EXPECTED_GPUS, (), 2)
+            draft.set(host.MISSING_GPU, (f"0000:1{index}:00", uuid(index), "not_listed"), 1)
         draft.processes = self.processes
         self.xids.read(draft)
-        export(self.recorder.summary, reading.trouble(self.store), draft, self.diagnosis)
+        summary = self.recorder.summary
+        export(summary, summary.trouble, draft, self.diagnosis)
         self.now = draft.finish()
         self.diagnosis.add(self.now)
         self.report = self.change_report(self.diagnosis.report(self.now))

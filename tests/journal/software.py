@@ -17,7 +17,7 @@ def late(pipeline="thumbnails", next_step="Wait and see."):
     )
 
 
-def verdict(state="bottleneck", pipeline="thumbnails", stages=1):
+def verdict(state="bottleneck", pipeline="thumbnails", stages=1, function="shrink"):
     views = tuple(
         StageView(
             stage=f"resize{number or ''}",
@@ -35,7 +35,7 @@ def verdict(state="bottleneck", pipeline="thumbnails", stages=1):
     )
     found = {}
     if state == "bottleneck":
-        code = Code(function="shrink", file="app.py", line=7, calls=None, stage="resize", share=0.9)
+        code = Code(function=function, file="app.py", line=7, calls=None, stage="resize", share=0.9)
         found = {"bottleneck": "resize", "bound": "cpu", "code": (code,)}
     return Verdict(
         owner="alice",

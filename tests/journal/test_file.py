@@ -12,8 +12,10 @@ from dataclasses import replace
 
 import pytest
 
+from gpuvitals.node_report import content
+from gpuvitals.node_report.origins import FromJournal
 from gpuvitals.settings import JournalLimits
-from gpuvitals.sources.journal import reading
+from gpuvitals.sources.journal.store import Store
 from tests.journal.rig import DAY, HOUR, JournalNode
 from tests.journal.software import late
 
@@ -69,8 +71,29 @@ def test_an_unusable_file_is_set_aside_whole_each_time(node, damage, restart):
         node.start()
         assert alerts(node) == ["GpuEccUncorrected"]
         assert node.history(1)["identities"]
+    node.run()
+    assert "when an unusable one was set aside" in node.report.journal.detail
     kept = node.store.path.parent.glob("journal.sqlite3.unread-*")
     assert sorted(path.read_bytes() for path in kept) == sorted(damaged)
+
+
+def test_a_report_says_so_if_only_the_incidents_cannot_be_read(node):
+    brief_finding(node, late())
+    execute(node.store.path, "UPDATE incidents SET incident = 'x'")
+    found = content.gather(FromJournal(Store(node.settings.state_dir), None, 0), None, None)
+    assert [note for note in found["notes"] if "earlier incidents are missing" in note]
+
+
+@pytest.mark.parametrize("restart", [True, False])
+def test_a_clock_that_is_far_ahead_erases_nothing(node, restart):
+    node.log_xid(1, 48)
+    brief_finding(node, late())
+    node.clock_error = 800 * DAY
+    if restart:
+        node.start()
+    node.run(2 * HOUR, step=HOUR / 2)
+    assert {"GpuXidCritical", "PipelineP99LatencyHigh"} <= set(alerts(node))
+    assert node.history(1)["xids"]
 
 
 def test_damaged_evidence_costs_only_that_evidence(node):
@@ -142,7 +165,7 @@ def test_a_file_that_another_program_has_locked_is_waited_for_and_not_set_aside(
         other.execute("BEGIN EXCLUSIVE")
         node.start()
         node.run(15)
-        assert "cannot be read" in reading.trouble(node.store)
+        assert "cannot be read" in node.report.journal.detail
     node.run(15)
     assert [each["ended"] is None for each in node.incidents()] == [False, True]
     assert node.faults(1) == 1

@@ -52,7 +52,7 @@ def test_an_xid_that_comes_back_after_an_ack_is_a_new_fault_and_a_repair_starts_
         node.ack()
     assert len(node.incidents("GpuXidCritical")) == 3
     assert recurring(node)
-    node.ack(repaired=True, repaired_gpus=[uuid(1)])
+    node.ack(repaired=(uuid(1),))
     node.start()
     assert recurring(node) == []
     assert len(node.history(1)["repairs"]) == 1
@@ -81,8 +81,44 @@ def test_what_is_no_new_failure_of_the_gpu_does_not_count(node, harmless):
     assert node.faults(1) == (harmless == "restarts")
 
 
-def test_a_fault_that_nobody_repairs_does_not_hide_later_ones(node):
-    node.uncorrected(1, 1)
+@pytest.mark.parametrize(("minutes_between", "failures"), [(1, 1), (10, 4)])
+def test_a_fault_that_each_reset_ends_counts_each_time_unless_it_flaps(
+    node, minutes_between, failures
+):
+    for _ in range(4):
+        node.uncorrected(1, 1)
+        node.run(MINUTE, step=30)
+        node.uncorrected(1, 0)
+        node.run(minutes_between * MINUTE, step=30)
+    assert (len(node.incidents("GpuEccUncorrected")), node.faults(1)) == (1, failures)
+
+
+def test_a_fabric_that_is_down_is_no_failure_of_its_gpus(node):
+    node.set(health.FABRIC_STATE, 1, 1)
+    node.run(HOUR, step=5 * MINUTE)
+    assert (len(node.incidents("GpuNvlinkDegraded")), node.faults(1)) == (1, 0)
+
+
+def test_a_gpu_that_stays_away_after_a_reboot_has_failed_once_and_nothing_has_ended(node):
+    node.set(health.ROW_REMAP_FAILED, 1, 1)
+    fall_off_the_bus(node)
+    node.missing = {1}
+    node.time += 3 * DAY
+    node.run(HOUR, step=5 * MINUTE)
+    assert [each["alert"] for each in node.incidents() if each["ended"]] == []
+    assert node.incidents("GpuMissing")[0]["uuid"] == uuid(1)
+    node.missing = set()
+    node.reboot()
+    node.run(30)
+    assert [each["alert"] for each in node.incidents() if not each["ended"]] == [
+        "GpuRowRemapFailed"
+    ]
+    assert (len(node.incidents("GpuRowRemapFailed")), node.faults(1)) == (1, 1)
+
+
+def test_a_link_that_nobody_repairs_does_not_hide_later_failures(node):
+    node.set(health.PCIE_WIDTH, 1, 8)
+    node.set(health.PCIE_WIDTH_EXPECTED, 1, "slot", 16)
     for _ in range(2):
         node.run(2 * DAY, step=DAY)
         node.log_xid(1, 119)
@@ -95,6 +131,7 @@ def test_errors_and_xids_are_kept_across_reboots_also_when_they_make_no_finding(
         return [
             {each["kind"]: each["value"] for each in entry["readings"]["ecc_errors_total"]}
             for entry in node.history(1)["counters"]
+            if entry["readings"]
         ]
 
     node.uncorrected(1, 0)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpuvitals.catalog import gpu, health, workloads
-from gpuvitals.catalog.labels import WorkloadLabels
+from gpuvitals.catalog import allocators, gpu, health, workloads
+from gpuvitals.catalog.labels import PoolLabels, WorkloadLabels
 from gpuvitals.snapshot import GpuProcess
 from gpuvitals.sources.journal.tracker import MOST_SOFTWARE_INCIDENTS
 from gpuvitals.sources.source import XidEvent
@@ -154,6 +154,59 @@ def test_a_gpus_fault_has_the_last_verdict_of_the_job_that_it_ended(node):
     node.run()
     unused, used = (each["evidence"]["pipelines"] for each in node.incidents())
     assert (unused, used[0]["bottleneck"], len(used[0]["stages"])) == ([], "resize", 32)
+
+
+def test_a_job_that_comes_to_the_gpu_later_is_no_evidence(node):
+    node.add_findings(pipelines=(verdict("clear", "victim"),))
+    node.uncorrected(1, 1)
+    node.run()
+    node.add_findings(pipelines=(verdict(pipeline="stranger"),))
+    node.run(HOUR, step=MINUTE)
+    (incident,) = node.incidents()
+    assert [each["pipeline"] for each in incident["evidence"]["pipelines"]] == ["victim"]
+
+
+def test_a_job_that_is_late_for_another_reason_after_a_fix_has_both_verdicts(node):
+    for function in "first", "second":
+        node.add_findings(late(next_step=function), pipelines=(verdict(function=function),))
+        node.run(5 * MINUTE, step=MINUTE)
+    (incident,) = node.incidents()
+    kept = [each["code"][0]["function"] for each in incident["evidence"]["pipelines"]]
+    assert (kept, incident["next_step"]) == (["second", "first"], "second")
+
+
+def test_an_xid_from_before_the_start_blames_nobody_who_is_here_now(node):
+    line = node.log_xid(1, 48)
+    node.processes = (GpuProcess(uuid(1), 7, 1, 1.0, "", "innocent.py", "bob"),)
+    node.start()
+    node.run()
+    evidence = node.incidents()[0]["evidence"]
+    assert (evidence["watched"], evidence["gpus"]) == (False, [])
+    assert [each["text"] for each in evidence["xid_lines"]] == [line]
+
+
+def test_running_out_of_memory_keeps_the_pool_as_it_was_before_its_program_died(node):
+    pool = PoolLabels("alice", "train.py", "pytorch", uuid(1), "")
+    node.series[allocators.RESERVED] = {pool: 2**35}
+    node.series[allocators.LARGEST_BLOCK] = {pool: 2**20}
+    node.run()
+    node.series |= {
+        allocators.RESERVED: {},
+        allocators.LARGEST_BLOCK: {},
+        allocators.OOMS: {pool: 1},
+    }
+    node.run()
+    (kept,) = node.incidents("GpuOutOfMemory")[0]["evidence"]["gpus"][0]["pools"]
+    assert (kept["reserved_bytes"], kept["largest_block_bytes"]) == (2**35, 2**20)
+
+
+def test_one_that_is_open_stays_among_the_latest(node):
+    node.set(health.ROW_REMAP_FAILED, 0, 1)
+    for _ in range(12):
+        node.log_xid(1, 48)
+        node.run()
+        node.ack()
+    assert "GpuRowRemapFailed" in [each.alert for each in node.report.incidents]
 
 
 def test_a_state_that_outlasts_restarts_and_reboots_is_one_incident(node):

@@ -213,8 +213,9 @@ def test_a_report_is_one_page_that_fits_a_phone_and_reads_without_scripts(story,
 
 
 def test_a_repair_starts_the_count_afresh(story):
+    assert "needs the GPU" in command(story, "ack", "--repaired").stderr
     done = command(story, "ack", "--repaired", "1")
-    assert (done.returncode, "GPU 1: its faults are counted afresh" in done.stdout) == (0, True)
+    assert (done.returncode, f"{uuid(1)}: its failures are counted" in done.stdout) == (0, True)
     assert story.exporter.next_scrape(5).by("gpu", "gpu_recent_faults") == {"0": 0, "1": 0}
 
 

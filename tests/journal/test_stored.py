@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from gpuvitals.node_report import content, text
 from gpuvitals.node_report.origins import FromJournal
 from gpuvitals.reports import document
+from gpuvitals.settings import SetupError
 from gpuvitals.snapshot import GpuProcess
 from gpuvitals.sources.journal.store import FILE_NAME, Store
 from gpuvitals.sources.xid.messages import without_process_name
@@ -17,7 +18,7 @@ from rig.standin import uuid
 from tests.journal.software import late, verdict
 
 SAMPLE = Path(__file__).with_name("samples") / "format-1.sqlite3"
-SAMPLED_AT = 1_798_709_900
+SAMPLED_AT = 1_798_710_983
 MARKUP = "</script><img src=x onerror=alert(1)><b id=planted>\"'&amp;"
 
 
@@ -35,7 +36,7 @@ def test_an_exporter_takes_the_sample_over(node):
     node.start()
     node.run(15)
     found = node.incidents()
-    assert [(each["alert"], each["gpu_fault"], bool(each["ended"])) for each in found] == [
+    assert [(each["alert"], bool(each["failures"]), bool(each["ended"])) for each in found] == [
         ("PipelineP99LatencyHigh", False, True),
         ("GpuEccUncorrected", True, True),
         *[("GpuXidCritical", True, True)] * 3,
@@ -56,6 +57,14 @@ def test_the_samples_evidence_is_drawn(tmp_path, open_file):
     expect(page.locator("main")).to_contain_text("Uncorrected ECC errors in its life: 0 → 2")
     saved = json.loads(write_report(tmp_path, tmp_path / "gpu.json", "1").read_text())
     assert (saved["kind"], saved["format"], saved["uuid"]) == ("gpu", 1, uuid(1))
+
+
+def test_an_index_that_two_gpus_have_had_is_refused(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / FILE_NAME)
+    origin = FromJournal(Store(tmp_path), None, 0)
+    origin.present = lambda: (None, [{"gpu": "1", "uuid": uuid(2)}])
+    with pytest.raises(SetupError, match=rf"{uuid(1)} and {uuid(2)} \(here now\) have each"):
+        content.gather(origin, "1", None)
 
 
 def test_users_text_stays_text(node, tmp_path, open_file):

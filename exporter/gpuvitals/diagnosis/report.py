@@ -292,8 +292,8 @@ class Incident(Finding):
     """When it was first seen to be gone. That is long after `last_seen` if nobody was watching."""
     times: int = 1
     """How often it has opened."""
-    gpu_fault: bool = False
-    """It counts as a failure of its GPU."""
+    failures: tuple[tuple[float, ...], ...] = ()
+    """The start and the end of each of its latest spells that counts as a failure of its GPU."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+import time
 from collections.abc import Sequence
 
 
@@ -28,6 +29,10 @@ def duration(seconds: float) -> str:
     if seconds < 7200:
         return f"{amount(seconds / 60)} min"
     return f"{amount(seconds / 3600)} h" if seconds < 172_800 else f"{amount(seconds / 86400)} days"
+
+
+def moment(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(timestamp))
 
 
 def last(seconds: float) -> str:

@@ -8,9 +8,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gpuvitals.diagnosis.report import LATELY_DAYS, Finding
-from gpuvitals.diagnosis.words import amount, duration
+from gpuvitals.diagnosis.words import amount, duration, moment
 from gpuvitals.doctor.outcome import Outcome
-from gpuvitals.terminal.incidents import how_long, moment
+from gpuvitals.terminal.incidents import how_long
 from gpuvitals.terminal.text import plain
 from gpuvitals.terminal.verdict import render_verdict
 
@@ -75,10 +75,11 @@ def _lately(outcome: Outcome) -> Iterator[RenderableType]:
     if outcome.journal is None:
         return
     days = f"the last {LATELY_DAYS} days"
+    works = outcome.journal.status == "ok"
     if outcome.journal.detail:
-        yield plain(outcome.journal.detail, _STYLES["unknown"])
-    elif not outcome.incidents:
-        yield Text(f"The journal has no incident in {days}.", "dim")
+        yield plain(outcome.journal.detail, "dim" if works else _STYLES["unknown"])
+    if works and not outcome.incidents:
+        yield Text(f"The journal has no incident of these checks from {days}.", "dim")
     if outcome.incidents:
         yield Text(f"The latest incidents, from {days}:", "bold")
     for incident in outcome.incidents:

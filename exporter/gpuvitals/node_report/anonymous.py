@@ -15,7 +15,7 @@ from gpuvitals.sources.xid.messages import without_process_name
 
 _AS_THEY_ARE = (
     *("kind", "format", "version", "timestamp", "since", "simulated", "notes", "uuid"),
-    *("roles", "queue_full_ratio"),
+    *("beginning", "roles", "queue_full_ratio"),
 )
 _OF_A_FINDING = (
     *("severity", "alert", "check", "uuid", "runbook", "happened"),
@@ -76,14 +76,21 @@ def _finding(finding: Json) -> Json:
 
 def _evidence(evidence: Json) -> Json:
     return {
-        "time": evidence["time"],
+        **_only(evidence, ("time", "watched")),
         "pipelines": [],
         "xid_lines": [
             {"time": line["time"], "text": without_process_name(line["text"])}
             for line in evidence["xid_lines"]
         ],
-        "gpus": [_gpu(each) | {"workloads": []} for each in evidence["gpus"]],
+        "gpus": [
+            _gpu(each) | {"workloads": [], "pools": list(map(_pool, each["pools"]))}
+            for each in evidence["gpus"]
+        ],
     }
+
+
+def _pool(pool: Json) -> Json:
+    return {key: value for key, value in pool.items() if not isinstance(value, str)}
 
 
 def _gpu(device: Json) -> Json:

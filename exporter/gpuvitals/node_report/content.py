@@ -26,14 +26,18 @@ def gather(origin: Origin, gpu: str | None, seconds: float | None) -> Json:
     journal = origin.history(None)
     uuid = None if gpu is None else _find(gpu, gpus, journal["gpus"])
     since = max(0.0, now - seconds) if seconds else None
-    notes = [] if report else ["The node was not read, so this report has only its journal."]
+    notes: list[str | None] = (
+        [] if report else ["The node was not read, so this report has only its journal."]
+    )
+    notes += [journal["trouble"], *_if_foreign(gpus, journal["gpus"])]
     incidents = []
     for hardware, kind in ((True, "hardware"), (False, "software")):
         wanted = Filter(
             limit=MOST_INCIDENTS, since=since, uuid=uuid, hardware=hardware, with_evidence=True
         )
-        found, more = _incidents(origin, wanted)
+        found, more, trouble = _incidents(origin, wanted)
         incidents += found
+        notes.append(trouble)
         if more:
             notes.append(f"Only the latest {count(len(found), f'{kind} incident')} are here.")
     present = asdict(report) if report else {}
@@ -48,7 +52,8 @@ def gather(origin: Origin, gpu: str | None, seconds: float | None) -> Json:
         "anonymous": False,
         "roles": ROLES,
         "queue_full_ratio": DEFAULTS[QUEUE_SATURATED["full_ratio"]],
-        "notes": notes + ([journal["trouble"]] if journal["trouble"] else []),
+        "notes": notes,
+        "beginning": journal["beginning"],
         **{
             key: list(present.get(key, ()))
             for key in ("checks", "findings", "pipelines", "not_judged")
@@ -56,17 +61,21 @@ def gather(origin: Origin, gpu: str | None, seconds: float | None) -> Json:
         "gpus": gpus,
         "incidents": sorted(incidents, key=lambda each: -each["id"]),
     }
-    return _of_one_gpu(content, uuid, origin) if uuid else content
+    if uuid:
+        content = _of_one_gpu(content, uuid, origin)
+    return content | {"notes": list(dict.fromkeys(filter(None, notes)))}
 
 
 def _of_one_gpu(content: Json, uuid: str, origin: Origin) -> Json:
     nothing: Json = {"identities": [], "counters": [], "xids": [], "repairs": []}
-    history = origin.history(uuid).get("history", nothing)
+    answer = origin.history(uuid)
+    history = answer.get("history", nothing)
+    content["notes"].append(answer["trouble"])
     if any(len(events) >= MOST_EVENTS for events in history.values()):
         content["notes"].append(f"A list of its history is cut to {MOST_EVENTS:,} entries.")
     return content | {
         "uuid": uuid,
-        "checks": [],
+        "checks": [each for each in content["checks"] if each["name"] in ("xid", "ecc")],
         "not_judged": [],
         "pipelines": [],
         "findings": [each for each in content["findings"] if each["uuid"] == uuid],
@@ -75,15 +84,21 @@ def _of_one_gpu(content: Json, uuid: str, origin: Origin) -> Json:
     }
 
 
-def _incidents(origin: Origin, wanted: Filter) -> tuple[list[Json], bool]:
-    """With whether there are more."""
+def _incidents(origin: Origin, wanted: Filter) -> tuple[list[Json], bool, str | None]:
+    """With whether there are more, and why some may be missing."""
     found: list[Json] = []
     while True:
         page = origin.incidents(replace(wanted, limit=wanted.limit - len(found)))
         found += page["incidents"]
         if page["next"] is None or len(found) >= wanted.limit:
-            return found, page["next"] is not None
+            return found, page["next"] is not None, page["trouble"]
         wanted = replace(wanted, before=page["next"])
+
+
+def _if_foreign(present: list[Json], remembered: list[Json]) -> list[str]:
+    here, known = ({each["uuid"] for each in gpus} for gpus in (present, remembered))
+    foreign = here and known and here.isdisjoint(known)
+    return ["The journal knows none of these GPUs, so it may be another node's."] if foreign else []
 
 
 def _is_simulated(identity: Json) -> bool:
@@ -91,23 +106,21 @@ def _is_simulated(identity: Json) -> bool:
 
 
 def _find(name: str, present: list[Json], remembered: list[Json]) -> str:
-    """A GPU that is here now comes before one that once had the same index or address."""
+    """An index or an address that a vanished GPU once had is refused, since either may be meant."""
     name = name.strip()
     address = pci_address(name) if re.fullmatch(ADDRESS + r"(\.\d)?", name) else None
-    for gpus in (present, remembered):
-        uuids = {
-            each["uuid"]
-            for each in gpus
-            if each["uuid"]
-            and (
-                name.lower() in (each["gpu"], each["uuid"].lower(), each.get("serial"))
-                or (address and address == pci_address(each.get("pci_bus_id", "")))
-            )
-        }
-        if len(uuids) > 1:
-            raise SetupError(f"{name!r} may be any of {listing(sorted(uuids))}; give its UUID")
-        if uuids:
-            return str(uuids.pop())
-    known = list(dict.fromkeys(each["uuid"] for each in present + remembered if each["uuid"]))
-    others = f"it knows {listing(known, 17)}" if known else "it knows none at all"
+    gpus = {each["uuid"]: each for each in (*remembered, *present) if each["uuid"]}
+    uuids = [
+        uuid
+        for uuid, each in gpus.items()
+        if name.lower() in (each["gpu"], uuid.lower(), each.get("serial"))
+        or (address and address == pci_address(each.get("pci_bus_id", "")))
+    ]
+    if len(uuids) == 1:
+        return str(uuids[0])
+    if uuids:
+        here = {each["uuid"] for each in present}
+        choices = [f"{uuid} (here now)" if uuid in here else uuid for uuid in uuids]
+        raise SetupError(f"{listing(choices)} have each been GPU {name!r}; give the UUID")
+    others = f"it knows {listing(list(gpus), 17)}" if gpus else "it knows none at all"
     raise SetupError(f"this node knows no GPU {name!r}; {others}")

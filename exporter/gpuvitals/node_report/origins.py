@@ -1,7 +1,8 @@
 """Where a report's facts come from: an exporter, the node itself, or only a journal."""
 
 import time
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 from urllib.parse import urlencode
 
 from gpuvitals.diagnosis.report import Report
@@ -13,8 +14,9 @@ from gpuvitals.sources.journal import reading
 from gpuvitals.sources.journal.store import Store
 from gpuvitals.sources.journal.tables import Filter
 
+_T = TypeVar("_T")
 Json = dict[str, Any]
-_NO_JOURNAL: Json = {"incidents": [], "next": None, "gpus": []}
+_NO_JOURNAL: Json = {"incidents": [], "next": None, "gpus": [], "beginning": ""}
 
 
 class Origin(Protocol):
@@ -33,7 +35,7 @@ class FromExporter:
         self._exporter, self._deadline = exporter, deadline
 
     def present(self) -> tuple[Report | None, list[Json]]:
-        report = self._exporter.look(self._deadline)
+        report = self._within_rate_limit(lambda: self._exporter.look(self._deadline))
         return report, self._get("/api/v1/gpus")["gpus"]
 
     def incidents(self, wanted: Filter) -> Json:
@@ -56,9 +58,12 @@ class FromExporter:
             }
 
     def _get(self, route: str) -> Json:
+        return self._within_rate_limit(lambda: self._exporter.get(route, self._deadline, dict))
+
+    def _within_rate_limit(self, ask: Callable[[], _T]) -> _T:
         while True:
             try:
-                return self._exporter.get(route, self._deadline, dict)
+                return ask()
             except Refused as refusal:
                 if refusal.status != 429 or time.monotonic() + refusal.wait > self._deadline:
                     raise

@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 
 from gpuvitals.diagnosis.report import Incident
+from gpuvitals.diagnosis.words import moment
 from gpuvitals.doctor.decode import decode
 from gpuvitals.node_report.origins import Json
-from gpuvitals.terminal.incidents import how_long, moment
+from gpuvitals.terminal.incidents import how_long
 from gpuvitals.text import printable
 
 _IDENTITY = ("name", "uuid", "serial", "pci_bus_id", "vbios_version", "driver_version")
 
 
+def subject(content: Json) -> str:
+    if "uuid" not in content:
+        return str(content["node"] or "the node")
+    return f"{content['uuid']} in {content['node']}" if content["node"] else str(content["uuid"])
+
+
 def title(content: Json) -> str:
-    subject = content.get("uuid") or "the node"
-    if content["node"]:
-        subject = f"{subject} in {content['node']}" if "uuid" in content else content["node"]
-    return f"Report on {subject}, {moment(content['timestamp'])}"
+    return f"Report on {subject(content)}, {moment(content['timestamp'])}"
 
 
 def plain_text(content: Json) -> str:
@@ -24,6 +28,7 @@ def plain_text(content: Json) -> str:
 
 def _lines(content: Json) -> Iterator[str]:
     yield from content["notes"]
+    yield content["beginning"]
     if content["simulated"]:
         yield "These GPUs are simulated."
     history = content.get("history", {})

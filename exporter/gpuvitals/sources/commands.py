@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from gpuvitals.catalog import driver
+from gpuvitals.catalog import driver, journal
 from gpuvitals.diagnosis.findings import HARDWARE
 from gpuvitals.settings import SetupError
 from gpuvitals.sources.ack import Ack, find_devices
@@ -46,7 +46,13 @@ class Commands:
             or before.family(driver.NVML_GPUS_AWAITED)
         ):
             raise SetupError("the exporter is still opening the GPUs; try again in a moment")
-        ack = Ack(find_devices(names, before), intended, repaired)
+        devices = find_devices(names, before)
+        uuids = tuple(sorted(each for each in devices if repaired and each.startswith("GPU-")))
+        if repaired and not uuids:
+            raise SetupError("--repaired needs the GPU that has been repaired")
+        if repaired and not before.family(journal.JOURNAL_UP):
+            raise SetupError("the exporter keeps no journal, so it counts no failures")
+        ack = Ack(devices, intended, uuids)
         snapshot = self._sampler.acknowledge(ack)
         if snapshot is None:
             raise SetupError("the exporter's refresh hangs, so nothing was acknowledged")

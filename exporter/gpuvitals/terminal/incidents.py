@@ -1,15 +1,9 @@
 """Incidents, in words."""
 
-import time
-
 from gpuvitals.diagnosis.report import Incident
 from gpuvitals.diagnosis.words import duration
 
 _UNWATCHED_SECONDS = 120
-
-
-def moment(timestamp: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(timestamp))
 
 
 def how_long(incident: Incident) -> str:

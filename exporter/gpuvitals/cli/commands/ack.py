@@ -20,7 +20,7 @@ from gpuvitals.text import printable
 @click.option(
     "--repaired",
     is_flag=True,
-    help="Also count the GPUs' faults afresh, after a repair. The journal keeps the earlier ones.",
+    help="Also count these GPUs' failures afresh. The journal keeps the earlier ones.",
 )
 @options.state_dir(control.likely_state_dir)
 def command(devices: tuple[str, ...], intended: bool, repaired: bool, state_dir: Path) -> None:

@@ -88,9 +88,11 @@ def command(
     seconds = since or (_NODE_SECONDS if gpu is None else None)
     deadline = time.monotonic() + timeout
     # A report on this node must never stand in for one on the node that was asked for.
-    url_source = click.get_current_context().get_parameter_source("url")
-    if source == "auto" and url_source is not ParameterSource.DEFAULT:
+    given = click.get_current_context().get_parameter_source
+    if source == "auto" and given("url") is not ParameterSource.DEFAULT:
         source = "exporter"
+    elif source == "auto" and given("state_dir") is ParameterSource.COMMANDLINE:
+        source = "local"
 
     def from_exporter(by: float) -> Json:
         try:
@@ -124,4 +126,5 @@ def command(
     )
     for note in found["notes"]:
         click.echo(printable(note), err=True)
-    click.echo(printable(f"Wrote {file}, with {count(len(found['incidents']), 'incident')}."))
+    incidents = count(len(found["incidents"]), "incident")
+    click.echo(printable(f"Wrote {file}, on {text.subject(found)}, with {incidents}."))

@@ -35,16 +35,16 @@ class StoredIncident:
 
     @property
     def priority(self) -> Priority:
-        if self.incident.gpu_fault:
+        if self.incident.failures:
             return Priority.GPU_FAULT
         return Priority.HARDWARE if is_hardware(self.incident) else Priority.SOFTWARE
 
 
-EventKind = Literal["identity", "counters", "xid", "repaired"]
+EventKind = Literal["identity", "counters", "xid", "repaired", "began"]
 
 
 class Event(NamedTuple):
-    """A fact about one GPU, whether or not it made a finding."""
+    """A fact about one GPU, whether or not it made a finding, or about the journal itself."""
 
     key: str
     """It replaces an earlier event with the same key."""

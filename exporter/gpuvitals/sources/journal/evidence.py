@@ -1,179 +1,88 @@
-"""Keeps the last minutes in memory, and takes from them what bears on a finding."""
+"""What is kept with an incident."""
 
 import json
 import zlib
-from collections import deque
-from collections.abc import Hashable, Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
-from gpuvitals.catalog import Metric, gpu, workloads
-from gpuvitals.catalog.labels import GpuLabels
-from gpuvitals.diagnosis.load import SLOWDOWNS
-from gpuvitals.diagnosis.report import Finding, Report, Verdict
-from gpuvitals.exposition.gpus import reading_name
-from gpuvitals.snapshot import Labels, Snapshot
+from gpuvitals.catalog import gpu
+from gpuvitals.diagnosis.report import Finding, Verdict
+from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.journal.entries import is_hardware
 from gpuvitals.sources.journal.hardware import describe_hardware
+from gpuvitals.sources.journal.recent_past import RecentPast
 from gpuvitals.sources.pci import pci_address
 
-SECONDS_KEPT = 300
-_READINGS_APART_SECONDS = 2.5
-_GRAPHED: dict[Metric, Labels] = {
-    gpu.UTILIZATION: (),
-    gpu.MEMORY_USED: (),
-    gpu.TEMPERATURE: (),
-    gpu.MEMORY_TEMPERATURE: (),
-    gpu.POWER: (),
-    gpu.CLOCK: ("sm",),
-}
-_MOST_VERDICTS, _MOST_STAGES, _MOST_USERS, _MOST_LINES = 4, 32, 32, 40
-_MOST_REMEMBERED = 2000
+_MOST_VERDICTS, _MOST_STAGES, _MOST_LINES = 4, 32, 40
 _XIDS_BEFORE_SECONDS = 1800
-_LINES_FOLLOW_SECONDS = 120
-_OFFERS_NOTHING = ("idle", "unknown")
+_FOLLOW_SECONDS = 120
 
-Grade = tuple[int, float]
-"""How much the best verdict explains, and the time of the last line from the kernel log."""
-
-
-class _Recent:
-    """The latest value of each key, for some minutes after it was last seen."""
-
-    def __init__(self) -> None:
-        self._entries: dict[Hashable, tuple[float, Any]] = {}
-
-    def update(self, now: Snapshot, entries: Iterable[tuple[Hashable, Any]]) -> None:
-        for key, value in entries:
-            self._entries.pop(key, None)
-            self._entries[key] = now.monotonic, value
-        while self._entries:
-            oldest, (seen, _) = next(iter(self._entries.items()))
-            if now.monotonic - seen <= SECONDS_KEPT and len(self._entries) <= _MOST_REMEMBERED:
-                break
-            del self._entries[oldest]
-
-    def newest_first(self, now: Snapshot) -> list[tuple[float, Any]]:
-        """Each with the time since the epoch at which it was last seen."""
-        offset = now.timestamp - now.monotonic
-        return [(seen + offset, value) for seen, value in reversed(self._entries.values())]
+Json = dict[str, Any]
+_Job = tuple[str, str, str, str | None]
 
 
-class RecentPast:
-    """A fault often kills its job before it is found, so who was there is remembered too."""
+class Evidence:
+    """It is taken when the finding opens, and two parts are filled in later.
 
-    def __init__(self) -> None:
-        self._readings: deque[tuple[float, dict[str, tuple[float | None, ...]]]] = deque()
-        self._verdicts, self._processes = _Recent(), _Recent()
-        self._workloads, self._throttled = _Recent(), _Recent()
+    A finding often opens before its verdict has a cause, and NVML may report an Xid before the
+    kernel log does. Between those changes, only the compressed form is held.
+    """
 
-    def add(self, now: Snapshot, report: Report) -> None:
-        # The present moment is always the last reading, and replaces one that came just before.
-        readings = self._readings
-        if len(readings) > 1 and readings[-1][0] - readings[-2][0] < _READINGS_APART_SECONDS:
-            readings.pop()
-        cards = [GpuLabels._make(key) for key in now.family(gpu.UP)]
-        values = {
-            card.uuid: tuple(now.value(metric, *card, *more) for metric, more in _GRAPHED.items())
-            for card in cards
-        }
-        readings.append((now.monotonic, values))
-        while now.monotonic - readings[0][0] > SECONDS_KEPT:
-            readings.popleft()
-        working = (each for each in report.pipelines if _explains(each))
-        self._verdicts.update(now, (((each.key, each.job), each) for each in working))
-        self._processes.update(now, (((each.uuid, each.pid), each) for each in now.processes))
-        jobs = (labels for labels, _ in now.rows(workloads.WORKLOAD_INFO))
-        self._workloads.update(now, ((tuple(labels.values()), labels) for labels in jobs))
-        slowed = [
-            (card.uuid, reason)
-            for card in cards
-            for reason in SLOWDOWNS
-            if now.value(gpu.THROTTLED, *card, reason)
-        ]
-        self._throttled.update(now, ((each, each) for each in slowed))
+    def __init__(self, blob: bytes = b"") -> None:
+        self._keep(blob, unpack(blob) or {})
 
-    def evidence(
-        self, finding: Finding, now: Snapshot, kept: bytes, kept_grade: Grade
-    ) -> tuple[bytes, Grade]:
-        """The evidence to keep, given what is kept so far.
-
-        A finding often opens before its verdict has a cause, and NVML may report an Xid before
-        the kernel log does. So those two parts are filled in later. The rest stays as it was.
-        """
-        verdicts = self._verdicts_about(finding, now)
-        lines = _lines_about(finding, now)
-        grade = _grade(map(_explains, verdicts), lines)
-        better_verdict, later_line = grade[0] > kept_grade[0], grade[1] > kept_grade[1]
-        if kept and not better_verdict and not later_line:
-            return kept, kept_grade
-        content = unpack(kept) or {"time": now.timestamp, "pipelines": [], "xid_lines": []}
-        if better_verdict:
-            content["pipelines"] = [asdict(_shortened(each)) for each in verdicts]
-            content["pipelines_time"], content["explains"] = now.timestamp, grade[0]
-        if later_line and now.timestamp - content["time"] < _LINES_FOLLOW_SECONDS:
-            known = {line["text"] for line in content["xid_lines"]}
-            new = [line for line in lines if line["text"] not in known]
-            content["xid_lines"] = (content["xid_lines"] + new)[:_MOST_LINES]
-        if not content.get("gpus"):
-            content["gpus"] = self._gpus(finding, verdicts, now)
-        blob = zlib.compress(json.dumps(content).encode())
-        return blob, (max(grade[0], kept_grade[0]), max(grade[1], kept_grade[1]))
-
-    def _verdicts_about(self, finding: Finding, now: Snapshot) -> list[Verdict]:
-        labels = finding.labels
-
-        def is_about(verdict: Verdict) -> bool:
-            if "pipeline" in labels:
-                key = tuple(labels.get(name) for name in verdict.key._fields)
-                return verdict.key == key and finding.job in (None, verdict.job)
-            if "program" in labels:
-                detail = now.details.get(verdict.key)
-                programs = (verdict.pipeline, *(detail.sampled_programs if detail else ()))
-                return verdict.owner == labels.get("owner") and labels["program"] in programs
-            return finding.uuid in _gpus_of(verdict)
-
-        found = [each for _, each in self._verdicts.newest_first(now) if is_about(each)]
-        return found[:_MOST_VERDICTS]
-
-    def _gpus(self, finding: Finding, verdicts: list[Verdict], now: Snapshot) -> list[Any]:
-        if finding.uuid:
-            uuids = {finding.uuid}
-        elif is_hardware(finding):
-            uuids = set(self._readings[-1][1])
+    def gather(self, finding: Finding, now: Snapshot, past: RecentPast) -> bool:
+        """True if it has gained a verdict."""
+        is_first = self._time is None
+        if self._time is not None and now.timestamp - self._time > _FOLLOW_SECONDS:
+            # Only a pipeline's own finding stays about whatever runs there now.
+            if "pipeline" not in finding.labels:
+                return False
+            lines = []
         else:
-            uuids = {uuid for verdict in verdicts for uuid in _gpus_of(verdict)}
-        described = {each["uuid"]: each for each in describe_hardware(now)}
-        return [
-            {**described.get(uuid, {"uuid": uuid}), **self._past_of(uuid, now)}
-            for uuid in sorted(uuids)
-        ]
+            lines = [line for line in _lines_about(finding, now) if line["text"] not in self._lines]
+        # Who is here now had no part in an Xid from before we began to watch.
+        watched = finding.happened is None or past.reaches_back_to(finding.happened, now)
+        verdicts = [
+            (time, verdict)
+            for time, verdict in past.verdicts(now)
+            if watched and _is_about(finding, verdict, now)
+            if is_first or "pipeline" in finding.labels or _job(verdict) in self._explained
+        ][:_MOST_VERDICTS]
+        new = [(time, verdict) for time, verdict in verdicts if self._adds_something(verdict)]
+        lines = lines[: _MOST_LINES - len(self._lines)]
+        if not (is_first or new or lines):
+            return False
+        content = unpack(self.blob) or {"time": now.timestamp, "pipelines": [], "xid_lines": []}
+        content["xid_lines"] += lines
+        for time, verdict in reversed(new):
+            content["pipelines"] = _with_verdict(content["pipelines"], verdict, time)
+        if not content.get("gpus"):
+            uuids = _gpus_about(finding, [verdict for _, verdict in new], now) if watched else []
+            described = {each["uuid"]: each for each in describe_hardware(now)}
+            content["gpus"] = [
+                described.get(uuid, {"uuid": uuid}) | past.of_gpu(uuid, now) for uuid in uuids
+            ]
+        content.setdefault("watched", watched)
+        self._keep(zlib.compress(json.dumps(content).encode()), content)
+        return bool(new)
 
-    def _past_of(self, uuid: str, now: Snapshot) -> dict[str, Any]:
-        offset, absent = now.timestamp - now.monotonic, (None,) * len(_GRAPHED)
-        columns = zip(*(values.get(uuid, absent) for _, values in self._readings), strict=True)
-        processes = [
-            {**each._asdict(), "last_seen": seen}
-            for seen, each in self._processes.newest_first(now)
-            if each.uuid == uuid
-        ]
-        processes.sort(key=lambda each: (-each["last_seen"], -(each["memory_bytes"] or 0)))
-        jobs = [
-            {name: labels[name] for name in workloads.WORKLOAD if labels[name]}
-            for _, labels in self._workloads.newest_first(now)
-            if labels["uuid"] == uuid
-        ]
-        slowed = (each for _, each in self._throttled.newest_first(now))
-        return {
-            "times": [round(monotonic + offset, 1) for monotonic, _ in self._readings],
-            "graphs": dict(zip(map(reading_name, _GRAPHED), columns, strict=True)),
-            "throttled": [reason for of_gpu, reason in slowed if of_gpu == uuid],
-            "processes": processes[:_MOST_USERS],
-            "workloads": jobs[:_MOST_USERS],
-        }
+    def _keep(self, blob: bytes, content: Json) -> None:
+        self.blob = blob
+        self._time: float | None = content.get("time")
+        self._lines = [line["text"] for line in content.get("xid_lines", ())]
+        self._explained: dict[_Job, dict[str, int]] = {}
+        for kept in content.get("pipelines", ()):
+            self._explained.setdefault(_kept_job(kept), {})[kept["blames"]] = kept["reasons"]
+
+    def _adds_something(self, verdict: Verdict) -> bool:
+        """It explains more than the one that is kept, or blames other code, as after a fix."""
+        kept, blames = self._explained.get(_job(verdict), {}), _blames(verdict)
+        rivals = [kept.get(blames, -1)] if blames else kept.values()
+        return _reasons(verdict) > max(rivals, default=-1)
 
 
-def unpack(blob: bytes) -> dict[str, Any] | None:
+def unpack(blob: bytes) -> Json | None:
     """None if it is damaged, which costs no other incident anything."""
     try:
         return dict(json.loads(zlib.decompress(blob)))
@@ -181,22 +90,39 @@ def unpack(blob: bytes) -> dict[str, Any] | None:
         return None
 
 
-def grade_of(blob: bytes) -> Grade:
-    content = unpack(blob) or {}
-    return _grade([content.get("explains", 0)], content.get("xid_lines", []))
+def _with_verdict(kept: list[Json], verdict: Verdict, time: float) -> list[Json]:
+    """The newest first. Of too many, the oldest stays too, since the incident began with it."""
+    blames = _blames(verdict)
+    others = [
+        each
+        for each in kept
+        if _kept_job(each) != _job(verdict) or each["blames"] not in ("", blames)
+    ]
+    if len(others) >= _MOST_VERDICTS:
+        del others[-2]
+    notes = {"time": time, "blames": blames, "reasons": _reasons(verdict)}
+    return [asdict(_shortened(verdict)) | notes, *others]
 
 
-def _grade(explained: Iterable[int], lines: list[dict[str, Any]]) -> Grade:
-    return max(explained, default=0), max((line["time"] for line in lines), default=0.0)
+def _job(verdict: Verdict) -> _Job:
+    return (*verdict.key, verdict.job)
 
 
-def _explains(verdict: Verdict) -> int:
-    """0 for a pipeline that has ended or is idle, and more for each kind of reason given."""
-    if verdict.state == "idle":
-        return 0
+def _kept_job(kept: Json) -> _Job:
+    return kept["owner"], kept["pipeline"], kept["variant"], kept["job"]
+
+
+def _blames(verdict: Verdict) -> str:
+    """The function that it names first, if any."""
+    code = verdict.code or (verdict.tail.code if verdict.tail else ())
+    return code[0].function if code else ""
+
+
+def _reasons(verdict: Verdict) -> int:
+    """How many kinds of reason it gives."""
     tail = verdict.tail
     reasons = (
-        verdict.state not in _OFFERS_NOTHING,
+        verdict.state != "unknown",
         verdict.bottleneck,
         verdict.code,
         verdict.forecast,
@@ -206,7 +132,27 @@ def _explains(verdict: Verdict) -> int:
         tail and tail.cause != "unknown",
         tail and tail.code,
     )
-    return 1 + sum(map(bool, reasons))
+    return sum(map(bool, reasons))
+
+
+def _is_about(finding: Finding, verdict: Verdict, now: Snapshot) -> bool:
+    labels = finding.labels
+    if "pipeline" in labels:
+        key = tuple(labels.get(name) for name in verdict.key._fields)
+        return verdict.key == key and finding.job in (None, verdict.job)
+    if "program" in labels:
+        detail = now.details.get(verdict.key)
+        programs = (verdict.pipeline, *(detail.sampled_programs if detail else ()))
+        return verdict.owner == labels.get("owner") and labels["program"] in programs
+    return finding.uuid in _gpus_of(verdict)
+
+
+def _gpus_about(finding: Finding, verdicts: list[Verdict], now: Snapshot) -> list[str]:
+    if finding.uuid:
+        return [finding.uuid]
+    if is_hardware(finding):
+        return [labels["uuid"] for labels, _ in now.rows(gpu.UP) if labels["uuid"]]
+    return sorted({uuid for verdict in verdicts for uuid in _gpus_of(verdict)})
 
 
 def _gpus_of(verdict: Verdict) -> set[str]:
@@ -222,7 +168,7 @@ def _shortened(verdict: Verdict) -> Verdict:
     return replace(verdict, stages=stages, queues=verdict.queues[:_MOST_STAGES])
 
 
-def _lines_about(finding: Finding, now: Snapshot) -> list[dict[str, Any]]:
+def _lines_about(finding: Finding, now: Snapshot) -> list[Json]:
     addresses = {finding.labels.get("pci_address")} | {
         pci_address(labels["pci_bus_id"])
         for labels, _ in now.rows(gpu.INFO)

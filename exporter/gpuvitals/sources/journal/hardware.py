@@ -65,7 +65,7 @@ class HardwareLog:
     def _new_counters(self, uuid: str, readings: dict[str, Any], time: float) -> Iterator[Event]:
         last = self._counters.get(uuid)
         facts = {**last.facts, **readings} if last else readings
-        if not facts or (last and last.facts == facts):
+        if last and last.facts == facts:
             return
         key, priority = f"counters {uuid} {time}", Priority.GPU_FAULT
         if last and _without_corrected(last.facts) == _without_corrected(facts):

@@ -32,48 +32,55 @@ class Recorder:
         self._hardware = HardwareLog()
         self._resumed = False
         self._began: float | None = None
+        self._latest_saved: float | None = None
         self._saved = -math.inf
 
     def start(self, timestamp: float) -> None:
         """Checks the file, and takes over its open incidents."""
-        self.store.save(timestamp)
+        self._save(timestamp)
         self._resume(timestamp)
-        self.summary = reading.summarise(self.store, timestamp)
 
     def record(self, now: Snapshot, report: Report, ack: Ack | None = None) -> None:
         if not self._resumed:
             self._resume(now.timestamp)
         if self._began is None:
             self._began = now.monotonic
-        warming_up = now.monotonic - self._began < WARM_UP_SECONDS
+        running = now.monotonic - self._began
+        warming_up = running < WARM_UP_SECONDS
         if warming_up and (may_be_starting(now) or now.family(driver.NVML_GPUS_AWAITED)):
             return  # Until the GPUs have names, a finding would be filed under the wrong one.
         self._tracker.follow(now, report, warming_up=warming_up, ack=ack)
         incidents, events = self._tracker.take_changes(), self._hardware.events(now)
-        for uuid in ack.repaired_gpus if ack else ():
+        for uuid in ack.repaired if ack else ():
             key = f"repaired {uuid} {now.timestamp}"
             events.append(Event(key, uuid, "repaired", now.timestamp, {}))
-        failing = self.store.write_error or self.store.read_error
+        failing = self.summary and self.summary.trouble
         due = now.monotonic - self._saved >= (_RETRY_SECONDS if failing else _PRUNE_SECONDS)
         if incidents or events or due:
-            self.store.add(incidents, events, now.timestamp)
+            self.store.add(incidents, events)
             self._saved = now.monotonic
-            if self.store.save(now.timestamp):
-                # The old file is gone, so the new one needs all that we still know.
-                self._hardware = HardwareLog()
-                known = self._tracker.take_changes(everything=True)
-                self.store.add(known, self._hardware.events(now), now.timestamp)
-                self.store.save(now.timestamp)
-            self.summary = reading.summarise(self.store, now.timestamp)
+            # Ages go by the time that we have seen pass, or a wrong clock would erase everything.
+            seen = min(now.timestamp, (self._latest_saved or 0) + running)
+            self._save(now.timestamp, ages_from=seen)
 
-    def stop(self, timestamp: float) -> None:
-        self.store.add(self._tracker.take_changes(everything=True), (), timestamp)
-        self.store.save(timestamp)
+    def stop(self) -> None:
+        self.store.add(self._tracker.take_changes(everything=True), ())
+        self.store.save()
+
+    def _save(self, timestamp: float, ages_from: float = 0) -> None:
+        if new_file := self.store.save(ages_from):
+            # It needs all that we still know.
+            self._hardware = HardwareLog()
+            began = Event("began", "", "began", timestamp, new_file._asdict())
+            self.store.add(self._tracker.take_changes(everything=True), [began])
+            self.store.save()
+        self.summary = reading.summarise(self.store, timestamp)
 
     def _resume(self, timestamp: float) -> None:
-        since = timestamp - tracker.REOPEN_SECONDS
-        newest = self.store.incidents(Filter(limit=1))
-        saved = self.store.incidents(Filter(limit=_MOST_RESUMED, since=since, with_evidence=True))
-        self._hardware.resume(self.store.events("xid", None, reading.MOST_EVENTS))
-        self._resumed = not self.store.read_error
+        reader, since = reading.Reader(self.store), timestamp - tracker.REOPEN_SECONDS
+        newest = reader.incidents(Filter(limit=1))
+        saved = reader.incidents(Filter(limit=_MOST_RESUMED, since=since, with_evidence=True))
         self._tracker.resume(saved, newest[0].incident.id if newest else 0)
+        self._hardware.resume(reader.events("xid"))
+        self._latest_saved = reader.latest_time()
+        self._resumed = not reader.error

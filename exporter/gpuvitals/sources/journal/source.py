@@ -49,14 +49,15 @@ class JournalSource:
         self._submit(lambda: self._recorder.start(time.time()))
 
     def read(self, draft: Draft) -> None:
-        idle, trouble = self._task.done(), reading.trouble(self.store)
+        idle, summary = self._task.done(), self._recorder.summary
+        trouble = summary.trouble if summary else None
         if self._failing:
             trouble = "The journal has failed. The exporter's log says why."
         elif not idle and draft.monotonic - self._submitted > _OVERDUE_SECONDS:
             trouble = "The journal hangs, perhaps on its disk, so nothing new is kept."
-        export(self._recorder.summary, trouble, draft, self._diagnosis)
+        export(summary, trouble, draft, self._diagnosis)
         draft.set(journal.JOURNAL_UP, (), int(not trouble))
-        if draft.ack and draft.ack.repaired:
+        if draft.ack:
             _count_afresh(draft, draft.ack)
         if draft.ack or (idle and draft.monotonic - self._looked >= self._gap):
             now, ack, self._looked = draft.finish(), draft.ack, draft.monotonic
@@ -65,7 +66,7 @@ class JournalSource:
                 ack.saved &= self._wait() and not self.store.write_error
 
     def close(self) -> None:
-        self._submit(lambda: self._recorder.stop(time.time()))
+        self._submit(self._recorder.stop)
         self._wait()
 
     def _look(self, now: Snapshot, ack: Ack | None) -> None:
@@ -104,12 +105,11 @@ class SavedJournalSource:
     def __init__(self, store: Store, diagnosis: NodeDiagnosis) -> None:
         self._diagnosis = diagnosis
         self._summary = reading.summarise(store, time.time())
-        self._trouble = reading.trouble(store)
-        self._exists = bool(self._trouble) or store.path.exists()
+        self._exists = bool(self._summary.trouble) or store.path.exists()
 
     def read(self, draft: Draft) -> None:
         if self._exists:
-            export(self._summary, self._trouble, draft, self._diagnosis)
+            export(self._summary, self._summary.trouble, draft, self._diagnosis)
 
     def close(self) -> None:
         """Nothing is held open."""
@@ -120,7 +120,8 @@ def export(
 ) -> None:
     if summary is None:
         trouble = trouble or "The journal is still being opened."
-    state = Check("journal", "unknown" if trouble else "ok", trouble or "", complete=not trouble)
+    detail = trouble or (summary.beginning if summary else "")
+    state = Check("journal", "unknown" if trouble else "ok", detail, complete=not trouble)
     diagnosis.remember(summary.lately if summary else (), state)
     if summary and summary.recent_faults is not None:
         faults = summary.recent_faults
@@ -128,10 +129,9 @@ def export(
 
 
 def _count_afresh(draft: Draft, ack: Ack) -> None:
+    ack.done += [f"{uuid}: its failures are counted afresh from now." for uuid in ack.repaired]
     for card in _named(draft):
-        if ack.covers(card.uuid):
-            ack.repaired_gpus.append(card.uuid)
-            ack.done.append(f"GPU {card.gpu}: its faults are counted afresh from now.")
+        if card.uuid in ack.repaired:
             draft.set(journal.RECENT_FAULTS, card, 0)
 
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import structlog
 
 from gpuvitals.settings import JournalLimits
 from gpuvitals.sources.journal import tables
-from gpuvitals.sources.journal.entries import Event, EventKind, StoredIncident
+from gpuvitals.sources.journal.entries import Event, StoredIncident
 
 log = structlog.get_logger()
 _T = TypeVar("_T")
@@ -28,6 +28,11 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SIDE_FILES = ("-journal", "-wal", "-shm")
 
 
+class NewFile(NamedTuple):
+    set_aside: str | None
+    """The new name of the unusable file that it replaces."""
+
+
 class Store:
     """One thread adds and saves. Any thread may read, and sees the unsaved entries too.
 
@@ -37,52 +42,60 @@ class Store:
     def __init__(self, state_dir: Path, limits: JournalLimits | None = None) -> None:
         self.path = state_dir / FILE_NAME
         self.write_error: str | None = None
-        self.read_error: str | None = None
         self._limits = limits or JournalLimits()
         self._checked = False
+        self._replaced: str | None = None
         # The same tables as the file's, so that one query serves both.
         self._unsaved = sqlite3.connect(":memory:", check_same_thread=False)
         self._unsaved_lock = threading.Lock()
         tables.create(self._unsaved)
 
-    def add(self, incidents: Iterable[StoredIncident], events: Iterable[Event], now: float) -> None:
+    def add(self, incidents: Iterable[StoredIncident], events: Iterable[Event]) -> None:
         limits = replace(self._limits, size=min(self._limits.size, _MOST_UNSAVED_BYTES))
         with self._unsaved_lock, self._unsaved:
             tables.add(self._unsaved, incidents, events)
-            tables.prune(self._unsaved, limits, now)
+            tables.prune(self._unsaved, limits, ages_from=0)
 
-    def save(self, now: float) -> bool:
-        """True if the file is a new one. A failure is left in `write_error`."""
+    def save(self, ages_from: float = 0) -> NewFile | None:
+        """Says if it had to begin a new file. A failure is left in `write_error`.
+
+        Entries are removed for their age only if `ages_from` gives the present time.
+        """
         try:
             try:
-                is_new = self._save(now)
+                is_new = self._save(ages_from)
             except sqlite3.DatabaseError as error:
                 if not _is_damage(error):
                     raise
                 self._set_aside(error)
-                is_new = self._save(now)
+                is_new = self._save(ages_from)
         except (sqlite3.Error, OSError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
             if not self.write_error:
-                log.warning("cannot write the journal", path=str(self.path), error=cause)
-            self.write_error = cause
-            return False
+                log.warning("cannot write the journal", path=str(self.path), error=_cause(error))
+            self.write_error = _cause(error)
+            return None
         if self.write_error:
             log.info("the journal is written again", path=str(self.path))
         self.write_error = None
-        return is_new
+        replaced, self._replaced = self._replaced, None
+        return NewFile(replaced) if is_new else None
 
-    def incidents(self, wanted: tables.Filter) -> list[StoredIncident]:
-        found = self._read(lambda database: tables.incidents(database, wanted))
-        by_id = {each.incident.id: each for each in found}
-        return [by_id[id] for id in sorted(by_id, reverse=True)[: wanted.limit]]
+    def read(self, query: Callable[[sqlite3.Connection], list[_T]]) -> tuple[list[_T], str | None]:
+        """The saved entries and then the unsaved ones, with why the first are missing."""
+        # In this order, an entry that is being saved is found at least once.
+        with self._unsaved_lock:
+            unsaved = query(self._unsaved)
+        try:
+            self.path.stat()
+            with closing(self._open()) as file:
+                return (query(file) if tables.has_tables(file) else []) + unsaved, None
+        except FileNotFoundError:
+            return unsaved, None
+        except (sqlite3.Error, OSError) as error:
+            self._checked = self._checked and not _is_damage(error)
+            return unsaved, _cause(error)
 
-    def events(self, kind: EventKind, uuid: str | None, limit: int) -> list[Event]:
-        """The oldest first."""
-        found = self._read(lambda database: tables.events(database, kind, uuid, limit))
-        return sorted({each.key: each for each in found}.values(), key=lambda each: each.time)
-
-    def _save(self, now: float) -> bool:
+    def _save(self, ages_from: float) -> bool:
         with suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
         with closing(self._open()) as file:
@@ -95,28 +108,10 @@ class Store:
                 file.execute("BEGIN IMMEDIATE")
                 with self._unsaved_lock:
                     tables.copy(self._unsaved, file)
-                tables.prune(file, self._limits, now)
+                tables.prune(file, self._limits, ages_from)
         with self._unsaved_lock, self._unsaved:
             tables.clear(self._unsaved)
         return is_new
-
-    def _read(self, query: Callable[[sqlite3.Connection], list[_T]]) -> list[_T]:
-        """The saved entries and then the unsaved ones. A failure is left in `read_error`."""
-        # In this order, an entry that is being saved is found at least once.
-        with self._unsaved_lock:
-            unsaved = query(self._unsaved)
-        saved, cause = [], None
-        try:
-            self.path.stat()
-            with closing(self._open()) as file:
-                saved = query(file) if tables.has_tables(file) else []
-        except FileNotFoundError:
-            pass
-        except (sqlite3.Error, OSError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
-            self._checked = self._checked and not _is_damage(error)
-        self.read_error = cause
-        return saved + unsaved
 
     def _open(self) -> sqlite3.Connection:
         # Even a reader asks to write, since it may have to undo a write that a crash cut short.
@@ -130,7 +125,12 @@ class Store:
         for suffix in (*_SIDE_FILES, ""):
             with suppress(FileNotFoundError):
                 os.replace(f"{self.path}{suffix}", f"{kept}{suffix}")
+        self._replaced = Path(kept).name
         log.warning("the journal is set aside", moved_to=kept, error=str(cause))
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
 
 
 def _is_damage(error: Exception) -> bool:

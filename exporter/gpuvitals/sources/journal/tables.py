@@ -52,6 +52,7 @@ class Filter:
     uuid: str | None = None
     hardware: bool | None = None
     gpu_faults_only: bool = False
+    open_only: bool = False
     with_evidence: bool = False
 
 
@@ -109,13 +110,13 @@ def clear(database: sqlite3.Connection) -> None:
         database.execute(f"DELETE FROM {table}")
 
 
-def prune(database: sqlite3.Connection, limits: JournalLimits, now: float) -> None:
+def prune(database: sqlite3.Connection, limits: JournalLimits, ages_from: float) -> None:
     """Removes what is too old, and then the oldest of the lowest priority until the rest fits."""
     for priority in Priority:
         age = limits.age if priority is Priority.SOFTWARE else max(limits.age, limits.hardware_age)
         for table in _TABLES:
             database.execute(
-                f"DELETE FROM {table} WHERE priority = ? AND time < ?", (priority, now - age)
+                f"DELETE FROM {table} WHERE priority = ? AND time < ?", (priority, ages_from - age)
             )
     rows = " UNION ALL ".join(f"SELECT priority, time, '{t}', rowid FROM {t}" for t in _TABLES)
     while _bytes_used(database) > limits.size:
@@ -123,6 +124,12 @@ def prune(database: sqlite3.Connection, limits: JournalLimits, now: float) -> No
         if first is None:
             return
         database.execute(f"DELETE FROM {first[2]} WHERE rowid = ?", (first[3],))
+
+
+def latest_time(database: sqlite3.Connection) -> list[float]:
+    """One for each table that has entries."""
+    times = (database.execute(f"SELECT max(time) FROM {table}").fetchone()[0] for table in _TABLES)
+    return [time for time in times if time is not None]
 
 
 def incidents(database: sqlite3.Connection, wanted: Filter) -> list[StoredIncident]:
@@ -133,6 +140,7 @@ def incidents(database: sqlite3.Connection, wanted: Filter) -> list[StoredIncide
         "alert = ?": wanted.alert,
         "uuid = ?": wanted.uuid,
         f"(priority > {Priority.SOFTWARE}) = ?": wanted.hardware,
+        "(ended IS NULL) = ?": wanted.open_only or None,
         "priority = ?": Priority.GPU_FAULT if wanted.gpu_faults_only else None,
     }
     given = {condition: value for condition, value in conditions.items() if value is not None}

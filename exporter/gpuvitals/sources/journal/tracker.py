@@ -11,9 +11,10 @@ from gpuvitals.diagnosis.findings import CHECKS
 from gpuvitals.diagnosis.report import Finding, Incident, Report
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.ack import Ack
-from gpuvitals.sources.journal import evidence, recurrence
+from gpuvitals.sources.journal import recurrence
 from gpuvitals.sources.journal.entries import StoredIncident, is_hardware
-from gpuvitals.sources.journal.evidence import RecentPast
+from gpuvitals.sources.journal.evidence import Evidence
+from gpuvitals.sources.journal.recent_past import RecentPast
 
 REOPEN_SECONDS = 15 * 60
 """A finding that comes back within this time belongs to the same incident."""
@@ -30,14 +31,21 @@ Subject = tuple[str, frozenset[tuple[str, str]]]
 @dataclass(slots=True)
 class _Tracked:
     stored: StoredIncident
+    evidence: Evidence
+    spell_began: float
+    is_failure: bool = False
+    """Its present spell counts as a failure of its GPU."""
     holds_since: float | None = None
     """On the monotonic clock: since when its finding has been in every report."""
-    saved_last_seen: float = 0.0
-    evidence_grade: evidence.Grade = (0, 0.0)
+    saved_at: float = 0.0
 
     def change(self, **changes: object) -> None:
         incident = replace(self.stored.incident, **changes)  # type: ignore[arg-type]
         self.stored = replace(self.stored, incident=incident)
+
+    def go_on_until(self, now: float) -> None:
+        if self.is_failure:
+            self.change(failures=recurrence.lasting_until(self.stored.incident.failures, now))
 
 
 class IncidentTracker:
@@ -48,39 +56,47 @@ class IncidentTracker:
         self._past = RecentPast()
         self._tracked: dict[Subject, _Tracked] = {}
         self._changed: dict[int, StoredIncident] = {}
-        self._last_id = 0
+        self._last_id, self._time = 0, 0.0
 
     def resume(self, saved: Iterable[StoredIncident], last_id: int) -> None:
         """Takes over from an earlier exporter. `saved` has the newest first."""
         self._last_id = max(self._last_id, last_id)
         for each in saved:
-            tracked = _Tracked(each, evidence_grade=evidence.grade_of(each.evidence))
+            is_failure = bool(each.incident.failures)
+            tracked = _Tracked(each, Evidence(each.evidence), each.incident.last_seen, is_failure)
             newest = self._tracked.setdefault(_subject(each.incident), tracked)
             if newest.stored.incident.id != each.incident.id:
                 if each.incident.ended is None:
                     # The file could not be read at the start, and the newer one has taken over.
-                    tracked.change(last_seen=newest.stored.incident.started)
+                    tracked.go_on_until(newest.stored.incident.started)
                 self._finish(tracked, newest.stored.incident.started)
 
     def follow(
         self, now: Snapshot, report: Report, *, warming_up: bool, ack: Ack | None = None
     ) -> None:
         self._past.add(now, report)
+        self._time = now.timestamp
         found: dict[Subject, Finding] = {}
         for finding in report.findings:  # The critical ones come first.
             found.setdefault(_subject(finding), _for_keeping(finding, now))
         for subject, tracked in list(self._tracked.items()):
             incident = tracked.stored.incident
-            if subject not in found:
+            if subject not in found and incident.ended is None:
                 tracked.holds_since = None
-                if incident.ended is None and _is_seen(incident, now, report, warming_up):
+                if _can_tell(incident, now, report, warming_up):
                     tracked.change(ended=now.timestamp)
                     self._mark(tracked)
+                else:
+                    tracked.go_on_until(now.timestamp)
             if self._is_over(tracked.stored, found.get(subject), now.timestamp, ack):
                 self._finish(self._tracked.pop(subject), now.timestamp)
         for subject, finding in found.items():
             if subject in self._tracked or self._open(subject, finding, now.timestamp):
                 self._continue(self._tracked[subject], finding, now)
+        for tracked in self._tracked.values():
+            is_open = tracked.stored.incident.ended is None
+            if is_open and abs(now.timestamp - tracked.saved_at) >= _RESAVE_SECONDS:
+                self._mark(tracked)
 
     def take_changes(self, *, everything: bool = False) -> list[StoredIncident]:
         if everything:
@@ -115,9 +131,8 @@ class IncidentTracker:
         self._last_id = max(self._last_id + 1, int(now * 1000))
         started = min(finding.happened or now, now)
         incident = Incident(**asdict(finding), id=self._last_id, started=started, last_seen=now)
-        self._tracked[subject] = _Tracked(
-            StoredIncident(incident=incident, evidence=b"", boot_id=self._boot_id)
-        )
+        stored = StoredIncident(incident=incident, evidence=b"", boot_id=self._boot_id)
+        self._tracked[subject] = _Tracked(stored, Evidence(), spell_began=started)
         return True
 
     def _make_room(self) -> bool:
@@ -140,23 +155,28 @@ class IncidentTracker:
             tracked.holds_since = now.monotonic
         if before.incident.ended is not None:
             tracked.change(ended=None, times=before.incident.times + 1)
+            tracked.spell_began, tracked.is_failure = finding.happened or now.timestamp, False
         if (before.incident.severity, finding.severity) == ("warning", "critical"):
             tracked.change(**asdict(finding))
-        if recurrence.is_gpu_fault(finding, now.monotonic - tracked.holds_since, self._config):
-            tracked.change(gpu_fault=True)
-        blob, grade = self._past.evidence(finding, now, before.evidence, tracked.evidence_grade)
-        if grade[0] > tracked.evidence_grade[0]:
-            # The next step of a late pipeline comes from its verdict, which now explains more.
+        held = now.monotonic - tracked.holds_since
+        if not tracked.is_failure and recurrence.is_gpu_fault(finding, held, self._config):
+            tracked.change(
+                failures=recurrence.with_spell(before.incident.failures, tracked.spell_began)
+            )
+            tracked.is_failure = True
+        if tracked.evidence.gather(finding, now, self._past):
+            # The next step of a late pipeline comes from its verdict.
             tracked.change(next_step=finding.next_step)
-        tracked.evidence_grade = grade
+        blob = tracked.evidence.blob
         tracked.stored = replace(tracked.stored, evidence=blob, boot_id=self._boot_id)
         changed = tracked.stored != before
         tracked.change(last_seen=now.timestamp)
-        if changed or abs(now.timestamp - tracked.saved_last_seen) >= _RESAVE_SECONDS:
+        tracked.go_on_until(now.timestamp)
+        if changed:
             self._mark(tracked)
 
     def _mark(self, tracked: _Tracked) -> None:
-        tracked.saved_last_seen = tracked.stored.incident.last_seen
+        tracked.saved_at = self._time
         self._changed[tracked.stored.incident.id] = tracked.stored
 
 
@@ -169,19 +189,25 @@ def _subject(finding: Finding) -> Subject:
     return finding.alert, frozenset((name, finding.labels[name]) for name in names)
 
 
+def _missing_gpus(now: Snapshot) -> list[str]:
+    return [labels["uuid"] for labels, _ in now.rows(host.MISSING_GPU)]
+
+
 def _for_keeping(finding: Finding, now: Snapshot) -> Finding:
     """Without an age that would soon be untrue, and tied to its GPU even if that has gone."""
     if finding.happened is not None:
         return replace(finding, summary=_AGE.sub("", finding.summary))
-    missing = [labels["uuid"] for labels, _ in now.rows(host.MISSING_GPU)]
+    missing = _missing_gpus(now)
     if finding.alert == GPU_MISSING.name and len(missing) == 1:
         return replace(finding, uuid=missing[0] or None)
     return finding
 
 
-def _is_seen(incident: Incident, now: Snapshot, report: Report, warming_up: bool) -> bool:
+def _can_tell(incident: Incident, now: Snapshot, report: Report, warming_up: bool) -> bool:
     """Whether its finding would be there if it still held. What we cannot see has not ended."""
     check = next((each for each in report.checks if each.name == incident.check), None)
+    if incident.uuid in _missing_gpus(now):
+        return False
     if check and warming_up and CHECKS[check.name].needs_rates:
         return False
     if check is None or check.complete or not CHECKS[check.name].needs_driver:

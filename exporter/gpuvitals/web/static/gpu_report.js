@@ -7,9 +7,10 @@ import { count } from "./words.js";
 
 const fact = (label, value, bad) => value && h(`div.fact.${bad ? "noted" : ""}`, h("dt", label), h("dd", value));
 
-export function gpuSections({ uuid, gpus: [present], history, incidents, timestamp }, findings, incidentSection) {
+export function gpuSections({ uuid, gpus: [present], history, incidents, checks, timestamp }, findings, incidentSection) {
   const identity = { ...history.identities.at(-1), ...present };
   const [readings, readAt] = present?.up ? [present.readings, timestamp] : [history.counters.at(-1)?.readings ?? {}, null];
+  const detail = (name) => checks.find((check) => check.name === name)?.detail;
   const counts = errorCounts(readings).filter(({ bad, minor }) => bad || !minor);
   return [
     h(
@@ -37,13 +38,14 @@ export function gpuSections({ uuid, gpus: [present], history, incidents, timesta
           h(
             "div.counts",
             h("h4", readAt ? "Memory, now" : "Memory, as last read"),
-            counts.length ? h("dl", counts.map(({ label, text, bad }) => fact(label, text, bad))) : h("p.quiet", "It reports no ECC errors or repairs."),
+            counts.length ? h("dl", counts.map(({ label, text, bad }) => fact(label, text, bad))) : h("p.quiet", "No ECC errors or repairs were read. ", detail("ecc")),
           ),
         ),
       ),
     ),
     findings,
     xidSection(history),
+    detail("xid") && h("p.quiet.made", `On the whole node, when this report was made: ${detail("xid")}`),
     counterSection(history),
     incidentSection,
     history.identities.length > 1 && versionSection(history),
@@ -54,7 +56,7 @@ function overview(present, { identities, counters, xids, repairs }, incidents) {
   const times = [...identities, ...counters, ...xids].map(({ time }) => time);
   const failures = present?.readings.recent_faults;
   return [
-    present ? !present.up && "It does not answer now." : "It was not read for this report.",
+    present ? !present.up && `It could not be read for this report (${present.readings.error?.[0].reason ?? "no reason is known"}).` : "It was not read for this report.",
     times.length ? `Its history begins at ${moment(Math.min(...times))}, and has ${count(incidents.length, "incident")}.` : "No history of it has been kept.",
     failures > 0 && `It has failed ${count(failures, "time")} in the last 30 days.`,
     repairs.length > 0 && `It was last marked as repaired at ${moment(repairs.at(-1).time)}.`,
@@ -71,7 +73,7 @@ function xidSection({ xids, identities }) {
     lines.length > 0 && h("ul.log", lines.map((line) => h("li", h("code", line)))),
   ];
   const table = h("div.card.history", figureTable(["Time", "Xid", "Class", "Kernel log"], xids.map(row).reverse()));
-  return identities.length > 0 && section("Xids", "the newest first, and of each code the last in a minute", xids.length ? table : h("p.empty", "None was seen."));
+  return identities.length > 0 && section("Xids", "the newest first, and of each code the last in a minute", xids.length ? table : h("p.empty", "The journal has none."));
 }
 
 function counterSection({ counters }) {

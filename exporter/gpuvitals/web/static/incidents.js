@@ -4,7 +4,7 @@ import { chart, MOST_LINES } from "./chart.js";
 import { copyable, fold, h, section } from "./dom.js";
 import { errorCounts } from "./error_counts.js";
 import { workloadName } from "./gpu_details.js";
-import { keptPipelines } from "./pipelines.js";
+import { keptPipeline } from "./pipelines.js";
 import { moment } from "./report_parts.js";
 import { amount, count, duration, percent, size } from "./words.js";
 
@@ -16,6 +16,15 @@ const GRAPHS = [
   ["clock_hertz", "SM clock", (hertz) => `${amount(hertz / 1e6)} MHz`, "green"],
   ["temperature_celsius", "Temperature", (degrees) => `${Math.round(degrees)} °C`, "orange"],
   ["memory_temperature_celsius", "Memory temperature", (degrees) => `${Math.round(degrees)} °C`, "orange"],
+];
+
+const POOL_FIGURES = [
+  ["allocated_bytes", (bytes) => `${size(bytes)} allocated`],
+  ["reserved_bytes", (bytes) => `${size(bytes)} reserved`],
+  ["free_bytes", (bytes) => `${size(bytes)} free`],
+  ["largest_block_bytes", (bytes) => `${size(bytes)} in one piece`],
+  ["retries_total", (retries) => `Retries: ${amount(retries)}`],
+  ["ooms_total", (errors) => `Out of memory: ${amount(errors)}`],
 ];
 
 export const incidentId = ({ id }) => `incident-${id}`;
@@ -32,7 +41,7 @@ function howLong({ started, last_seen: lastSeen, ended, times }) {
  * `evidenceOf` gives an incident's evidence, or a sentence that says why there is none.
  * `now` is left out in a report, whose ages would be untrue when it is read, and whose runbooks are out of reach.
  */
-export function incidentSection(incidents, { title, note, empty, trouble, evidenceOf, fullRatio, now, shown = Infinity, opened = 0 }) {
+export function incidentSection(incidents, { title, note, empty, trouble, beginning, evidenceOf, fullRatio, now, shown = Infinity, opened = 0 }) {
   const card = (incident, index) => incidentCard(incident, evidenceOf(incident), { fullRatio, now, open: index < opened });
   const rest = incidents.slice(shown);
   return section(
@@ -46,6 +55,7 @@ export function incidentSection(incidents, { title, note, empty, trouble, eviden
           rest.length > 0 && fold("more", { id: "more-incidents" }, count(rest.length, "earlier incident"), rest.map((each) => card(each))),
         )
       : !trouble && h("p.empty", empty),
+    beginning && h("p.beginning.quiet", beginning),
   );
 }
 
@@ -73,13 +83,19 @@ function times({ started, last_seen: lastSeen, ended }) {
 
 const part = (title, ...content) => h("div", h("h4.part", title), content);
 
-function evidenceParts({ time, pipelines, pipelines_time: judged, xid_lines: lines, gpus }, incident, fullRatio) {
+function evidenceParts({ time, watched, pipelines, xid_lines: lines, gpus }, incident, fullRatio) {
   if (!pipelines.length && !lines.length && !gpus.length) return h("p.quiet", "No verdict, GPU or line of the kernel log is kept with it.");
+  const pools = gpus.flatMap((gpu) => gpu.pools);
   const users = gpus.flatMap((gpu) => usersOf(gpu, time, gpus.length > 1));
   return [
     lines.length > 0 && part("Kernel log", h("ul.log", lines.map((line) => h("li", h("span.quiet", moment(line.time)), h("code", line.text))))),
-    pipelines.length > 0 && part(`The verdict at ${moment(judged)}`, keptPipelines(pipelines, incident, fullRatio, `${incidentId(incident)}.`)),
+    !watched && h("p.quiet", "It happened before the exporter began to watch, so its readings and users are not known."),
+    pipelines.map((verdict, index) => {
+      const where = { scope: `${incidentId(incident)}.${index}.`, open: index === 0, fullRatio };
+      return part(`The verdict at ${moment(verdict.time)}`, keptPipeline(verdict, incident, where));
+    }),
     gpus.length > 0 && readingsPart(gpus, incident),
+    pools.length > 0 && part("Memory pools", h("ul", pools.map(poolRow))),
     users.length > 0 && part(`Who was using ${gpus.length > 1 ? "them" : "it"}`, h("ul", users)),
   ];
 }
@@ -109,6 +125,11 @@ function readingsPart(gpus, { started }) {
     );
   const span = all.at(-1) - all[0];
   return part(span >= 1 ? `The ${wholeSeconds(span)} before` : "When it was found", h("ul.involved", gpus.map(facts)), span >= 1 && h("div.charts", charts));
+}
+
+function poolRow(pool) {
+  const figures = POOL_FIGURES.filter(([key]) => pool[key] != null).map(([key, words]) => h("span", words(pool[key])));
+  return h("li.user", h("b", pool.program ?? "A program"), figures);
 }
 
 function usersOf(gpu, time, several) {

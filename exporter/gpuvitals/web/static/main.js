@@ -30,8 +30,9 @@ let retryAt = 0;
 const withId = (id, section) => Object.assign(section, { id });
 
 function recentIncidents({ diagnosis: { incidents, journal, timestamp }, queue_full_ratio: fullRatio, lately_days: days }) {
-  const words = { title: "Incidents", note: `the latest, from the last ${days} days`, empty: `Nothing has happened in the last ${days} days.` };
-  const options = { ...words, trouble: journal?.detail, evidenceOf, fullRatio, now: timestamp, shown: INCIDENTS_SHOWN };
+  const words = { title: "Incidents", note: `the latest, from the last ${days} days`, empty: `The journal has none from the last ${days} days.` };
+  const state = journal?.status === "ok" ? { beginning: journal.detail } : { trouble: journal?.detail };
+  const options = { ...words, ...state, evidenceOf, fullRatio, now: timestamp, shown: INCIDENTS_SHOWN };
   return journal && withId("incidents", incidentSection(incidents, options));
 }
 

@@ -25,6 +25,7 @@ export function draw(report) {
     title: "Incidents",
     note: report.since == null ? "the newest first" : `since ${moment(report.since)}, the newest first`,
     empty: "The journal has none.",
+    beginning: report.beginning,
     evidenceOf: ({ evidence }) => evidence ?? "Its evidence is damaged.",
     fullRatio: report.queue_full_ratio,
     opened: OPENED_INCIDENTS,
