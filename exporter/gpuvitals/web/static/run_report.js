@@ -1,7 +1,6 @@
 // The report of `gpuvitals run`: how it ended, what limited it, and what it used.
 
-import { handleClicks } from "./clicks.js";
-import { h, patchChildren, section } from "./dom.js";
+import { h, section } from "./dom.js";
 import { pipelineSection } from "./pipelines.js";
 import { figureTable, moment } from "./report_parts.js";
 import { comparisonSection, OUTCOMES } from "./run_comparison.js";
@@ -10,13 +9,10 @@ import { hasCause } from "./tail.js";
 import { amount, count, duration, percent, pipelineName, size } from "./words.js";
 
 export function draw(report) {
-  const diagnosis = asDiagnosis(report);
-  const pipelines = h("div", unfolded(diagnosis, report));
-  handleClicks(pipelines, () => patchChildren(pipelines, h("div", unfolded(diagnosis, report))));
   return [
     hero(report),
     report.comparison && comparisonSection(report),
-    report.pipelines.length > 0 && pipelines,
+    report.pipelines.length > 0 && unfolded(asDiagnosis(report), report),
     timelineSection(report),
     gpuSection(report.gpus),
     poolSection(report),
@@ -39,10 +35,8 @@ const isLate = (verdict) => [verdict, ...verdict.stages].some(misses);
 
 /** The run in the form that the status page draws. */
 function asDiagnosis({ pipelines }) {
-  // The page says how long ago an item ended, which would be untrue by the time that a report is read.
-  const timeless = (tail) => tail && { ...tail, slowest: tail.slowest.map((item) => ({ ...item, timestamp: null })) };
   return {
-    pipelines: pipelines.map((verdict) => ({ ...verdict, tail: timeless(verdict.tail) })),
+    pipelines,
     findings: pipelines.filter(isLate).map(({ owner, pipeline, variant }) => ({ role: "late", severity: "warning", labels: { owner, pipeline, variant } })),
   };
 }
