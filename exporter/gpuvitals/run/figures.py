@@ -22,6 +22,8 @@ _FEWEST_ITEMS = 5
 _FEWEST_SLOWER = 3
 """A quantile is judged once this many items are slower: a p99 from 300 items."""
 _QUANTILES = {"p50_seconds": 0.5, "p95_seconds": 0.95, "p99_seconds": 0.99}
+_BETWEEN_RUNS = 1.15
+"""A run's total has no spread to go by. The same work can differ this much for no visible cause."""
 _LEADING_ROLES = ("step", "handler", "task")
 
 _FEW_ITEMS = "too few items"
@@ -85,7 +87,7 @@ def run_figures(
                 variant=verdicts[0].variant,
                 figure=name,
                 value=value,
-                low=low if paced else None,
+                low=low / _BETWEEN_RUNS if paced else None,
                 high=value,
                 items=items,
                 doubt=_BUSY if paced else _HAS_ROOM,
