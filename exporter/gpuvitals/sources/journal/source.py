@@ -125,7 +125,12 @@ def export(
     diagnosis.remember(summary.lately if summary else (), state)
     if summary and summary.recent_faults is not None:
         faults = summary.recent_faults
-        draft.series[journal.RECENT_FAULTS] = {card: faults[card.uuid] for card in _named(draft)}
+        # A GPU that has just gone down may be failing now, so its 0 would be no fact.
+        draft.series[journal.RECENT_FAULTS] = {
+            card: faults[card.uuid]
+            for card in _named(draft)
+            if faults[card.uuid] or draft.family(gpu.UP)[card]
+        }
 
 
 def _count_afresh(draft: Draft, ack: Ack) -> None:
