@@ -1,4 +1,4 @@
-"""How often `gpuvitals run --baseline` is right. It takes about 7 minutes."""
+"""How often `gpuvitals run --baseline` is right. It takes about 5 minutes."""
 
 import subprocess
 import sys

@@ -22,7 +22,7 @@ def images(factor):
 
 def plain_python(factor):
     records = [{"id": number, "tags": ["a", "b"]} for number in range(2000)]
-    for _ in range(round(1200 * factor)):
+    for _ in range(round(2600 * factor)):
         json.loads(json.dumps(records))
 
 
