@@ -71,6 +71,13 @@ def test_green_needs_the_objectives_met(open_file, written, p99, label):
     expect(open_file(written(run.report())).locator(".eyebrow")).to_have_text(label)
 
 
+def test_a_run_that_hung_says_so_first(open_file, written):
+    report = training(0.1)
+    hung = replace(report.pipelines[0], state="stalled", bound=None)
+    page = open_file(written(replace(report, pipelines=(*report.pipelines, hung))))
+    expect(page.locator(".eyebrow")).to_have_text("Stalled")
+
+
 def test_a_chart_leaves_a_gap_for_a_missing_reading(open_file, written):
     report = training(0.1)
     line = replace(report.timeline.lines[0], values=(0, 4, None, float("nan"), 2))

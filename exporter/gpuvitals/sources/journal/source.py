@@ -42,7 +42,7 @@ class JournalSource:
         # A little short, so that a refresh that comes early is not passed over.
         self._least_gap = 0.9 * min(_REFRESHES_APART * settings.interval, _USUAL_GAP_SECONDS)
         self._gap, self._looked = self._least_gap, -math.inf
-        self._failing = False
+        self._cost, self._failing = 0.0, False
         # Not an executor, whose thread would keep the process from ending if the disk hangs.
         self._tasks: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
         threading.Thread(target=self._run, name="journal", daemon=True).start()
@@ -72,8 +72,10 @@ class JournalSource:
     def _look(self, now: Snapshot, ack: Ack | None) -> None:
         began = time.thread_time()
         self._recorder.record(now, self._diagnosis.report(now), ack)
-        # With very many pipelines a report takes long, and is then made less often.
-        cost = time.thread_time() - began
+        # With very many pipelines a report takes long, and is then made less often. One slow
+        # look is no reason for that, since a garbage collection may have fallen on it.
+        earlier, self._cost = self._cost, time.thread_time() - began
+        cost = min(earlier, self._cost)
         self._gap = min(max(self._least_gap, cost / _SHARE_OF_A_CORE), _LONGEST_GAP_SECONDS)
 
     def _submit(self, work: Callable[[], None]) -> None:

@@ -206,7 +206,7 @@ def _for_keeping(finding: Finding, now: Snapshot) -> Finding:
 def _can_tell(incident: Incident, now: Snapshot, report: Report, warming_up: bool) -> bool:
     """Whether its finding would be there if it still held. What we cannot see has not ended."""
     check = next((each for each in report.checks if each.name == incident.check), None)
-    if incident.uuid in _missing_gpus(now):
+    if is_hardware(incident) and incident.uuid in _missing_gpus(now):
         return False
     if check and warming_up and CHECKS[check.name].needs_rates:
         return False

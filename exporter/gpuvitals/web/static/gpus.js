@@ -3,7 +3,7 @@
 import { fold, h, section } from "./dom.js";
 import { gpuDetails, workloadName } from "./gpu_details.js";
 import { gpuId, isFault, isOnGpu, urgency } from "./subjects.js";
-import { amount, count, duration, percent, size } from "./words.js";
+import { amount, count, duration, known, percent, size } from "./words.js";
 
 const [WIDTH, HEIGHT] = [120, 26];
 const MOST_OPEN = 2;
@@ -85,7 +85,7 @@ function mainProcesses(processes) {
   const row = ({ program, user, pid, utilization, memory_bytes: bytes }) =>
     h(
       "li",
-      h("span", program || `PID ${pid}`, " ", h("span.quiet", user)),
+      h("span", known(program) || `PID ${pid}`, " ", h("span.quiet", known(user))),
       h("span.quiet", [utilization > 0 && percent(utilization), bytes != null && size(bytes)].filter(Boolean).join(" · ")),
     );
   const others = processes.length - main.length;

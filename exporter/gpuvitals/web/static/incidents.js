@@ -6,7 +6,7 @@ import { errorCounts } from "./error_counts.js";
 import { workloadName } from "./gpu_details.js";
 import { keptPipeline } from "./pipelines.js";
 import { moment } from "./report_parts.js";
-import { amount, count, duration, percent, size } from "./words.js";
+import { amount, count, duration, known, percent, size } from "./words.js";
 
 const UNWATCHED_SECONDS = 120;
 const GRAPHS = [
@@ -136,8 +136,8 @@ function usersOf(gpu, time, several) {
   const row = (...cells) => h("li.user", several && h("span.quiet", gpuName(gpu)), cells);
   const processes = gpu.processes.map(({ program, user, pid, memory_bytes: bytes, utilization, last_seen: lastSeen }) =>
     row(
-      h("b", program || "A process"),
-      user && h("span", user),
+      h("b", known(program) || "A process"),
+      known(user) && h("span", user),
       pid != null && h("span", "PID ", copyable(`${pid}`, "PID")),
       bytes != null && h("span.quiet", size(bytes)),
       utilization != null && h("span.quiet", `${percent(utilization)} busy`),

@@ -1,7 +1,7 @@
 // The report of `gpuvitals run`: how it ended, what limited it, and what it used.
 
 import { h, section } from "./dom.js";
-import { pipelineSection } from "./pipelines.js";
+import { pipelineSection, tailExplains } from "./pipelines.js";
 import { figureTable, moment } from "./report_parts.js";
 import { comparisonSection, OUTCOMES } from "./run_comparison.js";
 import { timelineSection } from "./run_timeline.js";
@@ -43,8 +43,9 @@ function asDiagnosis({ pipelines }) {
 
 /** What a reader should know first: a failure, then the comparison, then what limits the run. */
 function headline({ ending, comparison, pipelines, pools }) {
-  const verdict = pipelines.find((each) => each.bound) ?? pipelines.find(hasCause) ?? pipelines[0];
-  const ofTail = verdict && !verdict.bound && hasCause(verdict);
+  const stalled = pipelines.find(({ state }) => state === "stalled");
+  const verdict = stalled ?? pipelines.find((each) => each.bound) ?? pipelines.find(hasCause) ?? pipelines[0];
+  const ofTail = verdict && tailExplains(verdict);
   const { summary, advice } = (ofTail ? verdict.tail : verdict) ?? {};
   const found = verdict && (pipelines.length > 1 ? `${pipelineName(verdict)}: ${summary}` : summary);
   if (ending.exit_code !== 0 && !ending.interrupted_by) {
@@ -56,6 +57,7 @@ function headline({ ending, comparison, pipelines, pools }) {
     return [tone, label, comparison.summary.replace(`${label}: the`, "The"), found];
   }
   if (!verdict) return ["unknown", "No verdict", "Nothing was timed.", "It ran no stage, and no Python in it was seen to work for half a second."];
+  if (stalled) return ["limited", "Stalled", found, advice];
   if (ofTail) return ["limited", "Slow items", found, advice];
   const text = [advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ");
   if (verdict.bound) return [verdict.bound === "gpu" && verdict.rank == null ? "working" : "limited", "Bottleneck", found, text];

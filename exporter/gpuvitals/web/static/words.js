@@ -23,6 +23,9 @@ export function duration(seconds) {
 export const size = (bytes) =>
   bytes < 2 ** 30 ? `${amount(bytes / 2 ** 20)} MiB` : `${amount(bytes / 2 ** 30)} GiB`;
 
+/** The exporter calls a program or a user that it cannot look up "unknown". */
+export const known = (name) => name !== "unknown" && name;
+
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 export const pipelineName = ({ pipeline, variant }) =>
