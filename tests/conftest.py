@@ -15,6 +15,7 @@ from rig import pythons, tools
 from rig.exporter import start_serve
 from rig.prometheus import Prometheus
 from rig.standin import StandIn
+from tests.pages import collect_complaints
 
 settings.register_profile(
     "seeded",
@@ -123,9 +124,7 @@ def page(browser):
     complaints = []
     with browser.new_page() as page:
         page.clock.install()
-        page.on("pageerror", complaints.append)
-        page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
-        page.on("console", lambda said: "Security" in said.text and complaints.append(said.text))
+        collect_complaints(page, complaints)
         yield page
     assert complaints == []
 
@@ -137,8 +136,7 @@ def open_file(browser):
 
     def open_page(path, **options):
         page = browser.new_page(**options)
-        page.on("pageerror", complaints.append)
-        page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
+        collect_complaints(page, complaints)
         page.on("console", lambda said: complaints.append(said.text))
         allowed = (path.as_uri(), "data:")
         page.on("request", lambda r: r.url.startswith(allowed) or complaints.append(r.url))

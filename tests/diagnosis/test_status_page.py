@@ -18,6 +18,7 @@ from rig.standin import StandIn, uuid
 from rig.waiting import wait_for
 from tests.client.rig import App
 from tests.diagnosis.running import start_pipelines
+from tests.pages import collect_complaints
 from tests.web.credentials import Site, hashed
 
 pytestmark = pytest.mark.xdist_group("status-page")
@@ -34,9 +35,7 @@ def visit(browser):
 
     def open_page(exporter, **options):
         page = browser.new_page(**options)
-        page.on("pageerror", complaints.append)
-        page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
-        page.on("console", lambda said: "Security" in said.text and complaints.append(said.text))
+        collect_complaints(page, complaints)
         page.on("request", lambda r: r.url.startswith(exporter.url) or complaints.append(r.url))
         page.goto(exporter.url)
         pages.append(page)

@@ -10,6 +10,10 @@ def state(process: int | str) -> str:
     return "".join(_stat(process)[:1])
 
 
+def parent(process: int | str) -> int:
+    return int("".join(_stat(process)[1:2]) or 0)
+
+
 def cpu_seconds(process: int | str) -> tuple[float, float]:
     """Its own, and those of the children that it has waited for."""
     ticks = [*map(int, _stat(process)[11:15])]

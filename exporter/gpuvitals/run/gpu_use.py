@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from gpuvitals.catalog import Metric, allocators, gpu, pipelines, ranks
 from gpuvitals.catalog.labels import GpuLabels, PoolLabels
+from gpuvitals.client import procfs
 from gpuvitals.diagnosis.load import SLOWDOWNS, find_gpu
 from gpuvitals.run.results import GpuUse, PoolPeaks
 from gpuvitals.run.timeline import Level
 from gpuvitals.snapshot import Snapshot
-from gpuvitals.sources.files import read_text
 
 _READINGS = (gpu.UTILIZATION, gpu.MEMORY_USED, gpu.MEMORY_TOTAL, gpu.POWER, gpu.TEMPERATURE)
 _POOL_FIGURES = {
@@ -99,7 +99,6 @@ def _descends_from(pid: int, ancestor: int) -> bool:
     for _ in range(_MOST_ANCESTORS):
         if pid == ancestor:
             return True
-        if not (fields := read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()):
+        if not (pid := procfs.parent(pid)):
             break
-        pid = int(fields[1])
     return False

@@ -1,13 +1,12 @@
 """A run's report as text: for the terminal, and for a page that is read without scripts."""
 
 import io
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 
-from gpuvitals.diagnosis.words import amount, duration, percent, pipeline_title, size
+from gpuvitals.diagnosis.words import amount, duration, moment, percent, pipeline_title, size
 from gpuvitals.run.comparison import KINDS, subject
 from gpuvitals.run.results import Change, Comparison, GpuUse, PoolPeaks, RunReport
 from gpuvitals.terminal.figures import Figures
@@ -33,7 +32,7 @@ def before_and_after(comparison: Comparison) -> str:
 
 
 def whole(report: RunReport) -> str:
-    started = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(report.started))
+    started = moment(report.started)
     about = f"{report.program} on {report.node}, from {started}, for {duration(report.seconds)}."
     parts: list[RenderableType] = [plain(f"{about} {report.ending.summary}")]
     if report.comparison:

@@ -6,6 +6,7 @@ from typing import Any
 from gpuvitals.catalog import Metric, gpu, workloads
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.diagnosis.node import GRAPHED
+from gpuvitals.exposition.gpus import reading_name
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.web import gpu_details
 from gpuvitals.web.gpu_details import RowsByGpu
@@ -47,9 +48,9 @@ def _card(frames: Sequence[Snapshot], rows: RowsByGpu, device: GpuLabels) -> dic
         "name": rows.labels(gpu.INFO, device).get("name"),
         "error": rows.labels(gpu.ERROR, device).get("reason"),
         "age_seconds": now.timestamp - (now.value(gpu.LAST_REFRESH, *device) or now.timestamp),
-        "limits": {_short_name(metric): now.value(metric, *device) for metric in _LIMITS},
+        "limits": {reading_name(metric): now.value(metric, *device) for metric in _LIMITS},
         "graphs": {
-            _short_name(metric): [frame.value(metric, *device) for frame in frames]
+            reading_name(metric): [frame.value(metric, *device) for frame in frames]
             for metric in GRAPHED
         },
         "details": gpu_details.describe(rows, device),
@@ -71,7 +72,3 @@ def _with_readings(
         }
         for labels, _ in rows.of(info, device)
     ]
-
-
-def _short_name(metric: Metric) -> str:
-    return metric.name.partition("_gpu_")[2]

@@ -13,10 +13,10 @@ from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.sources.journal import reading
 from gpuvitals.sources.journal.store import Store
 from gpuvitals.sources.journal.tables import Filter
+from gpuvitals.web.page_headers import PAGE_HEADERS
 
 _USUAL_LIMIT, _LARGEST_LIMIT = 50, 500
 _LARGEST_ID = 2**53
-_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
 
 
 def routes(store: Store | None) -> list[web.RouteDef]:
@@ -27,7 +27,7 @@ def routes(store: Store | None) -> list[web.RouteDef]:
         if store is None:
             raise web.HTTPNotFound(text="The journal or the diagnosis collector is off.\n")
         text = await asyncio.wrap_future(thread.submit(lambda: json.dumps(read(store))))
-        return web.json_response(text=text, headers=_HEADERS)
+        return web.json_response(text=text, headers=PAGE_HEADERS)
 
     async def incidents(request: web.Request) -> web.Response:
         wanted = _filter(request.query)

@@ -2,7 +2,7 @@
 
 import { tailExplains } from "./pipelines.js";
 import { isAbout, isGap, isLimited, isPast, isSymptom } from "./subjects.js";
-import { BOUNDS, capital, causeName, count, pipelineName } from "./words.js";
+import { BOUNDS, adviceOf, capital, causeName, count, pipelineName } from "./words.js";
 
 // Each question, with the checks, the bounds and the causes of slow items that answer it.
 const GPU = { text: "Is it the GPU?", checks: ["gpus", "heat", "power", "xid", "links", "driver"], bounds: ["gpu"], causes: ["gpu"] };
@@ -39,8 +39,7 @@ function stallCause(verdict) {
 function causeOf(verdict, late) {
   const inIt = (sentence) => `In ${pipelineName(verdict)}, ${sentence}`;
   if (isStalled(verdict) || isLimited(verdict) || (late && verdict.bound)) {
-    const text = [verdict.advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ");
-    return { ...(isStalled(verdict) ? stallCause(verdict) : boundCause(verdict)), title: inIt(verdict.summary), text };
+    return { ...(isStalled(verdict) ? stallCause(verdict) : boundCause(verdict)), title: inIt(verdict.summary), text: adviceOf(verdict) };
   }
   if (!late || !tailExplains(verdict)) return null;
   return { ...tailCause(verdict), title: inIt(verdict.tail.summary.replace(/^Slow /, "slow ")), text: verdict.tail.advice };

@@ -3,7 +3,7 @@
 import { fold, h, section } from "./dom.js";
 import { gpuDetails, workloadName } from "./gpu_details.js";
 import { gpuId, isFault, isOnGpu, urgency } from "./subjects.js";
-import { amount, count, duration, known, percent, size } from "./words.js";
+import { celsius, count, duration, knownName, percent, size, watts } from "./words.js";
 
 const [WIDTH, HEIGHT] = [120, 26];
 const MOST_OPEN = 2;
@@ -47,8 +47,8 @@ function card(gpu, findings, data, open) {
         "dl.readings",
         row("busy", "Busy", graphs.utilization_ratio, percent, 1),
         row("memory", "Memory", graphs.memory_used_bytes, size, limits.memory_total_bytes),
-        row("heat", "Temp", graphs.temperature_celsius, (value) => `${Math.round(value)} °C`, Math.max(95, hottest), 20),
-        row("power", "Power", graphs.power_watts, (value) => `${amount(value)} W`, limits.power_limit_watts),
+        row("heat", "Temp", graphs.temperature_celsius, celsius, Math.max(95, hottest), 20),
+        row("power", "Power", graphs.power_watts, watts, limits.power_limit_watts),
       ),
       tags(gpu),
       mainProcesses(gpu.processes),
@@ -85,7 +85,7 @@ function mainProcesses(processes) {
   const row = ({ program, user, pid, utilization, memory_bytes: bytes }) =>
     h(
       "li",
-      h("span", known(program) || `PID ${pid}`, " ", h("span.quiet", known(user))),
+      h("span", knownName(program) || `PID ${pid}`, " ", h("span.quiet", knownName(user))),
       h("span.quiet", [utilization > 0 && percent(utilization), bytes != null && size(bytes)].filter(Boolean).join(" · ")),
     );
   const others = processes.length - main.length;

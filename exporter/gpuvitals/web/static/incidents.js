@@ -6,16 +6,17 @@ import { errorCounts } from "./error_counts.js";
 import { workloadName } from "./gpu_details.js";
 import { keptPipeline } from "./pipelines.js";
 import { moment } from "./report_parts.js";
-import { amount, count, duration, known, percent, size } from "./words.js";
+import { runbookLink } from "./subjects.js";
+import { amount, celsius, count, duration, knownName, percent, size, watts } from "./words.js";
 
 const UNWATCHED_SECONDS = 120;
 const GRAPHS = [
   ["utilization_ratio", "Busy", percent, "blue", 1],
   ["memory_used_bytes", "Memory", size, "violet"],
-  ["power_watts", "Power", (watts) => `${amount(watts)} W`, "teal"],
+  ["power_watts", "Power", watts, "teal"],
   ["clock_hertz", "SM clock", (hertz) => `${amount(hertz / 1e6)} MHz`, "green"],
-  ["temperature_celsius", "Temperature", (degrees) => `${Math.round(degrees)} °C`, "orange"],
-  ["memory_temperature_celsius", "Memory temperature", (degrees) => `${Math.round(degrees)} °C`, "orange"],
+  ["temperature_celsius", "Temperature", celsius, "orange"],
+  ["memory_temperature_celsius", "Memory temperature", celsius, "orange"],
 ];
 
 const POOL_FIGURES = [
@@ -60,9 +61,9 @@ export function incidentSection(incidents, { title, note, empty, trouble, beginn
 }
 
 function incidentCard(incident, evidence, { fullRatio, now, open }) {
-  const { severity, summary, alert, started, ended, runbook, uuid } = incident;
+  const { severity, summary, alert, started, ended } = incident;
   const when = now == null ? moment(started) : `${wholeSeconds(now - started)} ago`;
-  const link = now != null && h("a", { href: `.${runbook}${uuid ? `?uuid=${encodeURIComponent(uuid)}` : ""}` }, "Runbook →");
+  const link = now != null && h("a", { href: runbookLink(incident) }, "Runbook →");
   return fold(
     `incident.${severity}.${ended == null ? "" : "ended"}`,
     { id: incidentId(incident), open },
@@ -136,8 +137,8 @@ function usersOf(gpu, time, several) {
   const row = (...cells) => h("li.user", several && h("span.quiet", gpuName(gpu)), cells);
   const processes = gpu.processes.map(({ program, user, pid, memory_bytes: bytes, utilization, last_seen: lastSeen }) =>
     row(
-      h("b", known(program) || "A process"),
-      known(user) && h("span", user),
+      h("b", knownName(program) || "A process"),
+      knownName(user) && h("span", user),
       pid != null && h("span", "PID ", copyable(`${pid}`, "PID")),
       bytes != null && h("span.quiet", size(bytes)),
       utilization != null && h("span.quiet", `${percent(utilization)} busy`),

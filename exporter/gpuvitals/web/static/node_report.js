@@ -5,10 +5,10 @@ import { errorCounts } from "./error_counts.js";
 import { gpuSections } from "./gpu_report.js";
 import { incidentSection } from "./incidents.js";
 import { pipelineSection } from "./pipelines.js";
-import { figureTable, moment } from "./report_parts.js";
+import { figureTable, known, moment } from "./report_parts.js";
 import { assignRoles } from "./subjects.js";
 import { checkSection, findingSection, hero } from "./summary.js";
-import { amount, percent, size } from "./words.js";
+import { amount, celsius, percent, size, watts } from "./words.js";
 
 const OPENED_INCIDENTS = 3;
 
@@ -47,13 +47,12 @@ export function draw(report) {
 }
 
 function gpuTable(gpus) {
-  const known = (value, format) => value != null && format(value);
   const row = ({ gpu, name, uuid, serial, up, readings }) => [
     [`GPU ${gpu}${name ? ` · ${name}` : ""}`, h("code", uuid), serial && h("span.quiet", `Serial ${serial}`)],
     up ? known(readings.utilization_ratio, percent) : h("b.over", "Down"),
     known(readings.memory_used_bytes, size),
-    known(readings.temperature_celsius, (degrees) => `${Math.round(degrees)} °C`),
-    known(readings.power_watts, (watts) => `${amount(watts)} W`),
+    known(readings.temperature_celsius, celsius),
+    known(readings.power_watts, watts),
     known(readings.recent_faults, (faults) => h(`span.${faults ? "over" : ""}`, amount(faults))),
     errors(readings),
   ];

@@ -17,6 +17,9 @@ export function show(draw) {
 /** In UTC, since a report's readers are in several places. */
 export const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 
+/** A table's cell, which stays empty for a reading that is missing. */
+export const known = (value, format) => (value == null ? null : format(value));
+
 /** Each row is its name and then its cells. On a phone, each cell shows its own heading. */
 export function figureTable(headings, rows) {
   const cell = (content, index) => h(`td.${content ? "" : "none"}`, { "data-heading": headings[index + 1] }, content || "–");

@@ -2,11 +2,11 @@
 
 import { h, section } from "./dom.js";
 import { pipelineSection, tailExplains } from "./pipelines.js";
-import { figureTable, moment } from "./report_parts.js";
+import { figureTable, known, moment } from "./report_parts.js";
 import { comparisonSection, OUTCOMES } from "./run_comparison.js";
 import { timelineSection } from "./run_timeline.js";
 import { hasCause } from "./tail.js";
-import { amount, count, duration, percent, pipelineName, size } from "./words.js";
+import { adviceOf, amount, celsius, count, duration, percent, pipelineName, size, watts } from "./words.js";
 
 export function draw(report) {
   return [
@@ -59,7 +59,7 @@ function headline({ ending, comparison, pipelines, pools }) {
   if (!verdict) return ["unknown", "No verdict", "Nothing was timed.", "It ran no stage, and no Python in it was seen to work for half a second."];
   if (stalled) return ["limited", "Stalled", found, advice];
   if (ofTail) return ["limited", "Slow items", found, advice];
-  const text = [advice, verdict.forecast && `Forecast: ${verdict.forecast.summary}`].filter(Boolean).join(" ");
+  const text = adviceOf(verdict);
   if (verdict.bound) return [verdict.bound === "gpu" && verdict.rank == null ? "working" : "limited", "Bottleneck", found, text];
   if (pipelines.some(isLate)) return ["limited", "Late", "It misses a latency objective.", found];
   return pipelines.every(({ state }) => state === "clear") ? ["ok", "No bottleneck", found, text] : ["unknown", "No verdict", found, text];
@@ -84,15 +84,13 @@ function hero(report) {
   );
 }
 
-const known = (value, format) => (value == null ? null : format(value));
-
 function gpuSection(gpus) {
   const row = (gpu) => [
     [gpu.gpu == null ? "No readings" : `GPU ${gpu.gpu} · ${gpu.name}`, h("code", gpu.uuid)],
     known(gpu.utilization_ratio, percent),
     known(gpu.peak_memory_bytes, (peak) => (gpu.memory_total_bytes ? `${size(peak)} of ${size(gpu.memory_total_bytes)}` : size(peak))),
-    known(gpu.power_watts, (watts) => `${amount(watts)} W`),
-    known(gpu.peak_temperature_celsius, (celsius) => `${Math.round(celsius)} °C`),
+    known(gpu.power_watts, watts),
+    known(gpu.peak_temperature_celsius, celsius),
     Object.entries(gpu.throttled).map(([reason, share]) => `${reason} ${percent(share)}`).join(", "),
   ];
   const headings = ["GPU", "Busy", "Peak memory", "Mean power", "Hottest", "Held back by"];

@@ -2,7 +2,7 @@
 
 import { chart, MOST_LINES } from "./chart.js";
 import { h, section } from "./dom.js";
-import { amount, duration, percent, size } from "./words.js";
+import { amount, celsius, duration, percent, size, watts } from "./words.js";
 
 // Each chart's title, its readings, the format of a value, and the least that its scale reaches.
 const CHARTS = [
@@ -13,8 +13,8 @@ const CHARTS = [
   ["Memory", ["resident_bytes"], size],
   ["GPU busy", ["gpu_utilization_ratio"], percent, 1],
   ["GPU memory", ["gpu_memory_bytes"], size],
-  ["GPU power", ["gpu_power_watts"], (watts) => `${amount(watts)} W`],
-  ["GPU temperature", ["gpu_temperature_celsius"], (celsius) => `${amount(celsius)} °C`, 90],
+  ["GPU power", ["gpu_power_watts"], watts],
+  ["GPU temperature", ["gpu_temperature_celsius"], celsius, 90],
   ["Allocated in pools", ["allocated_bytes"], size],
   ["Reserved by pools", ["reserved_bytes"], size],
   ["Fragmentation", ["fragmentation_ratio"], percent, 1],

@@ -37,4 +37,6 @@ const idOf = (...parts) => parts.map((part) => (part ?? "").replace(/[^\w-]/g, (
 
 export const pipelineId = ({ owner, pipeline, variant, job }) => idOf("pipeline", owner, pipeline, variant, job || "0");
 
+export const runbookLink = ({ runbook, uuid }) => `.${runbook}${uuid ? `?uuid=${encodeURIComponent(uuid)}` : ""}`;
+
 export const gpuId = ({ uuid, gpu }) => idOf(uuid || `GPU-${gpu}`);

@@ -2,7 +2,7 @@
 
 import { answers, headline } from "./answers.js";
 import { fold, h, section } from "./dom.js";
-import { gpuId, isAbout, isOnGpu, pipelineId } from "./subjects.js";
+import { gpuId, isAbout, isOnGpu, pipelineId, runbookLink } from "./subjects.js";
 import { capital, count, pipelineName } from "./words.js";
 
 const MOST_FINDINGS = 5;
@@ -35,7 +35,7 @@ function subjectsOf(finding, { pipelines = [], checks = [] }, gpus) {
 }
 
 function findingLine({ summary, runbook, alert, uuid, subjects }) {
-  const href = `.${runbook}${uuid ? `?uuid=${encodeURIComponent(uuid)}` : ""}`;
+  const href = runbookLink({ runbook, uuid });
   return h(
     "div",
     h("b", summary),

@@ -23,8 +23,14 @@ export function duration(seconds) {
 export const size = (bytes) =>
   bytes < 2 ** 30 ? `${amount(bytes / 2 ** 20)} MiB` : `${amount(bytes / 2 ** 30)} GiB`;
 
+export const watts = (value) => `${amount(value)} W`;
+
+export const celsius = (value) => `${Math.round(value)} °C`;
+
+export const adviceOf = ({ advice, forecast }) => [advice, forecast && `Forecast: ${forecast.summary}`].filter(Boolean).join(" ");
+
 /** The exporter calls a program or a user that it cannot look up "unknown". */
-export const known = (name) => name !== "unknown" && name;
+export const knownName = (name) => name !== "unknown" && name;
 
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
