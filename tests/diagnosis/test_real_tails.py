@@ -6,7 +6,7 @@ import pytest
 
 from rig.exporter import GPUVITALS
 from rig.waiting import wait_for
-from tests.run.rig import PYTHON, script, under_run, watched_node
+from tests.run.rig import PYTHON, Node, script, under_run, watched_node
 
 pytestmark = pytest.mark.xdist_group("real-tails")
 
@@ -139,7 +139,9 @@ def test_the_metrics_and_doctor_give_the_cause(node):
     assert "The slowest traces: trace-" in doctor.stdout
 
 
-def test_the_summary_gives_the_sentence(node):
+def test_the_summary_gives_the_sentence(workdir):
+    """With no exporter, which may remove the segment before the last slow items are read."""
+    node = Node(workdir)
     program = script(node.folder, "brief.py", START, "serve(refill_cache, 48)")
     words = " ".join(node.run(*under_run("--summary"), PYTHON, program).stderr.split())
     assert " ms in refill_cache (brief.py:" in words
