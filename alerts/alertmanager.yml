@@ -1,5 +1,5 @@
 # Works as it is: everything goes to `gpuvitals webhook`. To page people, fill in a receiver at the
-# end of this file and name it in a route. docs/alerts.md has the steps.
+# end of this file and name it in a route. docs/routing.md has the steps.
 templates:
   - message.tmpl
 
@@ -16,6 +16,11 @@ route:
         - severity="critical"
         - simulated!="true" # Remove this line to let the demo's faults page.
       routes: &across_nodes
+        # A switch or a rollout takes many exporters at once. They are scraped at different
+        # moments, so the first waits for the others.
+        - matchers: [alertname="GpuvitalsDown"]
+          group_by: [cluster, alertname, severity, simulated]
+          group_wait: 1m
         # Every rank of a deadlocked job looks hung, on every node that it spans.
         - matchers: [alertname="GpuJobHung"]
           group_by: [cluster, alertname, severity, simulated]
@@ -46,9 +51,9 @@ inhibit_rules:
     target_matchers: [uuid!=""]
     equal: *same_node
 
-  # A GPU that fails from the start never gives its UUID.
+  # A GPU that fails from the start never gives its UUID, and a fabric's alert may name no GPU.
   - source_matchers: [alertname="GpuDriverUnavailable"]
-    target_matchers: [alertname="GpuDown"]
+    target_matchers: [alertname=~"GpuDown|GpuFabricUnhealthy|GpuNvlinkDegraded"]
     equal: *same_node
 
   - source_matchers: [alertname="GpuDown", uuid!=""]
@@ -78,6 +83,11 @@ inhibit_rules:
   - source_matchers: [alertname="GpuFabricUnhealthy", severity="critical"]
     target_matchers: [alertname="GpuNvlinkDegraded"]
     equal: *same_gpu
+
+  # These are about all the GPUs of the node.
+  - source_matchers: [alertname=~"GpuFabricUnhealthy|NvswitchSxidFatal", severity="critical", uuid=""]
+    target_matchers: [alertname="GpuNvlinkDegraded"]
+    equal: *same_node
 
 # A receiver that no route names sends nothing, and its secret's file need not exist.
 receivers:

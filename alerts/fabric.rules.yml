@@ -6,11 +6,47 @@ groups:
     interval: 30s
     rules:
       # Status 3 is NOT_SUPPORTED. A GPU in MIG mode does not use the fabric.
-      - alert: GpuFabricUnhealthy
+      - record: gpu:gpuvitals_gpu_nvlink_fault:value
         expr: |
           last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
           unless gpuvitals_gpu_fabric_state != 3
           unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
+        labels:
+          cause: refused
+
+      - record: gpu:gpuvitals_gpu_nvlink_fault:value
+        expr: |
+          last_over_time(gpuvitals_gpu_fabric_health[90s]) == 2
+          unless last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
+          unless gpuvitals_gpu_fabric_state != 3
+          unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
+        labels:
+          cause: unhealthy
+
+      - record: gpu:gpuvitals_gpu_nvlink_fault:value
+        expr: gpuvitals_gpu_fabric_health == 3 unless gpuvitals_gpu_mig_mode == 1
+        labels:
+          cause: limited_capacity
+
+      - alert: GpuFabricUnhealthy
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing", cause="refused"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
+            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="refused", alertstate="firing"}
+            or (
+              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"})
+              and on (cluster, job, instance) (
+                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}) > 1
+                or ALERTS{alertname="GpuFabricUnhealthy", cause="refused", uuid=""}
+              )
+              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
+            )
+          )
         for: 2m
         labels:
           severity: critical
@@ -22,9 +58,28 @@ groups:
         annotations:
           summary: The NVLink fabric does not work as it should for a GPU.
           description: >-
-            The NVLink fabric has refused GPU {{ $labels.gpu }} on {{ $labels.instance }} (NVML code
-            {{ $value }}), so CUDA programs fail with error 802.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            The NVLink fabric has refused {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "refused" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} (NVML code
+            {{ $value }}), so CUDA programs fail with error 802.{{ end }}
             Drain the node, read Fabric Manager's log, and restart it.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -36,10 +91,23 @@ groups:
 
       - alert: GpuFabricUnhealthy
         expr: |
-          last_over_time(gpuvitals_gpu_fabric_health[90s]) == 2
-          unless last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
-          unless gpuvitals_gpu_fabric_state != 3
-          unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing", cause="unhealthy"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
+            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy", alertstate="firing"}
+            or (
+              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"})
+              and on (cluster, job, instance) (
+                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}) > 1
+                or ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy", uuid=""}
+              )
+              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
+            )
+          )
         for: 2m
         labels:
           severity: critical
@@ -51,9 +119,28 @@ groups:
         annotations:
           summary: The NVLink fabric does not work as it should for a GPU.
           description: >-
-            The NVLink fabric is unhealthy for GPU {{ $labels.gpu }} on {{ $labels.instance }}, so
-            its traffic to other GPUs may fail.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            The NVLink fabric is unhealthy for {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "unhealthy" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }}, so
+            its traffic to other GPUs may fail.{{ end }}
             Drain the node, and read the cause under Fabric in nvidia-smi -q.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -64,7 +151,24 @@ groups:
             urlquery $labels.uuid }}
 
       - alert: GpuFabricUnhealthy
-        expr: gpuvitals_gpu_fabric_health == 3 unless gpuvitals_gpu_mig_mode == 1
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing", cause="limited_capacity"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
+            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity", alertstate="firing"}
+            or (
+              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"})
+              and on (cluster, job, instance) (
+                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}) > 1
+                or ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity", uuid=""}
+              )
+              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
+            )
+          )
         for: 5m
         labels:
           severity: warning
@@ -76,9 +180,28 @@ groups:
         annotations:
           summary: The NVLink fabric does not work as it should for a GPU.
           description: >-
-            The NVLink fabric has limited capacity for GPU {{ $labels.gpu }} on
-            {{ $labels.instance }}, so collectives may be slower.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            The NVLink fabric has limited capacity for {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "limited_capacity" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
+            {{ $labels.instance }}, so collectives may be slower.{{ end }}
             Check the switches and their links, and that Fabric Manager runs.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -90,10 +213,17 @@ groups:
 
       - alert: NvswitchSxidFatal
         expr: |
-          time() - last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds{kind="fatal"}[5m]) < 1800
-          unless last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds[5m])
-            <= ignoring (sxid, kind) group_left
-            last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="NvswitchSxidFatal", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            time() - last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds{kind="fatal"}[5m]) < 1800
+            unless last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds[5m])
+              <= ignoring (sxid, kind) group_left
+              last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])
+          )
         for: 2m
         labels:
           severity: critical
@@ -104,9 +234,24 @@ groups:
         annotations:
           summary: An NVSwitch reported a fatal error.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             The NVSwitch at {{ $labels.pci_address }} on {{ $labels.instance }} had the fatal SXid
-            {{ $labels.sxid }} {{ $value | printf "%.0f" | humanizeDuration }} ago.
+            {{ $labels.sxid }} {{ $value | printf "%.0f" | humanizeDuration }} ago.{{ end }}
             Drain the node, then reboot it or reset all its GPUs and NVSwitches.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/NvswitchSxidFatal.md
@@ -119,8 +264,15 @@ groups:
       # switch that restarts would drain every node on it.
       - alert: InfinibandPortDown
         expr: |
-          gpuvitals_infiniband_port_active == 0
-          and gpuvitals_infiniband_port_rate_expected_bytes_per_second
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDown", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpuvitals_infiniband_port_active == 0
+            and gpuvitals_infiniband_port_rate_expected_bytes_per_second
+          )
         for: 5m
         labels:
           severity: warning
@@ -131,8 +283,17 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port that was active is down.
           description: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down. Jobs that span nodes may look like hung GPUs.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down. Jobs that span nodes may look like hung GPUs.{{ end }}
             Check its cable, its switch port and the subnet manager.
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/InfinibandPortDown.md
@@ -142,7 +303,15 @@ groups:
             urlquery $labels.instance }}
 
       - alert: InfinibandPortDegraded
-        expr: round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > 1
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", alertstate="firing", cause="flapping"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > 1
+          )
         for: 2m
         labels:
           severity: warning
@@ -154,8 +323,17 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port flaps, is slow or has errors.
           description: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} went down {{ $value }} times in half an hour.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} went down {{ $value }} times in half an hour.{{ end }}
             Reseat or replace its cable and transceivers.
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/InfinibandPortDegraded.md
@@ -166,8 +344,15 @@ groups:
 
       - alert: InfinibandPortDegraded
         expr: |
-          gpuvitals_infiniband_port_rate_bytes_per_second
-            / (gpuvitals_infiniband_port_rate_expected_bytes_per_second > 0) < 1
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", alertstate="firing", cause="rate"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpuvitals_infiniband_port_rate_bytes_per_second
+              / (gpuvitals_infiniband_port_rate_expected_bytes_per_second > 0) < 1
+          )
         for: 5m
         labels:
           severity: warning
@@ -179,8 +364,17 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port flaps, is slow or has errors.
           description: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} runs at {{ $value | humanizePercentage }} of the rate that it had.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} runs at {{ $value | humanizePercentage }} of the rate that it had.{{ end }}
             Reseat or replace its cable and transceivers.
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/InfinibandPortDegraded.md
@@ -190,7 +384,15 @@ groups:
             urlquery $labels.instance }}
 
       - alert: InfinibandPortDegraded
-        expr: round(increase(gpuvitals_infiniband_port_errors_total[10m])) > 10
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", alertstate="firing", cause="errors"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            round(increase(gpuvitals_infiniband_port_errors_total[10m])) > 10
+          )
         for: 2m
         labels:
           severity: warning
@@ -202,8 +404,17 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port flaps, is slow or has errors.
           description: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} had {{ $value }} link errors in ten minutes.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} had {{ $value }} link errors in ten minutes.{{ end }}
             Reseat or replace its cable and transceivers.
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/InfinibandPortDegraded.md

@@ -11,10 +11,50 @@ groups:
       - record: gpu:gpuvitals_gpu_nvlink_up:avg
         expr: avg without (link) (gpuvitals_gpu_nvlink_state > bool 0)
 
-      - alert: GpuNvlinkDegraded
+      # A GPU has a status once its registration has ended, and no state where there is no
+      # fabric. A status that refuses it is GpuFabricUnhealthy's.
+      - record: gpu:gpuvitals_gpu_nvlink_fault:value
+        expr: |
+          gpuvitals_gpu_fabric_state
+          unless gpuvitals_gpu_fabric_status != 3
+          unless gpuvitals_gpu_mig_mode == 1
+        labels:
+          cause: fabric
+
+      # A fault of the fabric takes the links down with it, and its alert says it all.
+      - record: gpu:gpuvitals_gpu_nvlink_fault:value
         expr: |
           1 - count without (link) (gpuvitals_gpu_nvlink_missing) / gpuvitals_gpu_nvlinks_expected
             < 1
+          unless on (cluster, job, instance, uuid) (
+            (
+              gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
+              or gpu:gpuvitals_gpu_nvlink_fault:value and on (cluster, job, instance, cause) ALERTS{alertname="GpuFabricUnhealthy"}
+            )
+            unless on (cluster, job, instance) ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", alertstate="firing"}
+          )
+        labels:
+          cause: link_down
+
+      - alert: GpuNvlinkDegraded
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing", cause="link_down"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
+            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", alertstate="firing"}
+            or (
+              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"})
+              and on (cluster, job, instance) (
+                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}) > 1
+                or ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", uuid=""}
+              )
+              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
+            )
+          )
         for: 6m
         labels:
           severity: warning
@@ -26,9 +66,28 @@ groups:
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
-            Only {{ $value | humanizePercentage }} of the NVLinks that GPU {{ $labels.gpu }} on
-            {{ $labels.instance }} should have are usable.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            Only {{ $value | humanizePercentage }} of the NVLinks that {{ with $labels.gpu }}GPU {{ . }}{{ else }}the worst of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "link_down" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
+            {{ $labels.instance }} should have are usable.{{ end }}
             Check Fabric Manager, then reset the GPUs.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuNvlinkDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -40,10 +99,17 @@ groups:
 
       - alert: GpuNvlinkDegraded
         expr: |
-          count without (link) (
-            group without (kind) (
-              rate(gpuvitals_gpu_nvlink_errors_total{kind="crc"}[4m]) > 100
-              or rate(gpuvitals_gpu_nvlink_errors_total{kind=~"recovery|recovery_failed"}[4m]) > 0
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing", cause="errors"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            count without (link) (
+              group without (kind) (
+                rate(gpuvitals_gpu_nvlink_errors_total{kind="crc"}[4m]) > 100
+                or rate(gpuvitals_gpu_nvlink_errors_total{kind=~"recovery|recovery_failed"}[4m]) > 0
+              )
             )
           )
         for: 6m
@@ -57,9 +123,28 @@ groups:
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             {{ $value }} NVLink(s) of GPU {{ $labels.gpu }} on {{ $labels.instance }} keep having
-            errors.
+            errors.{{ end }}
             Reset the GPUs; if the errors return, have the board or bridge reseated.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuNvlinkDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -69,13 +154,25 @@ groups:
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
-      # A GPU has a status once its registration has ended, and no state where there is no
-      # fabric. A status that refuses it is GpuFabricUnhealthy's.
       - alert: GpuNvlinkDegraded
         expr: |
-          gpuvitals_gpu_fabric_state
-          unless gpuvitals_gpu_fabric_status != 3
-          unless gpuvitals_gpu_mig_mode == 1
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing", cause="fabric"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
+            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuNvlinkDegraded", cause="fabric", alertstate="firing"}
+            or (
+              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"})
+              and on (cluster, job, instance) (
+                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}) > 1
+                or ALERTS{alertname="GpuNvlinkDegraded", cause="fabric", uuid=""}
+              )
+              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
+            )
+          )
         for: 6m
         labels:
           severity: warning
@@ -87,9 +184,28 @@ groups:
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
-            programs may fail to start.
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
+            {{ with $labels.gpu }}GPU {{ . }}{{ else }}Each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "fabric" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
+            programs may fail to start.{{ end }}
             Check that Fabric Manager runs, at the driver's version.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
+            or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
+            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuNvlinkDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -100,7 +216,15 @@ groups:
             urlquery $labels.uuid }}
 
       - alert: GpuPcieDegraded
-        expr: gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected)
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", alertstate="firing", cause="width"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected)
+          )
         for: 10m
         labels:
           severity: warning
@@ -112,11 +236,24 @@ groups:
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} runs at x{{ $value }}
             {{- range printf "gpuvitals_gpu_pcie_link_width_expected{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}, and should have x{{ .Value }}
-            (evidence: {{ .Labels.evidence }}){{ end }}.
+            (evidence: {{ .Labels.evidence }}){{ end }}.{{ end }}
             Reseat the card and its riser.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPcieDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -129,8 +266,15 @@ groups:
       # An idle GPU lowers its generation to save power.
       - alert: GpuPcieDegraded
         expr: |
-          gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
-          and gpu:gpuvitals_gpu_busy_seconds:rate5m > 0.5
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", alertstate="firing", cause="generation"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
+            and gpu:gpuvitals_gpu_busy_seconds:rate5m > 0.5
+          )
         for: 10m
         labels:
           severity: warning
@@ -142,9 +286,22 @@ groups:
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} stays at Gen{{ $value }} under load,
-            below what its slot allows.
+            below what its slot allows.{{ end }}
             Check the slot's BIOS settings, then reseat the card.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPcieDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -156,10 +313,17 @@ groups:
 
       - alert: GpuPcieDegraded
         expr: |
-          rate(gpuvitals_gpu_pcie_replays_total[4m]) > 1
-          or max without (kind) (
-            increase(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[30m]) > 0
-            and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", alertstate="firing", cause="errors"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            rate(gpuvitals_gpu_pcie_replays_total[4m]) > 1
+            or max without (kind) (
+              increase(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[30m]) > 0
+              and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
+            )
           )
         for: 10m
         labels:
@@ -172,9 +336,22 @@ groups:
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             The link of GPU {{ $labels.gpu }} on {{ $labels.instance }} keeps replaying packets, or
-            had a fatal error.
+            had a fatal error.{{ end }}
             Reseat the card and its riser.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPcieDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}

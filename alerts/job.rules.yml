@@ -68,11 +68,13 @@ groups:
             Dump every rank's stack, then restart the job. An inference server that spins while idle
             looks the same to NVML: excuse it in --alerts.config.
           workloads: >-
-            {{ range $others, $_ := printf "gpuvitals_gpu_workload_info{job=%q, instance=%q, uuid=%q, gpu_instance=%q}"
-            $labels.job $labels.instance $labels.uuid $labels.gpu_instance | query | sortByLabel "workload_pod" }}
-            {{- if $others }}, {{ else }}Used by {{ end }}
-            {{- if .Labels.slurm_job }}Slurm job {{ .Labels.slurm_job }} of {{ .Labels.user }}
-            {{- else }}pod {{ .Labels.workload_namespace }}/{{ .Labels.workload_pod }}{{ end }}{{ end }}
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $of = printf "%s, gpu_instance=%q" $of $labels.gpu_instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (gpuvitals_gpu_workload_info{%s})"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuJobHung.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -236,9 +238,15 @@ groups:
       # A GPU that lags in both its pipeline and its workload gets one alert, the pipeline's.
       - alert: GpuStraggler
         expr: |
-          min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=""}) < 0.75
-          or on (job, instance, uuid, mig_uuid)
-          team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < 0.75
+          (
+            min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=""}) < 0.75
+            or on (job, instance, uuid, mig_uuid)
+            team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < 0.75
+          )
+          unless on (cluster, job, instance, uuid) (
+            last_over_time(ALERTS{alertname=~"GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock", alertstate="firing", uuid!=""}[5m])
+            unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuStraggler", alertstate="firing"}
+          )
         for: 15m
         labels:
           severity: warning
@@ -254,11 +262,13 @@ groups:
             {{ with $labels.pipeline }}pipeline {{ . }}{{ else }}its workload{{ end }}.
             Compare its clocks, links and input with theirs.
           workloads: >-
-            {{ range $others, $_ := printf "gpuvitals_gpu_workload_info{job=%q, instance=%q, uuid=%q, gpu_instance=%q}"
-            $labels.job $labels.instance $labels.uuid $labels.gpu_instance | query | sortByLabel "workload_pod" }}
-            {{- if $others }}, {{ else }}Used by {{ end }}
-            {{- if .Labels.slurm_job }}Slurm job {{ .Labels.slurm_job }} of {{ .Labels.user }}
-            {{- else }}pod {{ .Labels.workload_namespace }}/{{ .Labels.workload_pod }}{{ end }}{{ end }}
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $of = printf "%s, gpu_instance=%q" $of $labels.gpu_instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (gpuvitals_gpu_workload_info{%s})"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuStraggler.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}

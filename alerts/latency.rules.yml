@@ -15,6 +15,7 @@ groups:
           and stage:gpuvitals_stage_over_objective:increase1h >= 10
           and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= 100
           unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
         for: 2m
         labels:
           severity: critical
@@ -39,11 +40,16 @@ groups:
             {{- $limit := printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{%s}[2m]))" $of | query }}
             {{- $tail := printf "topk(1, count_over_time(gpuvitals_pipeline_tail_info{%s, cause!=%q}[2m]))"
             $of "unknown" | query }}
+            {{- $faults := printf "topk(1, ALERTS{alertname=~%q} and on (cluster, job, instance, uuid) pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s})"
+            "GpuDown|GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock" $of | query }}
+            {{- range $faults }}It waits for GPU {{ .Labels.gpu }} ({{ .Labels.uuid }}), which has the fault {{ .Labels.alertname }}.
+            {{- if or $limit $tail }} {{ end }}{{ end }}
             {{- range $limit }}{{ $stage := label "stage" . }}{{ $bound := label "bound" . -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
             {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
             {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if and (eq $bound "gpu") $faults }}repair that GPU first.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
             {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
@@ -71,10 +77,11 @@ groups:
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
             {{- else if eq $cause "gc" }}try gc.freeze() after start-up.
             {{- else if eq $cause "contention" }}it needs more cores, a higher CPU limit, or processes for the GIL.
+            {{- else if and (eq $cause "gpu") $faults }}repair that GPU first.
             {{- else if eq $cause "gpu" }}check the GPU for throttling, and for other programs.
             {{- else if eq $cause "allocator" }}leave more GPU memory free, or warm up with the largest input.
             {{- else }}the status page has the details.{{ end }}{{ end }}
-            {{- if not (or $limit $tail) }}No stage is known to be saturated
+            {{- if not (or $limit $tail $faults) }}No stage is known to be saturated
             {{- if printf "count_over_time(gpuvitals_pipeline_tail_info{%s}[2m])" $of | query }}, and the
             cause of the slow items is unknown: the status page says why, and shows where their time went.
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
@@ -86,7 +93,8 @@ groups:
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
-            urlquery $labels.variant }}
+            urlquery $labels.variant }}&var-stage={{
+            urlquery $labels.stage }}
 
       - alert: StageP99LatencyHigh
         expr: |
@@ -95,6 +103,7 @@ groups:
           and stage:gpuvitals_stage_over_objective:increase1h >= 10
           and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= 100
           unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
         for: 2m
         labels:
           severity: critical
@@ -119,11 +128,16 @@ groups:
             {{- $limit := printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{%s}[2m]))" $of | query }}
             {{- $tail := printf "topk(1, count_over_time(gpuvitals_pipeline_tail_info{%s, cause!=%q}[2m]))"
             $of "unknown" | query }}
+            {{- $faults := printf "topk(1, ALERTS{alertname=~%q} and on (cluster, job, instance, uuid) pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s})"
+            "GpuDown|GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock" $of | query }}
+            {{- range $faults }}It waits for GPU {{ .Labels.gpu }} ({{ .Labels.uuid }}), which has the fault {{ .Labels.alertname }}.
+            {{- if or $limit $tail }} {{ end }}{{ end }}
             {{- range $limit }}{{ $stage := label "stage" . }}{{ $bound := label "bound" . -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
             {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
             {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if and (eq $bound "gpu") $faults }}repair that GPU first.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
             {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
@@ -151,10 +165,11 @@ groups:
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
             {{- else if eq $cause "gc" }}try gc.freeze() after start-up.
             {{- else if eq $cause "contention" }}it needs more cores, a higher CPU limit, or processes for the GIL.
+            {{- else if and (eq $cause "gpu") $faults }}repair that GPU first.
             {{- else if eq $cause "gpu" }}check the GPU for throttling, and for other programs.
             {{- else if eq $cause "allocator" }}leave more GPU memory free, or warm up with the largest input.
             {{- else }}the status page has the details.{{ end }}{{ end }}
-            {{- if not (or $limit $tail) }}No stage is known to be saturated
+            {{- if not (or $limit $tail $faults) }}No stage is known to be saturated
             {{- if printf "count_over_time(gpuvitals_pipeline_tail_info{%s}[2m])" $of | query }}, and the
             cause of the slow items is unknown: the status page says why, and shows where their time went.
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
@@ -166,7 +181,8 @@ groups:
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
-            urlquery $labels.variant }}
+            urlquery $labels.variant }}&var-stage={{
+            urlquery $labels.stage }}
 
       - alert: PipelineP95LatencyHigh
         expr: |
@@ -175,6 +191,7 @@ groups:
           and pipeline:gpuvitals_pipeline_over_objective:increase1h >= 10
           and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= 100
           unless ignoring (objective) gpuvitals_pipeline_processes == 0
+          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
         for: 2m
         labels:
           severity: critical
@@ -199,11 +216,16 @@ groups:
             {{- $limit := printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{%s}[2m]))" $of | query }}
             {{- $tail := printf "topk(1, count_over_time(gpuvitals_pipeline_tail_info{%s, cause!=%q}[2m]))"
             $of "unknown" | query }}
+            {{- $faults := printf "topk(1, ALERTS{alertname=~%q} and on (cluster, job, instance, uuid) pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s})"
+            "GpuDown|GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock" $of | query }}
+            {{- range $faults }}It waits for GPU {{ .Labels.gpu }} ({{ .Labels.uuid }}), which has the fault {{ .Labels.alertname }}.
+            {{- if or $limit $tail }} {{ end }}{{ end }}
             {{- range $limit }}{{ $stage := label "stage" . }}{{ $bound := label "bound" . -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
             {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
             {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if and (eq $bound "gpu") $faults }}repair that GPU first.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
             {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
@@ -231,10 +253,11 @@ groups:
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
             {{- else if eq $cause "gc" }}try gc.freeze() after start-up.
             {{- else if eq $cause "contention" }}it needs more cores, a higher CPU limit, or processes for the GIL.
+            {{- else if and (eq $cause "gpu") $faults }}repair that GPU first.
             {{- else if eq $cause "gpu" }}check the GPU for throttling, and for other programs.
             {{- else if eq $cause "allocator" }}leave more GPU memory free, or warm up with the largest input.
             {{- else }}the status page has the details.{{ end }}{{ end }}
-            {{- if not (or $limit $tail) }}No stage is known to be saturated
+            {{- if not (or $limit $tail $faults) }}No stage is known to be saturated
             {{- if printf "count_over_time(gpuvitals_pipeline_tail_info{%s}[2m])" $of | query }}, and the
             cause of the slow items is unknown: the status page says why, and shows where their time went.
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
@@ -255,6 +278,7 @@ groups:
           and pipeline:gpuvitals_pipeline_over_objective:increase1h >= 10
           and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= 100
           unless ignoring (objective) gpuvitals_pipeline_processes == 0
+          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
         for: 2m
         labels:
           severity: critical
@@ -279,11 +303,16 @@ groups:
             {{- $limit := printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{%s}[2m]))" $of | query }}
             {{- $tail := printf "topk(1, count_over_time(gpuvitals_pipeline_tail_info{%s, cause!=%q}[2m]))"
             $of "unknown" | query }}
+            {{- $faults := printf "topk(1, ALERTS{alertname=~%q} and on (cluster, job, instance, uuid) pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s})"
+            "GpuDown|GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock" $of | query }}
+            {{- range $faults }}It waits for GPU {{ .Labels.gpu }} ({{ .Labels.uuid }}), which has the fault {{ .Labels.alertname }}.
+            {{- if or $limit $tail }} {{ end }}{{ end }}
             {{- range $limit }}{{ $stage := label "stage" . }}{{ $bound := label "bound" . -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
             {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
             {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if and (eq $bound "gpu") $faults }}repair that GPU first.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
             {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
@@ -311,10 +340,11 @@ groups:
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
             {{- else if eq $cause "gc" }}try gc.freeze() after start-up.
             {{- else if eq $cause "contention" }}it needs more cores, a higher CPU limit, or processes for the GIL.
+            {{- else if and (eq $cause "gpu") $faults }}repair that GPU first.
             {{- else if eq $cause "gpu" }}check the GPU for throttling, and for other programs.
             {{- else if eq $cause "allocator" }}leave more GPU memory free, or warm up with the largest input.
             {{- else }}the status page has the details.{{ end }}{{ end }}
-            {{- if not (or $limit $tail) }}No stage is known to be saturated
+            {{- if not (or $limit $tail $faults) }}No stage is known to be saturated
             {{- if printf "count_over_time(gpuvitals_pipeline_tail_info{%s}[2m])" $of | query }}, and the
             cause of the slow items is unknown: the status page says why, and shows where their time went.
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
@@ -373,6 +403,7 @@ groups:
             - stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > 0.005
           and stage:gpuvitals_stage_items:rate5m > 0.2
           unless ignoring (objective) gpuvitals_stage_objective_seconds
+          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
         for: 16m
         labels:
           severity: warning
@@ -392,11 +423,16 @@ groups:
             {{- $limit := printf "topk(1, count_over_time(gpuvitals_pipeline_bottleneck{%s}[2m]))" $of | query }}
             {{- $tail := printf "topk(1, count_over_time(gpuvitals_pipeline_tail_info{%s, cause!=%q}[2m]))"
             $of "unknown" | query }}
+            {{- $faults := printf "topk(1, ALERTS{alertname=~%q} and on (cluster, job, instance, uuid) pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s})"
+            "GpuDown|GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock" $of | query }}
+            {{- range $faults }}It waits for GPU {{ .Labels.gpu }} ({{ .Labels.uuid }}), which has the fault {{ .Labels.alertname }}.
+            {{- if or $limit $tail }} {{ end }}{{ end }}
             {{- range $limit }}{{ $stage := label "stage" . }}{{ $bound := label "bound" . -}}
             The bottleneck is {{ $stage }}, bound by {{ $bound }}:
             {{ if and (eq $stage "(untimed)" "step" "checkpoint") (eq $bound "cpu" "io") }}the status page shows its code.
             {{- else if eq $bound "cpu" }}add workers, or make it cheaper.
             {{- else if eq $bound "io" }}overlap its waits, or check what it waits for.
+            {{- else if and (eq $bound "gpu") $faults }}repair that GPU first.
             {{- else if eq $bound "gpu" }}check the GPU for throttling, then batch or add GPUs.
             {{- else if eq $bound "memory" }}the host swaps, so free memory.
             {{- else }}more threads will not help; it needs cores, or processes for the GIL.{{ end }}
@@ -424,10 +460,11 @@ groups:
             {{- else if eq $cause "wait" }}give that call a timeout, or make it ahead of time.
             {{- else if eq $cause "gc" }}try gc.freeze() after start-up.
             {{- else if eq $cause "contention" }}it needs more cores, a higher CPU limit, or processes for the GIL.
+            {{- else if and (eq $cause "gpu") $faults }}repair that GPU first.
             {{- else if eq $cause "gpu" }}check the GPU for throttling, and for other programs.
             {{- else if eq $cause "allocator" }}leave more GPU memory free, or warm up with the largest input.
             {{- else }}the status page has the details.{{ end }}{{ end }}
-            {{- if not (or $limit $tail) }}No stage is known to be saturated
+            {{- if not (or $limit $tail $faults) }}No stage is known to be saturated
             {{- if printf "count_over_time(gpuvitals_pipeline_tail_info{%s}[2m])" $of | query }}, and the
             cause of the slow items is unknown: the status page says why, and shows where their time went.
             {{- else }}: look for slow inputs, bursts or a slow dependency.{{ end }}{{ end }}
@@ -439,4 +476,5 @@ groups:
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
-            urlquery $labels.variant }}
+            urlquery $labels.variant }}&var-stage={{
+            urlquery $labels.stage }}

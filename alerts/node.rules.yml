@@ -7,7 +7,8 @@ groups:
     rules:
       # An exporter whose readings have frozen refuses the scrape, so this covers that too.
       # Under another job name, a target is ours if it has served our metrics within the hour,
-      # and stays so for as long as this alert lasts.
+      # and stays so for as long as this alert lasts. The last clause is for a node that has
+      # left service discovery since.
       - alert: GpuvitalsDown
         expr: |
           up{job="gpuvitals"} == 0
@@ -15,6 +16,9 @@ groups:
             last_over_time(gpuvitals_build_info[1h])
             or last_over_time(ALERTS{alertname="GpuvitalsDown"}[1h])
           )
+          or on (cluster, job, instance) group without (alertname, alertstate) (ALERTS{alertname="GpuvitalsDown", alertstate="firing"})
+          and on (cluster, job, instance) instance:gpuvitals_awaited:info
+          unless on (cluster, job, instance) gpuvitals_build_info
         for: 2m
         labels:
           severity: critical
@@ -27,6 +31,13 @@ groups:
           description: >-
             Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.
             Check that the node is up, then read the exporter's log.
+          workloads: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuvitalsDown.md
@@ -138,8 +149,15 @@ groups:
       # The window bridges a restart of the exporter.
       - alert: GpuMissing
         expr: |
-          last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > 0
-          unless gpuvitals_nvml_up == 0
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuMissing", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > 0
+            unless gpuvitals_nvml_up == 0
+          )
         for: 5m
         labels:
           severity: critical
@@ -150,11 +168,19 @@ groups:
         annotations:
           summary: The driver sees fewer GPUs than the node should have.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             {{ $value }} GPU(s) on {{ $labels.instance }} did not come up.
             {{- range printf "gpuvitals_host_missing_gpu_info{cluster=%q, job=%q, instance=%q}"
             $labels.cluster $labels.job $labels.instance | query | sortByLabel "pci_address" }}
-            At {{ .Labels.pci_address }}: {{ .Labels.reason }}.{{ end }}
+            At {{ .Labels.pci_address }}: {{ .Labels.reason }}.{{ end }}{{ end }}
             Drain the node and power-cycle it. If a card was removed on purpose, run gpuvitals ack.
+          gpus: >-
+            {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
+            {{ range $others, $_ := printf "group by (gpu, uuid, serial) (last_over_time(gpuvitals_gpu_info{%[1]s}[1d])
+            unless on (uuid) gpuvitals_gpu_info{%[1]s})"
+            $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
+            {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           xids: >-
             {{ range printf "topk(1, gpuvitals_xid_unplaced_last_timestamp_seconds{cluster=%q, job=%q, instance=%q})"
             $labels.cluster $labels.job $labels.instance | query -}}

@@ -144,7 +144,8 @@ groups:
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
-            urlquery $labels.variant }}
+            urlquery $labels.variant }}&var-stage={{
+            urlquery $labels.stage }}
 
       # A full queue alone is a prefetch buffer doing its job. A watched queue is one queue
       # however many nodes report it, so its alert names no node.
@@ -156,14 +157,14 @@ groups:
           (
             queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > 0.9
             unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
-            and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
+            and on (cluster, job, instance, owner, pipeline, variant) (pipeline:gpuvitals_pipeline_late:info unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info)
           )
           or (
             max without (instance, node, pod) (
               queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m
               and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
             ) > 0.9
-            and on (cluster, job, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
+            and on (cluster, job, owner, pipeline, variant) (pipeline:gpuvitals_pipeline_late:info unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info)
           )
         for: 5m
         labels:
@@ -216,7 +217,8 @@ groups:
             }}/d/gpuvitals-pipeline?var-owner={{
             urlquery $labels.owner }}&var-pipeline={{
             urlquery $labels.pipeline }}&var-variant={{
-            urlquery $labels.variant }}
+            urlquery $labels.variant }}&var-stage={{
+            urlquery $labels.stage }}
 
       - alert: PipelineOverLimit
         expr: gpuvitals_pipeline_over_limit > 0

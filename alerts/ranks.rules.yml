@@ -55,7 +55,7 @@ groups:
             or 16 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_place:info{state=~"stopped|silent"}), "reason", "silent", "", "")
             or 8 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_collectives_behind:info and on (cluster, job, owner, pipeline, variant, rank_job) 2 * count by (cluster, job, owner, pipeline, variant, rank_job) (rank:gpuvitals_rank_collectives_behind:info) <= count by (cluster, job, owner, pipeline, variant, rank_job) (rank:gpuvitals_rank_place:info)), "reason", "behind", "", "")
             or 4 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_place:info{state="io"} or rank:gpuvitals_rank_place:info{state="other"} and on (cluster, job, owner, pipeline, variant, rank_job) 2 * count by (cluster, job, owner, pipeline, variant, rank_job) (rank:gpuvitals_rank_place:info{state="other"}) <= count by (cluster, job, owner, pipeline, variant, rank_job) (rank:gpuvitals_rank_place:info)), "reason", "elsewhere", "", "")
-            or 2 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_place:info and on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (gpuvitals_rank_info and on (cluster, job, instance, uuid) ALERTS{alertname=~"GpuDown|GpuXidCritical|GpuEccUncorrected|GpuRecoveryActionRequired|GpuRowRemapFailed|GpuFabricUnhealthy|GpuNvlinkDegraded", uuid!=""}) or rank:gpuvitals_rank_place:info and on (cluster, job, instance) ALERTS{alertname=~"InfinibandPortDown"}), "reason", "fault", "", "")
+            or 2 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_place:info and on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (gpuvitals_rank_info and on (cluster, job, instance, uuid) ALERTS{alertname=~"GpuDown|GpuXidCritical|GpuEccUncorrected|GpuRecoveryActionRequired|GpuRowRemapFailed|GpuFabricUnhealthy|GpuNvlinkDegraded", uuid!=""}) or rank:gpuvitals_rank_place:info and on (cluster, job, instance) ALERTS{alertname=~"GpuDown|GpuXidCritical|GpuEccUncorrected|GpuRecoveryActionRequired|GpuRowRemapFailed|GpuFabricUnhealthy|GpuNvlinkDegraded|InfinibandPortDown", gpu=""}), "reason", "fault", "", "")
             or 0.00006103515625 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_place:info{new_place="true"}), "reason", "new_place", "", "")
             or 0.000030517578125 * label_replace(group by (cluster, job, owner, pipeline, variant, rank_job, instance, rank) (rank:gpuvitals_rank_place:info{state="polling"}), "reason", "polling", "", "")
           )
@@ -200,6 +200,10 @@ groups:
           (rank:gpuvitals_rank_slow_ratio:avg5m > 0.2)
           * on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) group_left (gpu, uuid, workload_namespace, workload_pod, slurm_job)
           gpuvitals_rank_info
+          unless on (cluster, job, instance, uuid) (
+            last_over_time(ALERTS{alertname=~"GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock", alertstate="firing", uuid!=""}[5m])
+            unless on (cluster, job, instance, uuid) ALERTS{alertname="JobRankSlow", alertstate="firing"}
+          )
         for: 10m
         labels:
           severity: warning

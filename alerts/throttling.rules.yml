@@ -41,8 +41,15 @@ groups:
 
       - alert: GpuThermalThrottling
         expr: |
-          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > 0.1
-          unless ignoring (reason) gpu:gpuvitals_gpu_cold:info
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", alertstate="firing", reason="hw_thermal"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > 0.1
+            unless ignoring (reason) gpu:gpuvitals_gpu_cold:info
+          )
         for: 3m
         labels:
           severity: critical
@@ -54,6 +61,8 @@ groups:
         annotations:
           summary: Heat holds a GPU's clocks down.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was throttled ({{ $labels.reason }})
             {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -62,8 +71,23 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Check the airflow and the fans, or lower its power limit.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
+            {{- range $others, $_ := printf "group by (owner, pipeline) (last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s}[5m]))"
+            $of | query | sortByLabel "pipeline" }}
+            {{- if $others }}, {{ else }}{{ if $users }}. {{ end }}It holds back {{ end -}}
+            pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuThermalThrottling.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -75,8 +99,15 @@ groups:
 
       - alert: GpuThermalThrottling
         expr: |
-          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > 0.1
-          unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", alertstate="firing", reason="sw_thermal"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > 0.1
+            unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)
+          )
         for: 10m
         labels:
           severity: warning
@@ -88,6 +119,8 @@ groups:
         annotations:
           summary: Heat holds a GPU's clocks down.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was throttled ({{ $labels.reason }})
             {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -96,8 +129,23 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Check the airflow and the fans, or lower its power limit.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
+            {{- range $others, $_ := printf "group by (owner, pipeline) (last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s}[5m]))"
+            $of | query | sortByLabel "pipeline" }}
+            {{- if $others }}, {{ else }}{{ if $users }}. {{ end }}It holds back {{ end -}}
+            pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuThermalThrottling.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -109,12 +157,19 @@ groups:
 
       - alert: GpuThrottledWhileCold
         expr: |
-          max without (reason) (
-            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"}
-            or gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"}
-              unless ignoring (reason) gpu:gpuvitals_gpu_holds_target:info
-          ) > 0.1
-          and gpu:gpuvitals_gpu_cold:info
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThrottledWhileCold", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            max without (reason) (
+              gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"}
+              or gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"}
+                unless ignoring (reason) gpu:gpuvitals_gpu_holds_target:info
+            ) > 0.1
+            and gpu:gpuvitals_gpu_cold:info
+          )
         for: 10m
         labels:
           severity: warning
@@ -125,6 +180,8 @@ groups:
         annotations:
           summary: A thermal flag holds a cold GPU's clocks down.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was cold, yet slowed by a thermal flag,
             {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -133,9 +190,24 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Power-cycle the node and update its firmware. If the flag returns, have the card's
             sensors and thermal pads checked.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
+            {{- range $others, $_ := printf "group by (owner, pipeline) (last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s}[5m]))"
+            $of | query | sortByLabel "pipeline" }}
+            {{- if $others }}, {{ else }}{{ if $users }}. {{ end }}It holds back {{ end -}}
+            pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuThrottledWhileCold.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -146,7 +218,15 @@ groups:
             urlquery $labels.uuid }}
 
       - alert: GpuPowerBrake
-        expr: gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > 0.1
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPowerBrake", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > 0.1
+          )
         for: 3m
         labels:
           severity: critical
@@ -157,6 +237,8 @@ groups:
         annotations:
           summary: The server's power brake holds a GPU's clocks down.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was braked
             {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -165,8 +247,23 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Check the power supplies and cables.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
+            {{- range $others, $_ := printf "group by (owner, pipeline) (last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s}[5m]))"
+            $of | query | sortByLabel "pipeline" }}
+            {{- if $others }}, {{ else }}{{ if $users }}. {{ end }}It holds back {{ end -}}
+            pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuPowerBrake.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -178,9 +275,16 @@ groups:
 
       - alert: GpuHardwareSlowdown
         expr: |
-          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_slowdown"} > 0.1
-          unless ignoring (reason)
-          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuHardwareSlowdown", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_slowdown"} > 0.1
+            unless ignoring (reason)
+            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
+          )
         for: 10m
         labels:
           severity: warning
@@ -191,6 +295,8 @@ groups:
         annotations:
           summary: The hardware holds a GPU's clocks down and names no cause.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was in hardware slowdown
             {{ $value | humanizePercentage }} of the last two minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -199,8 +305,23 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Check its temperature, then its power supply.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
+            {{- range $others, $_ := printf "group by (owner, pipeline) (last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s}[5m]))"
+            $of | query | sortByLabel "pipeline" }}
+            {{- if $others }}, {{ else }}{{ if $users }}. {{ end }}It holds back {{ end -}}
+            pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuHardwareSlowdown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -213,10 +334,21 @@ groups:
       # A desktop card's target may be that very temperature, so it has to be past it.
       - alert: GpuThermalMarginLow
         expr: |
-          avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < 5
-          unless (
-            gpu:gpuvitals_gpu_desktop:info
-            and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) >= -2
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < 5
+            unless (
+              gpu:gpuvitals_gpu_desktop:info
+              and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) >= -2
+            )
+            unless on (cluster, job, instance, uuid) (
+              last_over_time(ALERTS{alertname=~"GpuThermalThrottling", alertstate="firing", uuid!=""}[5m])
+              unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"}
+            )
           )
         for: 10m
         labels:
@@ -228,6 +360,8 @@ groups:
         annotations:
           summary: A GPU is close to the temperature at which it throttles.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had {{ $value | printf "%.1f" }} °C left
             before this model throttles, on average over five minutes.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -236,8 +370,19 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Check the airflow and the inlet temperature.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuThermalMarginLow.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -251,11 +396,22 @@ groups:
       # built to run hotter than HBM, so none is assumed for it.
       - alert: GpuMemoryHot
         expr: |
-          avg_over_time(gpuvitals_gpu_memory_temperature_celsius[5m])
-          > (
-            max without (threshold) (gpuvitals_gpu_temperature_threshold_celsius{threshold="memory_max"})
-            or 95 * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info
-          ) - 5
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryHot", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            avg_over_time(gpuvitals_gpu_memory_temperature_celsius[5m])
+            > (
+              max without (threshold) (gpuvitals_gpu_temperature_threshold_celsius{threshold="memory_max"})
+              or 95 * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info
+            ) - 5
+            unless on (cluster, job, instance, uuid) (
+              last_over_time(ALERTS{alertname=~"GpuThermalThrottling", alertstate="firing", uuid!=""}[5m])
+              unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuMemoryHot", alertstate="firing"}
+            )
+          )
         for: 10m
         labels:
           severity: warning
@@ -266,6 +422,8 @@ groups:
         annotations:
           summary: A GPU's memory is close to its temperature limit.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             The memory of GPU {{ $labels.gpu }} on {{ $labels.instance }} was at
             {{ $value | printf "%.0f" }} °C on average over five minutes, close to its limit.
             {{- range printf "gpuvitals_gpu_clock_hertz{job=%q, instance=%q, uuid=%q, clock='sm'} / 1e6"
@@ -274,8 +432,19 @@ groups:
             $labels.job $labels.instance $labels.uuid | query }} of {{ .Value }} MHz
             {{- range printf "100 * gpu:gpuvitals_gpu_clock_lost:ratio{job=%q, instance=%q, uuid=%q}"
             $labels.job $labels.instance $labels.uuid | query }}: {{ .Value | printf "%.0f" }}% of its clock is lost
-            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}
+            {{- else }}, and it is idle{{ end }}{{ end }}.{{ end }}{{ end }}
             Check the airflow, and the heat sink if its neighbours are cooler.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuMemoryHot.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -287,10 +456,17 @@ groups:
 
       - alert: GpuStuckAtIdleClock
         expr: |
-          max_over_time(gpuvitals_gpu_clock_hertz{clock="sm"}[2m])
-            / ignoring (clock) gpuvitals_gpu_clock_max_hertz{clock="sm"} > 0 < 0.25
-          and avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > 0.85
-          unless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuStuckAtIdleClock", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            max_over_time(gpuvitals_gpu_clock_hertz{clock="sm"}[2m])
+              / ignoring (clock) gpuvitals_gpu_clock_max_hertz{clock="sm"} > 0 < 0.25
+            and avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > 0.85
+            unless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0
+          )
         for: 5m
         labels:
           severity: warning
@@ -301,10 +477,27 @@ groups:
         annotations:
           summary: A GPU is fully busy at its idle clock.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} is fully busy at only
-            {{ $value | humanizePercentage }} of its top clock.
+            {{ $value | humanizePercentage }} of its top clock.{{ end }}
             Undo any clock lock (nvidia-smi -rgc), and check its power limit and power reading. If
             it stays, power-cycle the node.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
+            {{- range $others, $_ := printf "group by (owner, pipeline) (last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info{%s}[5m]))"
+            $of | query | sortByLabel "pipeline" }}
+            {{- if $others }}, {{ else }}{{ if $users }}. {{ end }}It holds back {{ end -}}
+            pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuStuckAtIdleClock.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -315,7 +508,15 @@ groups:
             urlquery $labels.uuid }}
 
       - alert: GpuSensorFailing
-        expr: gpuvitals_gpu_sensor_failing == 1
+        expr: |
+          -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuSensorFailing", alertstate="firing"})
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) gpuvitals_build_info
+          )
+          or on (cluster, job, instance) (
+            gpuvitals_gpu_sensor_failing == 1
+          )
         for: 5m
         labels:
           severity: warning
@@ -326,9 +527,22 @@ groups:
         annotations:
           summary: A GPU's sensor has stopped giving readings.
           description: >-
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            this fault is not known to be repaired.{{ else -}}
             The {{ $labels.sensor }} reading of GPU {{ $labels.gpu }} on {{ $labels.instance }} used
-            to work and now fails. That can come before the GPU hangs.
+            to work and now fails. That can come before the GPU hangs.{{ end }}
             Look for Xids, and reset the GPU when its job ends.
+          gpus: >-
+            GPU {{ $labels.gpu }} is {{ $labels.uuid }}
+            {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
+            $labels.uuid | query }}, serial {{ .Labels.serial }}{{ end }}
+          workloads: >-
+            {{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}
+            {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
+            $of | query | sortByLabel "workload_pod" -}}
+            {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
+            {{- with .Labels }}{{ if .slurm_job }}Slurm job {{ .slurm_job }} of {{ .user }}
+            {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuSensorFailing.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}

@@ -17,6 +17,7 @@ class UnknownName(Exception):
 def series_of(rules):
     """The labels of every series that a rule may read: scraped, recorded, or Prometheus's own."""
     known = {"up": set(), "ALERTS": {"alertname", "alertstate"}}
+    known["kube_node_status_condition"] = {"condition", "status"}
     for name, metric in METRICS.items():
         known[name] = set(metric.labels)
         known["ALERTS"] |= known[name]
@@ -54,6 +55,8 @@ def _without_its_last_result(rule):
 
 
 def labels_of(expression, known):
+    # An alert that falls back on itself, while its node is off, gets no new label from that.
+    expression = re.sub(r"group without \(alertname, alertstate\) \(ALERTS.*", "up", expression)
     return _labels(promql.parse(expression), known)
 
 

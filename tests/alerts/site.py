@@ -7,6 +7,7 @@ the value from each minute on. None means that the series is not served.
 from dataclasses import dataclass, field
 
 from gpuvitals.catalog import METRICS
+from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.catalog.metric import PREFIX
 from gpuvitals.catalog.xid import describe
 
@@ -62,7 +63,7 @@ class Thing:
         self.labels = parent.labels | {name: str(value) for name, value in labels.items()}
 
     def set(self, metric, timeline, **labels):
-        self._store(metric, [_at(timeline, minute) for minute in self.site.scrapes], labels)
+        return self._store(metric, [_at(timeline, minute) for minute in self.site.scrapes], labels)
 
     def count(self, metric, per_second, start=0, **labels):
         """A counter that grows at these rates."""
@@ -77,7 +78,14 @@ class Thing:
         """The alert fires at `start` and is resolved at `end`. Any other alert fails the case."""
         labels = {name: str(value) for name, value in (self.labels | labels).items() if value != ""}
         says = {"description": says} if isinstance(says, str) else says
+        if says and "gpus" in ALERTS[alert].annotations:
+            says = {"gpus": self.identity} | says
         self.site.expected.append(Firing(alert, start, end, labels, self.dashboard, says))
+
+    @property
+    def identity(self):
+        """What a hardware alert says of the cards that it is about."""
+        return "; ".join(gpu.identity for gpu in self.node.gpus)
 
     def _store(self, metric, values, labels):
         labels = self.labels | {name: str(value) for name, value in labels.items()}
@@ -85,7 +93,9 @@ class Thing:
             metric = PREFIX + metric
             declared = METRICS[metric.removesuffix("_bucket")].labels
             assert set(labels) - set(self.node.labels) - {"le"} <= set(declared), metric
-        self.site.series[metric, tuple(sorted(labels.items()))] = values
+        key = metric, tuple(sorted(labels.items()))
+        self.site.series[key] = values
+        return key
 
 
 class Node(Thing):
@@ -114,6 +124,24 @@ class Node(Thing):
         self.rewrite("", start, end, restart)
         self.set("up", {0: 1, start: 0, end: 1})
 
+    def leave_discovery(self, start, end):
+        """Prometheus has no such target. Call it after all else."""
+        self.rewrite("", start, end)
+        up = self.site.series["up", tuple(sorted(self.labels.items()))]
+        first, last = (round(minute * SCRAPES_PER_MINUTE) for minute in (start, end))
+        up[first:last] = [None] * len(up[first:last])
+
+    def in_kubernetes(self, ready):
+        """What kube-state-metrics says of it."""
+        labels = {
+            "cluster": self.site.name,
+            "job": "kube-state-metrics",
+            "instance": "10.0.0.9:8080",
+        }
+        labels |= {"node": self.labels["instance"], "condition": "Ready", "status": "true"}
+        values = [_at(ready, minute) for minute in self.site.scrapes]
+        self.site.series["kube_node_status_condition", tuple(sorted(labels.items()))] = values
+
     def rewrite(self, prefix, start, end, restart=False):
         """Takes these metrics away for a while."""
         first, last = (round(minute * SCRAPES_PER_MINUTE) for minute in (start, end))
@@ -133,6 +161,7 @@ class Gpu(Thing):
         self.uuid = f"GPU-{node.site.name}-{node.labels['instance']}-{index}"
         super().__init__(node, gpu=index, uuid=self.uuid)
         self.set("gpu_up", 1)
+        self.model("NVIDIA H100 80GB HBM3")
         self.count("gpu_busy_seconds_total", 1)
         self.set("gpu_memory_utilization_ratio", 0.6)
         self.set("gpu_power_watts", 690)
@@ -141,6 +170,14 @@ class Gpu(Thing):
         self.set("gpu_clock_max_hertz", 1980e6, clock="sm")
         self.set("gpu_memory_total_bytes", 80 * GIB)
         self.set("gpu_memory_free_bytes", 20 * GIB)
+
+    def model(self, name, seen=1):
+        self.site.series.pop(getattr(self, "_info", None), None)
+        self._info = self.set("gpu_info", seen, name=name, serial=f"165432{self.labels['gpu']}")
+
+    @property
+    def identity(self):
+        return f"GPU {self.labels['gpu']} is {self.uuid}, serial 165432{self.labels['gpu']}"
 
     def xid(self, code, minute):
         meaning = describe(code)
@@ -203,6 +240,7 @@ class Pipeline(Timed):
 
 class Stage(Timed):
     level = "stage"
+    dashboard = *Part.dashboard, "stage"
 
     def stuck(self, start, end, items=10):
         """One item stays in the stage, which finishes no other."""

@@ -121,7 +121,8 @@ alerts:
   InfinibandPortDegraded:
     link_downs: {default: 1, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
     errors: {default: 10, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
-  GpuvitalsDown: {}
+  GpuvitalsDown:
+    forget_seconds: {default: 86400, low: 120, high: 2592000, whole: true, takes: a whole number from 120 to 2.592e+06}
   GpuvitalsCollectorFailing:
     failed_ratio: {default: 0.5, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
   GpuDriverMismatch: {}
@@ -147,6 +148,8 @@ places:
 
       unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
 
+      unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
+
       '
   - path: [groups, 0, rules, 1, expr]
     template: 'stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective="p99"} > <<StageP99LatencyHigh.late_ratio>>
@@ -158,6 +161,8 @@ places:
       and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP99LatencyHigh.items>>
 
       unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
+
+      unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
 
       '
   - path: [groups, 0, rules, 2, expr]
@@ -171,6 +176,8 @@ places:
 
       unless ignoring (objective) gpuvitals_pipeline_processes == 0
 
+      unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
+
       '
   - path: [groups, 0, rules, 3, expr]
     template: 'pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective="p99"} > <<PipelineP99LatencyHigh.late_ratio>>
@@ -183,18 +190,20 @@ places:
 
       unless ignoring (objective) gpuvitals_pipeline_processes == 0
 
+      unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
+
       '
   - path: [groups, 0, rules, 4, expr]
     template: "group without (stage, objective) (\n  stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective=\"p95\"} > <<StageP95LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > <<StageP95LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective:increase1h >= <<StageP95LatencyHigh.late_items>>\n  and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP95LatencyHigh.items>>\n  unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0\n  or\n  stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m{objective=\"p99\"} > <<StageP99LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective_per_items:ratio_rate1h > <<StageP99LatencyHigh.late_ratio>>\n  and stage:gpuvitals_stage_over_objective:increase1h >= <<StageP99LatencyHigh.late_items>>\n  and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= <<StageP99LatencyHigh.items>>\n  unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0\n  or\n  pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective=\"p95\"} > <<PipelineP95LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > <<PipelineP95LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective:increase1h >= <<PipelineP95LatencyHigh.late_items>>\n  and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= <<PipelineP95LatencyHigh.items>>\n  unless ignoring (objective) gpuvitals_pipeline_processes == 0\n  or\n  pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m{objective=\"p99\"} > <<PipelineP99LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate1h > <<PipelineP99LatencyHigh.late_ratio>>\n  and pipeline:gpuvitals_pipeline_over_objective:increase1h >= <<PipelineP99LatencyHigh.late_items>>\n  and ignoring (objective) pipeline:gpuvitals_pipeline_items:increase1h >= <<PipelineP99LatencyHigh.items>>\n  unless ignoring (objective) gpuvitals_pipeline_processes == 0\n)\n"
   - path: [groups, 1, rules, 1, expr]
-    template: "stage:gpuvitals_stage_duration_seconds:p95_rate5m\n  / stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<StageLatencyRegressed.slowdown_factor>>\nand stage:gpuvitals_stage_duration_seconds:p95_rate5m\n  - stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<StageLatencyRegressed.slowdown_seconds>>\nand stage:gpuvitals_stage_items:rate5m > <<StageLatencyRegressed.items_per_second>>\nunless ignoring (objective) gpuvitals_stage_objective_seconds\n"
+    template: "stage:gpuvitals_stage_duration_seconds:p95_rate5m\n  / stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<StageLatencyRegressed.slowdown_factor>>\nand stage:gpuvitals_stage_duration_seconds:p95_rate5m\n  - stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > <<StageLatencyRegressed.slowdown_seconds>>\nand stage:gpuvitals_stage_items:rate5m > <<StageLatencyRegressed.items_per_second>>\nunless ignoring (objective) gpuvitals_stage_objective_seconds\nunless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info\n"
   pipeline.rules.yml:
   - path: [groups, 0, rules, 4, expr]
     template: "(stage:gpuvitals_stage_items:rate5m == 0) + 1\nand (\n  gpuvitals_stage_in_flight > 0\n  unless ignoring (program, role) gpuvitals_stage_info{role=~\"task|handler\"}\n  or stage:gpuvitals_queue_depth:max > 0\n)\nunless (\n  gpuvitals_stage_oldest_in_flight_seconds < <<PipelineStalled.usual_time_factor>> * stage:gpuvitals_stage_usual_seconds:max\n  and gpuvitals_stage_in_flight > 0\n)\nunless stage:gpuvitals_queue_put_blocked_seconds:max_rate5m > <<PipelineStalled.held_back_ratio>>\nunless ignoring (stage) gpuvitals_pipeline_processes == 0\nunless ignoring (stage) gpuvitals_pipeline_processes_unable_to_report > 0\n"
   - path: [groups, 0, rules, 5, expr]
     template: "group without (stage, uuid, mig_uuid) (\n  stage:gpuvitals_stage_items:rate5m > 0\n  or (\n    gpuvitals_stage_gpu_info\n    and on (job, instance, uuid) gpu:gpuvitals_gpu_memory_utilization_ratio:avg5m > <<PipelineStalled.memory_traffic_ratio>>\n  )\n  or (\n    gpuvitals_stage_gpu_info\n    and on (job, instance, mig_uuid) (\n      gpuvitals_gpu_mig_info\n      and ignoring (compute_instance, profile, mig_uuid)\n      avg_over_time(gpuvitals_gpu_mig_dram_activity_ratio[5m]) > <<PipelineStalled.mig_memory_traffic_ratio>>\n    )\n  )\n)\n"
   - path: [groups, 0, rules, 8, expr]
-    template: "(\n  queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > <<QueueSaturated.full_ratio>>\n  unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope=\"watched\"}\n  and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info\n)\nor (\n  max without (instance, node, pod) (\n    queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m\n    and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope=\"watched\"}\n  ) > <<QueueSaturated.full_ratio>>\n  and on (cluster, job, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info\n)\n"
+    template: "(\n  queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > <<QueueSaturated.full_ratio>>\n  unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope=\"watched\"}\n  and on (cluster, job, instance, owner, pipeline, variant) (pipeline:gpuvitals_pipeline_late:info unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info)\n)\nor (\n  max without (instance, node, pod) (\n    queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m\n    and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope=\"watched\"}\n  ) > <<QueueSaturated.full_ratio>>\n  and on (cluster, job, owner, pipeline, variant) (pipeline:gpuvitals_pipeline_late:info unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info)\n)\n"
   - path: [groups, 0, rules, 9, expr]
     template: "rate(gpuvitals_stage_errors_total[5m])\n  / rate(gpuvitals_stage_items_total[5m]) > <<StageErrorsHigh.error_ratio>>\nand increase(gpuvitals_stage_errors_total[5m]) >= <<StageErrorsHigh.errors>>\nunless ignoring (stage) gpuvitals_pipeline_processes == 0\n"
   job.rules.yml:
@@ -217,22 +226,10 @@ places:
   - path: [groups, 1, rules, 2, expr]
     template: "team_gpu:gpuvitals_gpu_pace:ratio_rate5m\n/ ignoring (instance, node, pod, gpu, uuid, gpu_instance, mig_uuid) group_left () (\n  quantile without (instance, node, pod, gpu, uuid, gpu_instance, mig_uuid) (\n    0.5, team_gpu:gpuvitals_gpu_pace:ratio_rate5m\n  ) > <<GpuStraggler.median_pace_ratio>>\n)\n"
   - path: [groups, 1, rules, 3, expr]
-    template: 'min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=""}) < <<GpuStraggler.pace_ratio>>
-
-      or on (job, instance, uuid, mig_uuid)
-
-      team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < <<GpuStraggler.pace_ratio>>
-
-      '
+    template: "(\n  min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=\"\"}) < <<GpuStraggler.pace_ratio>>\n  or on (job, instance, uuid, mig_uuid)\n  team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=\"\"} < <<GpuStraggler.pace_ratio>>\n)\nunless on (cluster, job, instance, uuid) (\n  last_over_time(ALERTS{alertname=~\"GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock\", alertstate=\"firing\", uuid!=\"\"}[5m])\n  unless on (cluster, job, instance, uuid) ALERTS{alertname=\"GpuStraggler\", alertstate=\"firing\"}\n)\n"
   ranks.rules.yml:
   - path: [groups, 1, rules, 4, expr]
-    template: '(rank:gpuvitals_rank_slow_ratio:avg5m > <<JobRankSlow.lost_ratio>>)
-
-      * on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) group_left (gpu, uuid, workload_namespace, workload_pod, slurm_job)
-
-      gpuvitals_rank_info
-
-      '
+    template: "(rank:gpuvitals_rank_slow_ratio:avg5m > <<JobRankSlow.lost_ratio>>)\n* on (cluster, job, owner, pipeline, variant, rank_job, instance, rank) group_left (gpu, uuid, workload_namespace, workload_pod, slurm_job)\ngpuvitals_rank_info\nunless on (cluster, job, instance, uuid) (\n  last_over_time(ALERTS{alertname=~\"GpuThermalThrottling|GpuPowerBrake|GpuHardwareSlowdown|GpuThrottledWhileCold|GpuStuckAtIdleClock\", alertstate=\"firing\", uuid!=\"\"}[5m])\n  unless on (cluster, job, instance, uuid) ALERTS{alertname=\"JobRankSlow\", alertstate=\"firing\"}\n)\n"
   throttling.rules.yml:
   - path: [groups, 0, rules, 2, expr]
     template: 'gpu:gpuvitals_gpu_desktop:info
@@ -243,35 +240,21 @@ places:
   - path: [groups, 0, rules, 3, expr]
     template: "group without () (\n  min_over_time(gpuvitals_gpu_thermal_margin_celsius[2m]) > <<GpuThrottledWhileCold.margin_celsius>>\n  or max_over_time(gpuvitals_gpu_temperature_celsius[2m]) < <<GpuThrottledWhileCold.die_celsius>>\n    unless min_over_time(gpuvitals_gpu_thermal_margin_celsius[2m])\n)\nunless max_over_time(gpuvitals_gpu_memory_temperature_celsius[2m]) >= <<GpuThrottledWhileCold.memory_celsius>>\n"
   - path: [groups, 0, rules, 4, expr]
-    template: 'gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > <<GpuThermalThrottling.throttled_ratio>>
-
-      unless ignoring (reason) gpu:gpuvitals_gpu_cold:info
-
-      '
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuThermalThrottling\", alertstate=\"firing\", reason=\"hw_thermal\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"hw_thermal\"} > <<GpuThermalThrottling.throttled_ratio>>\n  unless ignoring (reason) gpu:gpuvitals_gpu_cold:info\n)\n"
   - path: [groups, 0, rules, 5, expr]
-    template: 'gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > <<GpuThermalThrottling.throttled_ratio>>
-
-      unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)
-
-      '
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuThermalThrottling\", alertstate=\"firing\", reason=\"sw_thermal\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"sw_thermal\"} > <<GpuThermalThrottling.throttled_ratio>>\n  unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)\n)\n"
   - path: [groups, 0, rules, 6, expr]
-    template: "max without (reason) (\n  gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"hw_thermal\"}\n  or gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"sw_thermal\"}\n    unless ignoring (reason) gpu:gpuvitals_gpu_holds_target:info\n) > <<GpuThrottledWhileCold.throttled_ratio>>\nand gpu:gpuvitals_gpu_cold:info\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuThrottledWhileCold\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  max without (reason) (\n    gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"hw_thermal\"}\n    or gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"sw_thermal\"}\n      unless ignoring (reason) gpu:gpuvitals_gpu_holds_target:info\n  ) > <<GpuThrottledWhileCold.throttled_ratio>>\n  and gpu:gpuvitals_gpu_cold:info\n)\n"
   - path: [groups, 0, rules, 7, expr]
-    template: gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > <<GpuPowerBrake.throttled_ratio>>
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuPowerBrake\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"hw_power_brake\"} > <<GpuPowerBrake.throttled_ratio>>\n)\n"
   - path: [groups, 0, rules, 8, expr]
-    template: 'gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_slowdown"} > <<GpuHardwareSlowdown.throttled_ratio>>
-
-      unless ignoring (reason)
-
-      gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
-
-      '
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuHardwareSlowdown\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=\"hw_slowdown\"} > <<GpuHardwareSlowdown.throttled_ratio>>\n  unless ignoring (reason)\n  gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~\"hw_thermal|hw_power_brake\"} > 0\n)\n"
   - path: [groups, 0, rules, 9, expr]
-    template: "avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < <<GpuThermalMarginLow.margin_celsius>>\nunless (\n  gpu:gpuvitals_gpu_desktop:info\n  and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) >= -2\n)\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuThermalMarginLow\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < <<GpuThermalMarginLow.margin_celsius>>\n  unless (\n    gpu:gpuvitals_gpu_desktop:info\n    and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) >= -2\n  )\n  unless on (cluster, job, instance, uuid) (\n    last_over_time(ALERTS{alertname=~\"GpuThermalThrottling\", alertstate=\"firing\", uuid!=\"\"}[5m])\n    unless on (cluster, job, instance, uuid) ALERTS{alertname=\"GpuThermalMarginLow\", alertstate=\"firing\"}\n  )\n)\n"
   - path: [groups, 0, rules, 10, expr]
-    template: "avg_over_time(gpuvitals_gpu_memory_temperature_celsius[5m])\n> (\n  max without (threshold) (gpuvitals_gpu_temperature_threshold_celsius{threshold=\"memory_max\"})\n  or <<GpuMemoryHot.assumed_limit_celsius>> * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info\n) - <<GpuMemoryHot.margin_celsius>>\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuMemoryHot\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  avg_over_time(gpuvitals_gpu_memory_temperature_celsius[5m])\n  > (\n    max without (threshold) (gpuvitals_gpu_temperature_threshold_celsius{threshold=\"memory_max\"})\n    or <<GpuMemoryHot.assumed_limit_celsius>> * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info\n  ) - <<GpuMemoryHot.margin_celsius>>\n  unless on (cluster, job, instance, uuid) (\n    last_over_time(ALERTS{alertname=~\"GpuThermalThrottling\", alertstate=\"firing\", uuid!=\"\"}[5m])\n    unless on (cluster, job, instance, uuid) ALERTS{alertname=\"GpuMemoryHot\", alertstate=\"firing\"}\n  )\n)\n"
   - path: [groups, 0, rules, 11, expr]
-    template: "max_over_time(gpuvitals_gpu_clock_hertz{clock=\"sm\"}[2m])\n  / ignoring (clock) gpuvitals_gpu_clock_max_hertz{clock=\"sm\"} > 0 < <<GpuStuckAtIdleClock.clock_ratio>>\nand avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > <<GpuStuckAtIdleClock.busy_ratio>>\nunless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuStuckAtIdleClock\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  max_over_time(gpuvitals_gpu_clock_hertz{clock=\"sm\"}[2m])\n    / ignoring (clock) gpuvitals_gpu_clock_max_hertz{clock=\"sm\"} > 0 < <<GpuStuckAtIdleClock.clock_ratio>>\n  and avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > <<GpuStuckAtIdleClock.busy_ratio>>\n  unless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0\n)\n"
   memory.rules.yml:
   - path: [groups, 0, rules, 0, expr]
     template: "increase(gpuvitals_allocator_ooms_total[15m]) > <<GpuOutOfMemory.errors>>\nand last_over_time(gpuvitals_allocator_ooms_total[5m])\nor (\n  gpuvitals_allocator_ooms_total > <<GpuOutOfMemory.errors>>\n  unless ignoring (pod) gpuvitals_allocator_ooms_total offset 15m\n  unless ignoring (pod) (\n    last_over_time(gpuvitals_allocator_ooms_total[1h] offset 15m)\n    unless on (cluster, job, instance) up offset 15m == 1\n  )\n)\n"
@@ -283,39 +266,35 @@ places:
     template: "(\n  device:gpuvitals_gpu_memory_free_bytes:max\n  / ignoring (owner, program, framework) group_right ()\n  (program:gpuvitals_allocator_reserved_bytes:deriv10m > 0)\n) < <<GpuAllocatorCacheGrowing.until_full_seconds>>\nand program:gpuvitals_allocator_allocated_bytes:deriv10m_min10m\n  / program:gpuvitals_allocator_reserved_bytes:deriv10m < <<GpuAllocatorCacheGrowing.tensor_growth_ratio>>\nand gpuvitals_allocator_reserved_bytes\n"
   faults.rules.yml:
   - path: [groups, 0, rules, 7, expr]
-    template: "time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < <<GpuXidCritical.age_seconds>>\nunless (\n  gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m\n  < on (job, instance, uuid) group_left\n  max by (job, instance, uuid) (\n    max_over_time(timestamp(ALERTS{\n      alertname=~\"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired\", alertstate=\"firing\"\n    })[<<GpuXidCritical.age_seconds>>s:30s])\n  )\n  unless on (job, instance, uuid) ALERTS{\n    alertname=~\"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired\", alertstate=\"firing\"\n  }\n)\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuXidCritical\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < <<GpuXidCritical.age_seconds>>\n  unless (\n    gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m\n    < on (job, instance, uuid) group_left\n    max by (job, instance, uuid) (\n      max_over_time(timestamp(ALERTS{\n        alertname=~\"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired\", alertstate=\"firing\"\n      })[<<GpuXidCritical.age_seconds>>s:30s])\n    )\n    unless on (job, instance, uuid) ALERTS{\n      alertname=~\"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired\", alertstate=\"firing\"\n    }\n  )\n)\n"
   - path: [groups, 0, rules, 8, expr]
-    template: "time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidApplication.age_seconds>>\nand on (job, instance, xid) gpuvitals_xid_info{xid_severity=\"warning\"}\nunless gpuvitals_gpu_xid_last_timestamp_seconds\n  <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m\nunless on (job, instance, xid) gpuvitals_xid_info{xid_class=~\"hardware|unknown\", xid!=\"94\"}\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuXidApplication\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidApplication.age_seconds>>\n  and on (job, instance, xid) gpuvitals_xid_info{xid_severity=\"warning\"}\n  unless gpuvitals_gpu_xid_last_timestamp_seconds\n    <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m\n  unless on (job, instance, xid) gpuvitals_xid_info{xid_class=~\"hardware|unknown\", xid!=\"94\"}\n)\n"
   - path: [groups, 0, rules, 9, expr]
-    template: "time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidSuspect.age_seconds>>\nand on (job, instance, xid) gpuvitals_xid_info{xid_severity=\"warning\"}\nunless gpuvitals_gpu_xid_last_timestamp_seconds\n  <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m\nand on (job, instance, xid) gpuvitals_xid_info{xid_class=~\"hardware|unknown\", xid!=\"94\"}\nunless time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < <<GpuXidSuspect.age_seconds>>\n"
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuXidSuspect\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  time() - gpuvitals_gpu_xid_last_timestamp_seconds < <<GpuXidSuspect.age_seconds>>\n  and on (job, instance, xid) gpuvitals_xid_info{xid_severity=\"warning\"}\n  unless gpuvitals_gpu_xid_last_timestamp_seconds\n    <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m\n  and on (job, instance, xid) gpuvitals_xid_info{xid_class=~\"hardware|unknown\", xid!=\"94\"}\n  unless time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < <<GpuXidSuspect.age_seconds>>\n)\n"
   repairs.rules.yml:
   - path: [groups, 0, rules, 5, expr]
-    template: increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > <<GpuEccCorrectedStorm.corrected_errors>>
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuEccCorrectedStorm\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  increase(gpuvitals_gpu_ecc_errors_total{kind=\"corrected\"}[10m]) > <<GpuEccCorrectedStorm.corrected_errors>>\n)\n"
   - path: [groups, 0, rules, 6, expr]
-    template: last_over_time(gpuvitals_gpu_recent_faults[5m]) >= <<GpuFaultsRecurring.faults>>
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuFaultsRecurring\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  last_over_time(gpuvitals_gpu_recent_faults[5m]) >= <<GpuFaultsRecurring.faults>>\n)\n"
   interconnect.rules.yml:
-  - path: [groups, 0, rules, 1, expr]
-    template: "1 - count without (link) (gpuvitals_gpu_nvlink_missing) / gpuvitals_gpu_nvlinks_expected\n  < <<GpuNvlinkDegraded.links_up_ratio>>\n"
   - path: [groups, 0, rules, 2, expr]
-    template: "count without (link) (\n  group without (kind) (\n    rate(gpuvitals_gpu_nvlink_errors_total{kind=\"crc\"}[4m]) > <<GpuNvlinkDegraded.crc_errors_per_second>>\n    or rate(gpuvitals_gpu_nvlink_errors_total{kind=~\"recovery|recovery_failed\"}[4m]) > 0\n  )\n)\n"
-  - path: [groups, 0, rules, 5, expr]
-    template: 'gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
-
-      and gpu:gpuvitals_gpu_busy_seconds:rate5m > <<GpuPcieDegraded.busy_ratio>>
-
-      '
-  - path: [groups, 0, rules, 6, expr]
-    template: "rate(gpuvitals_gpu_pcie_replays_total[4m]) > <<GpuPcieDegraded.replays_per_second>>\nor max without (kind) (\n  increase(gpuvitals_gpu_pcie_errors_total{kind=\"fatal\"}[30m]) > <<GpuPcieDegraded.fatal_errors>>\n  and gpuvitals_gpu_pcie_errors_total{kind=\"fatal\"}\n)\n"
-  fabric.rules.yml:
-  - path: [groups, 0, rules, 3, expr]
-    template: "time() - last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds{kind=\"fatal\"}[5m]) < <<NvswitchSxidFatal.age_seconds>>\nunless last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds[5m])\n  <= ignoring (sxid, kind) group_left\n  last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])\n"
-  - path: [groups, 0, rules, 5, expr]
-    template: round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > <<InfinibandPortDegraded.link_downs>>
+    template: "1 - count without (link) (gpuvitals_gpu_nvlink_missing) / gpuvitals_gpu_nvlinks_expected\n  < <<GpuNvlinkDegraded.links_up_ratio>>\nunless on (cluster, job, instance, uuid) (\n  (\n    gpu:gpuvitals_gpu_nvlink_fault:value{cause=\"fabric\"}\n    or gpu:gpuvitals_gpu_nvlink_fault:value and on (cluster, job, instance, cause) ALERTS{alertname=\"GpuFabricUnhealthy\"}\n  )\n  unless on (cluster, job, instance) ALERTS{alertname=\"GpuNvlinkDegraded\", cause=\"link_down\", alertstate=\"firing\"}\n)\n"
+  - path: [groups, 0, rules, 4, expr]
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuNvlinkDegraded\", alertstate=\"firing\", cause=\"errors\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  count without (link) (\n    group without (kind) (\n      rate(gpuvitals_gpu_nvlink_errors_total{kind=\"crc\"}[4m]) > <<GpuNvlinkDegraded.crc_errors_per_second>>\n      or rate(gpuvitals_gpu_nvlink_errors_total{kind=~\"recovery|recovery_failed\"}[4m]) > 0\n    )\n  )\n)\n"
   - path: [groups, 0, rules, 7, expr]
-    template: round(increase(gpuvitals_infiniband_port_errors_total[10m])) > <<InfinibandPortDegraded.errors>>
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuPcieDegraded\", alertstate=\"firing\", cause=\"generation\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max\n  and gpu:gpuvitals_gpu_busy_seconds:rate5m > <<GpuPcieDegraded.busy_ratio>>\n)\n"
+  - path: [groups, 0, rules, 8, expr]
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuPcieDegraded\", alertstate=\"firing\", cause=\"errors\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  rate(gpuvitals_gpu_pcie_replays_total[4m]) > <<GpuPcieDegraded.replays_per_second>>\n  or max without (kind) (\n    increase(gpuvitals_gpu_pcie_errors_total{kind=\"fatal\"}[30m]) > <<GpuPcieDegraded.fatal_errors>>\n    and gpuvitals_gpu_pcie_errors_total{kind=\"fatal\"}\n  )\n)\n"
+  fabric.rules.yml:
+  - path: [groups, 0, rules, 6, expr]
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"NvswitchSxidFatal\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  time() - last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds{kind=\"fatal\"}[5m]) < <<NvswitchSxidFatal.age_seconds>>\n  unless last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds[5m])\n    <= ignoring (sxid, kind) group_left\n    last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])\n)\n"
+  - path: [groups, 0, rules, 8, expr]
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"InfinibandPortDegraded\", alertstate=\"firing\", cause=\"flapping\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > <<InfinibandPortDegraded.link_downs>>\n)\n"
+  - path: [groups, 0, rules, 10, expr]
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"InfinibandPortDegraded\", alertstate=\"firing\", cause=\"errors\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  round(increase(gpuvitals_infiniband_port_errors_total[10m])) > <<InfinibandPortDegraded.errors>>\n)\n"
   node.rules.yml:
   - path: [groups, 0, rules, 0, expr]
-    template: "up{job=<<job>>} == 0\nor up == 0 and on (cluster, job, instance) (\n  last_over_time(gpuvitals_build_info[1h])\n  or last_over_time(ALERTS{alertname=\"GpuvitalsDown\"}[1h])\n)\n"
+    template: "up{job=<<job>>} == 0\nor up == 0 and on (cluster, job, instance) (\n  last_over_time(gpuvitals_build_info[1h])\n  or last_over_time(ALERTS{alertname=\"GpuvitalsDown\"}[1h])\n)\nor on (cluster, job, instance) group without (alertname, alertstate) (ALERTS{alertname=\"GpuvitalsDown\", alertstate=\"firing\"})\nand on (cluster, job, instance) instance:gpuvitals_awaited:info\nunless on (cluster, job, instance) gpuvitals_build_info\n"
   - path: [groups, 0, rules, 1, expr]
     template: "1 - avg_over_time(gpuvitals_collector_success[5m]) > <<GpuvitalsCollectorFailing.failed_ratio>>\nand gpuvitals_collector_success\nunless (\n  gpuvitals_collector_success{collector=~\"clocks|ecc|engines|memory|mig|nvlink|pcie|power|thermal|throttle|utilization\"}\n  and ignoring (collector) gpuvitals_nvml_up == 0\n)\n"
   - path: [groups, 0, rules, 3, expr]
@@ -325,14 +304,14 @@ places:
 
       '
   - path: [groups, 0, rules, 5, expr]
-    template: 'last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > <<GpuMissing.missing_gpus>>
-
-      unless gpuvitals_nvml_up == 0
-
-      '
+    template: "-Inf * (\n  group without (alertname, alertstate) (ALERTS{alertname=\"GpuMissing\", alertstate=\"firing\"})\n  and on (cluster, job, instance) instance:gpuvitals_awaited:info\n  unless on (cluster, job, instance) gpuvitals_build_info\n)\nor on (cluster, job, instance) (\n  last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > <<GpuMissing.missing_gpus>>\n  unless gpuvitals_nvml_up == 0\n)\n"
   - path: [groups, 0, rules, 6, expr]
     template: rate(gpuvitals_host_swapped_in_bytes_total[5m]) > <<HostSwapping.bytes_per_second>>
   recording.rules.yml: []
+  causes.rules.yml: []
+  outages.rules.yml:
+  - path: [groups, 0, rules, 2, expr]
+    template: "group without () (\n  time() - instance:gpuvitals_last_discovered_timestamp_seconds:max < <<GpuvitalsDown.forget_seconds>>\n  or instance:gpuvitals_last_discovered_timestamp_seconds:max and on (cluster, instance) last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[3m]) == 0\n)\nunless on (cluster, instance) (\n  last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[10m]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[3m]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool\n)\nunless on (cluster, job, instance) (up == 1 unless on (cluster, job, instance) gpuvitals_build_info)\n"
   fleet.rules.yml:
   - path: [groups, 0, rules, 0, expr]
     template: "1 * (gpuvitals_gpu_up == bool 0 and ignoring (gpu, uuid) gpuvitals_nvml_released == 1) > 0\nor 11 + (gpuvitals_gpu_up == 0)\nor 10 * group without (kind) (gpuvitals_gpu_ecc_errors_total{kind=\"uncorrected\"} > 0)\nor 9 * group without (action) (\n  gpuvitals_gpu_recovery_action > 0 or gpuvitals_gpu_row_remap_failed == 1\n  or gpuvitals_gpu_ecc_sram_threshold_exceeded == 1 or gpuvitals_gpu_memory_unrepairable == 1\n)\nor 8 * group without (xid) (\n  time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < <<GpuXidCritical.age_seconds>>\n  and ignoring (xid) gpuvitals_gpu_up\n)\nor 7 * group without (reason) (\n  rate(gpuvitals_gpu_throttled_seconds_total{reason=\"hw_power_brake\"}[2m]) > <<GpuPowerBrake.throttled_ratio>>\n)\nor 6 * group without (reason) (\n  rate(gpuvitals_gpu_throttled_seconds_total{reason=~\"sw_thermal|hw_thermal\"}[2m]) > <<GpuThermalThrottling.throttled_ratio>>\n  unless ignoring (reason) gpu:gpuvitals_gpu_cold:info\n  unless gpuvitals_gpu_throttled_seconds_total{reason=\"sw_thermal\"} * ignoring (reason)\n    group_left gpu:gpuvitals_gpu_holds_target:info\n)\nor 5 * (\n  gpuvitals_gpu_up and on (job, instance, uuid)\n  ALERTS{alertname=~\"Gpu.+\", alertstate=\"firing\", severity=\"critical\"}\n)\nor 4 * sgn(gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected))\nor 3 * group without () (\n  avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < <<GpuThermalMarginLow.margin_celsius>>\n  and gpuvitals_gpu_up\n  unless gpu:gpuvitals_gpu_desktop:info\n)\nor 2 * (\n  gpuvitals_gpu_up and on (job, instance, uuid)\n  ALERTS{alertname=~\"Gpu.+\", alertstate=\"firing\", severity=\"warning\"}\n)\nor 0 * gpuvitals_gpu_up\n"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import yaml
 
-from gpuvitals.catalog.alerts import links
+from gpuvitals.catalog.alerts import links, outages
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.alerts.model import Alert, Record, Rule, RuleFile, RuleGroup
 
@@ -42,11 +42,13 @@ def _rules(group: RuleGroup, config: AlertConfig) -> Iterator[str]:
     for member in group.members:
         if isinstance(member, Record):
             text = _pairs({"record": member.name}) + _expr(config.fill(member.expr))
-            if member.name == links.RECORD:
-                text += _nested("labels", _pairs({**member.labels, **config.links}))
+            if labels := {**member.labels, **(config.links if member.name == links.RECORD else {})}:
+                text += _nested("labels", _pairs(labels))
             yield _item(member.comment, text)
         elif config.is_on(member):
-            for rule in member.rules:
+            for declared in member.rules:
+                lasts = member.outlasts_outage
+                rule = outages.outlasting(member.name, declared) if lasts else declared
                 yield _item(rule.comment, _alert(member, config.tuned(member, rule), config))
 
 
@@ -66,7 +68,7 @@ def _alert(alert: Alert, rule: Rule, config: AlertConfig) -> str:
     }
     return (
         _pairs({"alert": alert.name})
-        + _expr(config.fill(rule.expr))
+        + _expr(config.fill(rule.query))
         + _pairs({"for": rule.wait})
         + _nested(
             "labels",

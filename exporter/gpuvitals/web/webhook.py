@@ -13,7 +13,7 @@ Notification = dict[str, Any]
 
 _LARGEST_BODY = 32 * 2**20
 """A hang of 8,000 GPUs is one notification, at about 1 KiB an alert."""
-_DETAILS = ("description", "verdict", "xids", "workloads")
+_DETAILS = ("description", "verdict", "gpus", "xids", "workloads")
 _LINKS = {"runbook_url": "Runbook", "dashboard_url": "Dashboard"}
 _SUBJECTS = ("cluster", "instance", "gpu", "program", "pipeline", "stage", "queue")
 

@@ -107,7 +107,7 @@ def margin_of_five_degrees(site):
 
 def _at_its_target(site, name, megahertz, instance="node-1"):
     gpu = site.node(instance).gpu()
-    gpu.set("gpu_info", 1, name=name)
+    gpu.model(name)
     gpu.set("gpu_clock_hertz", megahertz, clock="sm")
     gpu.set("gpu_clock_max_hertz", 3000e6, clock="sm")
     gpu.count(THROTTLED, {0: 1, 20: 0}, reason="sw_thermal")
@@ -142,7 +142,7 @@ def desktop_card_that_loses_over_a_fifth_and_server_cards_that_lose_little(site)
 @case()
 def desktop_card_far_past_its_limit(site):
     gpu = site.node().gpu()
-    gpu.set("gpu_info", 1, name="NVIDIA GeForce RTX 3090")
+    gpu.model("NVIDIA GeForce RTX 3090")
     gpu.set("gpu_thermal_margin_celsius", {0: -3, 15: 30})
     gpu.fires("GpuThermalMarginLow", 10, 15)
 

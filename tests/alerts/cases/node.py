@@ -160,8 +160,8 @@ def reboot_under_a_dead_driver_does_not_page_for_its_gpus(site):
     gpu.set("gpu_up", {0: 1, 5: 0, 11: 1})
     gpu.node.outage(10, 11)
     site.finding_may_be["GpuDown"] = [None]
-    gpu.node.fires("GpuDriverUnavailable", 6, 10)
-    gpu.fires("GpuDown", 7, 10)
+    gpu.node.fires("GpuDriverUnavailable", 6, 11)
+    gpu.fires("GpuDown", 7, 11)
 
 
 @case()
@@ -227,7 +227,9 @@ def upgrade_and_slow_gpu_within_five_minutes(site):
 def gpu_that_did_not_come_up(site):
     node = site.node()
     node.gpu()
-    node.gpu().set("gpu_up", {15: 1})
+    missing = node.gpu()
+    missing.set("gpu_up", {15: 1})
+    missing.model("NVIDIA H100 80GB HBM3", seen={0: 1, 1: None, 15: 1})
     node.set("xid_unplaced_last_timestamp_seconds", 0, pci_address="0000:3b:00", xid=143)
     node.set(
         "host_missing_gpu_info", {0: 1, 15: None}, pci_address="0000:3b:00", reason="critical_xid"
@@ -237,6 +239,7 @@ def gpu_that_did_not_come_up(site):
         " At 0000:3b:00: critical_xid. Drain the node and power-cycle it."
         " If a card was removed on purpose, run gpuvitals ack.",
         "xids": "Last Xid: 143, at PCI address 0000:3b:00.",
+        "gpus": missing.identity,
     }
     node.dashboard = "fleet", "instance"
     node.fires("GpuMissing", 5, 15, says)

@@ -1,6 +1,7 @@
 """Every alert, declared once. Each module in `FILES` is one rule file in alerts/."""
 
 from gpuvitals.catalog.alerts import (
+    causes,
     fabric,
     faults,
     fleet,
@@ -10,6 +11,7 @@ from gpuvitals.catalog.alerts import (
     links,
     memory,
     node,
+    outages,
     pipeline,
     ranks,
     recording,
@@ -24,7 +26,7 @@ _MODULES = (
     *(latency, pipeline, job, ranks, throttling, memory),
     *(faults, repairs, interconnect, fabric, node),
 )
-_RECORDS_ONLY = (recording, fleet, links)
+_RECORDS_ONLY = (recording, causes, outages, fleet, links)
 
 FILES = [
     RuleFile(

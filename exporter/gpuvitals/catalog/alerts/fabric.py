@@ -1,13 +1,18 @@
 """The NVSwitch fabric, InfiniBand and RoCE."""
 
+from functools import partial
+
 from gpuvitals.catalog import infiniband
+from gpuvitals.catalog.alerts.affected import NODE_FAULT, NODE_USERS, SHARED_FAULT
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import FLEET_DASHBOARD, GPU_DASHBOARD, XID_AGE
+from gpuvitals.catalog.alerts.whole_node import once_per_node, which_gpus
 
 _PORT = "Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }}"
 _CHECK_THE_CABLE = "Reseat or replace its cable and transceivers."
 
-_fabric = RuleGroup("gpuvitals-fabric", "30s")
+_fabric = RuleGroup("gpuvitals-fabric", "30s", outlasts_outage=True)
+_once = partial(once_per_node, _fabric, "GpuFabricUnhealthy")
 
 
 GPU_FABRIC_UNHEALTHY = _fabric.alert(
@@ -18,16 +23,19 @@ GPU_FABRIC_UNHEALTHY = _fabric.alert(
         wait="2m",
         labels={"cause": "refused"},
         when="The fabric has refused the GPU",
-        comment="Status 3 is NOT_SUPPORTED. A GPU in MIG mode does not use the fabric.",
-        expr="""
-            last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
-            unless gpuvitals_gpu_fabric_state != 3
-            unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
-        """,
+        expr=_once(
+            "refused",
+            """
+                last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
+                unless gpuvitals_gpu_fabric_state != 3
+                unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
+            """,
+            "Status 3 is NOT_SUPPORTED. A GPU in MIG mode does not use the fabric.",
+        ),
         description="""
-            The NVLink fabric has refused GPU {{ $labels.gpu }} on {{ $labels.instance }} (NVML code
+            The NVLink fabric has refused WHICH on {{ $labels.instance }} (NVML code
             {{ $value }}), so CUDA programs fail with error 802.
-        """,
+        """.replace("WHICH", which_gpus("refused")),
         next_step="Drain the node, read Fabric Manager's log, and restart it.",
     ),
     Rule(
@@ -35,16 +43,19 @@ GPU_FABRIC_UNHEALTHY = _fabric.alert(
         wait="2m",
         labels={"cause": "unhealthy"},
         when="The driver calls the fabric unhealthy",
-        expr="""
-            last_over_time(gpuvitals_gpu_fabric_health[90s]) == 2
-            unless last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
-            unless gpuvitals_gpu_fabric_state != 3
-            unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
-        """,
+        expr=_once(
+            "unhealthy",
+            """
+                last_over_time(gpuvitals_gpu_fabric_health[90s]) == 2
+                unless last_over_time(gpuvitals_gpu_fabric_status[90s]) != 0 != 3
+                unless gpuvitals_gpu_fabric_state != 3
+                unless last_over_time(gpuvitals_gpu_mig_mode[90s]) == 1
+            """,
+        ),
         description="""
-            The NVLink fabric is unhealthy for GPU {{ $labels.gpu }} on {{ $labels.instance }}, so
+            The NVLink fabric is unhealthy for WHICH on {{ $labels.instance }}, so
             its traffic to other GPUs may fail.
-        """,
+        """.replace("WHICH", which_gpus("unhealthy")),
         next_step="Drain the node, and read the cause under Fabric in nvidia-smi -q.",
     ),
     Rule(
@@ -52,13 +63,17 @@ GPU_FABRIC_UNHEALTHY = _fabric.alert(
         wait="5m",
         labels={"cause": "limited_capacity"},
         when="The fabric has limited capacity",
-        expr="gpuvitals_gpu_fabric_health == 3 unless gpuvitals_gpu_mig_mode == 1",
+        expr=_once(
+            "limited_capacity",
+            "gpuvitals_gpu_fabric_health == 3 unless gpuvitals_gpu_mig_mode == 1",
+        ),
         description="""
-            The NVLink fabric has limited capacity for GPU {{ $labels.gpu }} on
+            The NVLink fabric has limited capacity for WHICH on
             {{ $labels.instance }}, so collectives may be slower.
-        """,
+        """.replace("WHICH", which_gpus("limited_capacity")),
         next_step="Check the switches and their links, and that Fabric Manager runs.",
     ),
+    annotations=SHARED_FAULT,
     dashboard=GPU_DASHBOARD,
     check="links",
 )
@@ -84,6 +99,7 @@ NVSWITCH_SXID_FATAL = _fabric.alert(
         next_step="Drain the node, then reboot it or reset all its GPUs and NVSwitches.",
     ),
     limits=[XID_AGE],
+    annotations=NODE_FAULT,
     dashboard=FLEET_DASHBOARD,
     check="xid",
 )
@@ -105,6 +121,7 @@ INFINIBAND_PORT_DOWN = _fabric.alert(
         description=f"{_PORT} is down. Jobs that span nodes may look like hung GPUs.",
         next_step="Check its cable, its switch port and the subnet manager.",
     ),
+    annotations=NODE_USERS,
     dashboard=FLEET_DASHBOARD,
     check="links",
 )
@@ -149,6 +166,7 @@ INFINIBAND_PORT_DEGRADED = _fabric.alert(
         Limit("link_downs", 1, "Times that the link went down", "30m", [infiniband.LINK_DOWNS]),
         Limit("errors", 10, "Link errors", "10m", [infiniband.ERRORS]),
     ],
+    annotations=NODE_USERS,
     dashboard=FLEET_DASHBOARD,
     check="links",
 )

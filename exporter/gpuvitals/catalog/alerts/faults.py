@@ -1,5 +1,6 @@
 """A driver or a card that has failed."""
 
+from gpuvitals.catalog.alerts.affected import GPU_FAULT, LOST_GPU, NODE_FAULT
 from gpuvitals.catalog.alerts.model import Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD, GPU_DASHBOARD, LAST_XIDS, XID_AGE
 
@@ -16,6 +17,8 @@ _faults = RuleGroup(
     "30s",
     "One group, so that the alerts of one fault start together and make one "
     "notification, and so that a symptom never outlasts the cause that inhibits it.",
+    annotations=GPU_FAULT,
+    outlasts_outage=True,
 )
 
 
@@ -42,7 +45,7 @@ GPU_DOWN = _faults.alert(
         """,
         next_step="Drain the node, then reset the GPU or reboot.",
     ),
-    annotations={"xids": LAST_XIDS},
+    annotations={**LOST_GPU, "xids": LAST_XIDS},
     dashboard=GPU_DASHBOARD,
     check="gpus",
 )
@@ -82,11 +85,12 @@ GPU_DRIVER_UNAVAILABLE = _faults.alert(
         next_step="Run gpuvitals doctor there.",
     ),
     annotations={
+        **NODE_FAULT,
         "xids": """
             {{ range printf "topk(1, gpuvitals_gpu_xid_last_timestamp_seconds{cluster=%q, job=%q, instance=%q}
             > time() - 3600)" $labels.cluster $labels.job $labels.instance | query -}}
             Last Xid: {{ .Labels.xid }}, on GPU {{ .Labels.gpu }}.{{ end }}
-        """
+        """,
     },
     dashboard=EXPORTER_DASHBOARD,
     check="driver",

@@ -1,19 +1,52 @@
 """NVLink and PCIe."""
 
+from functools import partial
+
 from gpuvitals.catalog import gpu, health
+from gpuvitals.catalog.alerts.affected import GPU_FAULT, SHARED_FAULT
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.shared import GPU_DASHBOARD
+from gpuvitals.catalog.alerts.shared import GPU, GPU_DASHBOARD, NODE
+from gpuvitals.catalog.alerts.whole_node import FAULTS, once_per_node, which_gpus
 
 _links = RuleGroup(
     "gpuvitals-gpu-links",
     "2m",
     "NVLink has the most series of all, so this group runs the least often.",
+    annotations=GPU_FAULT,
+    outlasts_outage=True,
 )
+_once = partial(once_per_node, _links, "GpuNvlinkDegraded")
 
 _links.record(
     "gpu:gpuvitals_gpu_nvlink_up:avg",
     "avg without (link) (gpuvitals_gpu_nvlink_state > bool 0)",
     comment="The share of a GPU's links that are not down. No rule reads it; it is for users' queries.",
+)
+
+_NOT_JOINED = _once(
+    "fabric",
+    """
+        gpuvitals_gpu_fabric_state
+        unless gpuvitals_gpu_fabric_status != 3
+        unless gpuvitals_gpu_mig_mode == 1
+    """,
+    "A GPU has a status once its registration has ended, and no state where there is no fabric. "
+    "A status that refuses it is GpuFabricUnhealthy's.",
+)
+_LINKS_DOWN = _once(
+    "link_down",
+    f"""
+        1 - count without (link) (gpuvitals_gpu_nvlink_missing) / gpuvitals_gpu_nvlinks_expected
+          < <<GpuNvlinkDegraded.links_up_ratio>>
+        unless on ({GPU}) (
+          (
+            {FAULTS}{{cause="fabric"}}
+            or {FAULTS} and on ({NODE}, cause) ALERTS{{alertname="GpuFabricUnhealthy"}}
+          )
+          unless on ({NODE}) ALERTS{{alertname="GpuNvlinkDegraded", cause="link_down", alertstate="firing"}}
+        )
+    """,
+    "A fault of the fabric takes the links down with it, and its alert says it all.",
 )
 
 GPU_NVLINK_DEGRADED = _links.alert(
@@ -24,14 +57,11 @@ GPU_NVLINK_DEGRADED = _links.alert(
         wait="6m",
         labels={"cause": "link_down"},
         when="An NVLink that has been up, or that like GPUs have, is down or not usable",
-        expr="""
-            1 - count without (link) (gpuvitals_gpu_nvlink_missing) / gpuvitals_gpu_nvlinks_expected
-              < <<links_up_ratio>>
-        """,
+        expr=_LINKS_DOWN,
         description="""
-            Only {{ $value | humanizePercentage }} of the NVLinks that GPU {{ $labels.gpu }} on
+            Only {{ $value | humanizePercentage }} of the NVLinks that WHICH on
             {{ $labels.instance }} should have are usable.
-        """,
+        """.replace("WHICH", which_gpus("link_down", several="the worst")),
         next_step="Check Fabric Manager, then reset the GPUs.",
     ),
     Rule(
@@ -58,23 +88,18 @@ GPU_NVLINK_DEGRADED = _links.alert(
         wait="6m",
         labels={"cause": "fabric"},
         when="The GPU has not joined the fabric",
-        comment="A GPU has a status once its registration has ended, and no state where there "
-        "is no fabric. A status that refuses it is GpuFabricUnhealthy's.",
-        expr="""
-            gpuvitals_gpu_fabric_state
-            unless gpuvitals_gpu_fabric_status != 3
-            unless gpuvitals_gpu_mig_mode == 1
-        """,
+        expr=_NOT_JOINED,
         description="""
-            GPU {{ $labels.gpu }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
+            WHICH on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
             programs may fail to start.
-        """,
+        """.replace("WHICH", which_gpus("fabric", several="Each")),
         next_step="Check that Fabric Manager runs, at the driver's version.",
     ),
     limits=[
         Limit("links_up_ratio", 1, "The share of a GPU's expected links that must be usable"),
         Limit("crc_errors_per_second", 100, "CRC errors on one link", "4m", [health.NVLINK_ERRORS]),
     ],
+    annotations=SHARED_FAULT,
     dashboard=GPU_DASHBOARD,
     check="links",
 )

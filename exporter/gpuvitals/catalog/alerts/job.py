@@ -4,12 +4,14 @@
 """
 
 from gpuvitals.catalog import gpu, pipelines
+from gpuvitals.catalog.alerts.affected import WORKLOADS
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import (
     GPU_DASHBOARD,
     MEMORY_DASHBOARD,
     PIPELINE_DASHBOARD,
-    WORKLOADS,
+    SLOWDOWNS,
+    unless_after,
 )
 
 _jobs = RuleGroup("gpuvitals-jobs", "30s")
@@ -300,10 +302,13 @@ GPU_STRAGGLER = _stragglers.alert(
         comment="A GPU that lags in both its pipeline and its workload gets one alert, the "
         "pipeline's.",
         expr="""
-            min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=""}) < <<pace_ratio>>
-            or on (job, instance, uuid, mig_uuid)
-            team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < <<pace_ratio>>
+            (
+              min without (stage) (team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline!=""}) < <<pace_ratio>>
+              or on (job, instance, uuid, mig_uuid)
+              team_gpu:gpuvitals_gpu_pace_per_median:ratio_rate5m{pipeline=""} < <<pace_ratio>>
+            )
         """,
+        unless=unless_after(SLOWDOWNS, "GpuStraggler"),
         description="""
             {{ with $labels.gpu_instance }}MIG instance {{ . }} of {{ end }}GPU {{ $labels.gpu }} on
             {{ $labels.instance }} works at {{ $value | humanizePercentage }} of the pace of the others in

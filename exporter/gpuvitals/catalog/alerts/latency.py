@@ -3,8 +3,9 @@
 import textwrap
 
 from gpuvitals.catalog import pipelines
+from gpuvitals.catalog.alerts.causes import UNLESS_ITS_CAUSE_PAGES
 from gpuvitals.catalog.alerts.model import Alert, Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.shared import PIPELINE_DASHBOARD, VERDICT
+from gpuvitals.catalog.alerts.shared import PIPELINE_DASHBOARD, STAGE_DASHBOARD, VERDICT
 
 _LATE_RATIOS = {"p95": 0.1, "p99": 0.02}
 _LATE = """
@@ -60,6 +61,7 @@ def _objective_alert(level: str, objective: str, late_ratio: float) -> Alert:
             wait="2m",
             when=f"Over <<late_ratio%>> of a {level}'s items miss its {goal}",
             expr=expr,
+            unless=UNLESS_ITS_CAUSE_PAGES,
             description=description,
         ),
         limits=[
@@ -74,7 +76,7 @@ def _objective_alert(level: str, objective: str, late_ratio: float) -> Alert:
             Limit("items", 100, "The fewest items that can be judged", "1h"),
         ],
         annotations={"verdict": VERDICT},
-        dashboard=PIPELINE_DASHBOARD,
+        dashboard=STAGE_DASHBOARD if staged else PIPELINE_DASHBOARD,
         check="pipelines",
         role="late",
     )
@@ -123,6 +125,7 @@ STAGE_LATENCY_REGRESSED = _regressions.alert(
             and stage:gpuvitals_stage_items:rate5m > <<items_per_second>>
             unless ignoring (objective) gpuvitals_stage_objective_seconds
         """,
+        unless=UNLESS_ITS_CAUSE_PAGES,
         description="""
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }}: the p95
             is {{ $value | printf "%.1f" }} times that of the past day.
@@ -135,6 +138,6 @@ STAGE_LATENCY_REGRESSED = _regressions.alert(
         Limit("items_per_second", 0.2, "The traffic above which a stage is judged", "5m"),
     ],
     annotations={"verdict": VERDICT},
-    dashboard=PIPELINE_DASHBOARD,
+    dashboard=STAGE_DASHBOARD,
     not_judged="Only Prometheus has the hours of history for that.",
 )

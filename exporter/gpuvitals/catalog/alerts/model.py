@@ -76,6 +76,12 @@ class Rule:
     labels: Mapping[str, str] = field(default_factory=dict)
     """They tell it from the other rules of its alert."""
     comment: str = ""
+    unless: str = ""
+    """A clause that follows `expr`, and keeps the rule quiet where another alert says it all."""
+
+    @property
+    def query(self) -> str:
+        return f"{self.expr}\n{self.unless}".strip()
 
     @property
     def wait_seconds(self) -> float:
@@ -107,6 +113,8 @@ class Alert:
     says "cannot tell" for a gap in what we can see, and blames nothing on what is past."""
     has_uuid: bool
     """Whether it has that label, for its runbook link. By default, if its dashboard takes it."""
+    outlasts_outage: bool
+    """Whether it goes on firing while its node does not answer, as a fault of hardware does."""
 
     def __getitem__(self, name: str) -> Limit:
         return self.limits[name]
@@ -130,6 +138,9 @@ class RuleGroup:
     interval: str
     comment: str = ""
     members: list[Alert | Record] = field(default_factory=list)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """Each of its alerts has these, beside its own."""
+    outlasts_outage: bool = False
 
     def record(
         self, name: str, expr: str, comment: str = "", labels: Mapping[str, str] | None = None
@@ -149,6 +160,7 @@ class RuleGroup:
         not_judged: str = "",
         role: Role = "fault",
         has_uuid: bool | None = None,
+        outlasts_outage: bool = False,
     ) -> Alert:
         if bool(check) == bool(not_judged):
             raise ValueError(f"{name} needs either a check, or the reason why it is not judged")
@@ -167,7 +179,7 @@ class RuleGroup:
             )
             for rule in rules
         )
-        texts = {key: _block(text) for key, text in (annotations or {}).items()}
+        texts = {**self.annotations, **(annotations or {})}
         if has_uuid is None:
             has_uuid = "uuid" in dashboard.variables
         alert = Alert(
@@ -176,12 +188,13 @@ class RuleGroup:
             rules,
             own,
             excuses or {},
-            texts,
+            {key: _block(text) for key, text in texts.items()},
             dashboard,
             check,
             not_judged,
             role,
             has_uuid,
+            outlasts_outage or self.outlasts_outage,
         )
         self.members.append(alert)
         return alert

@@ -1,8 +1,10 @@
 """The exporter, the host and its driver's installation."""
 
 from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter, host
+from gpuvitals.catalog.alerts.affected import MISSING_CARDS, NODE_USERS
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD, FLEET_DASHBOARD
+from gpuvitals.catalog.alerts.outages import unanswered
+from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD, FLEET_DASHBOARD, NODE
 
 _node = RuleGroup("gpuvitals-node", "30s")
 
@@ -16,17 +18,28 @@ GPUVITALS_DOWN = _node.alert(
         when="The exporter cannot be scraped",
         comment="An exporter whose readings have frozen refuses the scrape, so this covers that "
         "too. Under another job name, a target is ours if it has served our metrics within the "
-        "hour, and stays so for as long as this alert lasts.",
-        expr="""
-            up{job=<<job>>} == 0
-            or up == 0 and on (cluster, job, instance) (
-              last_over_time(gpuvitals_build_info[1h])
-              or last_over_time(ALERTS{alertname="GpuvitalsDown"}[1h])
-            )
-        """,
+        "hour, and stays so for as long as this alert lasts. The last clause is for a node that "
+        "has left service discovery since.",
+        expr=f"""\
+up{{job=<<job>>}} == 0
+or up == 0 and on ({NODE}) (
+  last_over_time(gpuvitals_build_info[1h])
+  or last_over_time(ALERTS{{alertname="GpuvitalsDown"}}[1h])
+)
+or on ({NODE}) {unanswered("GpuvitalsDown")}""",
         description="Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.",
         next_step="Check that the node is up, then read the exporter's log.",
     ),
+    limits=[
+        Limit(
+            "forget_seconds",
+            86400,
+            "How long it, and the node's hardware alerts, last once the node has left service discovery",
+            bounds=(120, 30 * 86400),
+            whole=True,
+        )
+    ],
+    annotations=NODE_USERS,
     dashboard=EXPORTER_DASHBOARD,
     not_judged="Only Prometheus can tell whether its scrapes work.",
 )
@@ -170,14 +183,16 @@ GPU_MISSING = _node.alert(
     ),
     limits=[Limit("missing_gpus", 0, "GPUs that may be missing")],
     annotations={
+        **MISSING_CARDS,
         "xids": """
             {{ range printf "topk(1, gpuvitals_xid_unplaced_last_timestamp_seconds{cluster=%q, job=%q, instance=%q})"
             $labels.cluster $labels.job $labels.instance | query -}}
             Last Xid: {{ .Labels.xid }}, at PCI address {{ .Labels.pci_address }}.{{ end }}
-        """
+        """,
     },
     dashboard=FLEET_DASHBOARD,
     check="gpus",
+    outlasts_outage=True,
 )
 
 

@@ -4,8 +4,9 @@
 """
 
 from gpuvitals.catalog import gpu, pipelines
+from gpuvitals.catalog.alerts.causes import UNLESS_ITS_CAUSE_PAGES
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.shared import PIPELINE_DASHBOARD
+from gpuvitals.catalog.alerts.shared import PIPELINE_DASHBOARD, STAGE_DASHBOARD
 
 _flow = RuleGroup("gpuvitals-flow", "30s")
 
@@ -181,9 +182,11 @@ PIPELINE_STALLED = _flow.alert(
             [gpu.MIG_DRAM_ACTIVITY],
         ),
     ],
-    dashboard=PIPELINE_DASHBOARD,
+    dashboard=STAGE_DASHBOARD,
     check="pipelines",
 )
+
+_LATE = f"(pipeline:gpuvitals_pipeline_late:info {UNLESS_ITS_CAUSE_PAGES})"
 
 _flow.record(
     "queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m",
@@ -203,16 +206,16 @@ QUEUE_SATURATED = _flow.alert(
             (
               queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m > <<full_ratio>>
               unless ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
-              and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
+              and on (cluster, job, instance, owner, pipeline, variant) LATE
             )
             or (
               max without (instance, node, pod) (
                 queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m
                 and ignoring (producer, consumer, scope) gpuvitals_queue_info{scope="watched"}
               ) > <<full_ratio>>
-              and on (cluster, job, owner, pipeline, variant) pipeline:gpuvitals_pipeline_late:info
+              and on (cluster, job, owner, pipeline, variant) LATE
             )
-        """,
+        """.replace("LATE", _LATE),
         description="""
             Queue {{ $labels.queue }} of {{ $labels.pipeline }} was {{ $value | humanizePercentage }}
             full on average over five minutes, and each item waits behind the rest.
@@ -264,7 +267,7 @@ STAGE_ERRORS_HIGH = _flow.alert(
         ),
         Limit("errors", 3, "The fewest errors that count", "5m"),
     ],
-    dashboard=PIPELINE_DASHBOARD,
+    dashboard=STAGE_DASHBOARD,
     check="pipelines",
 )
 

@@ -1,13 +1,14 @@
 """The ranks of distributed jobs, compared across their nodes."""
 
 from gpuvitals.catalog.alerts.model import Dashboard, Limit, Rule, RuleGroup
+from gpuvitals.catalog.alerts.shared import SLOWDOWNS, unless_after
 
 GPU_FAULTS = (
     *("GpuDown", "GpuXidCritical", "GpuEccUncorrected", "GpuRecoveryActionRequired"),
     *("GpuRowRemapFailed", "GpuFabricUnhealthy", "GpuNvlinkDegraded"),
 )
 PORT_FAULTS = ("InfinibandPortDown",)
-"""The alerts that can hang a rank. The second kind concerns all the ranks of its node."""
+"""The alerts that can hang a rank. One that names no GPU concerns all the ranks of its node."""
 
 QUIET, LONG_QUIET, LONGEST_STALL = "2m", "13m", "1h"
 SUSPICION = {"ended": 32, "silent": 16, "behind": 8, "elsewhere": 4, "fault": 2}
@@ -114,7 +115,8 @@ _REASONS = {
     "fault": [
         f"{_PLACE} and on ({_RANK}) (gpuvitals_rank_info and on (cluster, job, instance, uuid) "
         f'ALERTS{{alertname=~"{"|".join(GPU_FAULTS)}", uuid!=""}})',
-        f'{_PLACE} and on (cluster, job, instance) ALERTS{{alertname=~"{"|".join(PORT_FAULTS)}"}}',
+        f"{_PLACE} and on (cluster, job, instance) "
+        f'ALERTS{{alertname=~"{"|".join(GPU_FAULTS + PORT_FAULTS)}", gpu=""}}',
     ],
     "new_place": [f'{_PLACE}{{new_place="true"}}'],
     "polling": [f'{_PLACE}{{state="polling"}}'],
@@ -307,6 +309,7 @@ JOB_RANK_SLOW = _slow.alert(
             * on ({_RANK}) group_left (gpu, uuid, workload_namespace, workload_pod, slurm_job)
             gpuvitals_rank_info
         """,
+        unless=unless_after(SLOWDOWNS, "JobRankSlow"),
         description=_of_job("instance", "rank")
         + """
 Job {{ $labels.rank_job }} ({{ $labels.pipeline }}) loses {{ $value | humanizePercentage }} of each step to

@@ -1,11 +1,12 @@
 """GPUs that wear out, and their repair."""
 
 from gpuvitals.catalog import health
+from gpuvitals.catalog.alerts.affected import GPU_FAULT
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import GPU_DASHBOARD
 from gpuvitals.catalog.journal import RECENT_FAULTS_DAYS
 
-_repairs = RuleGroup("gpuvitals-gpu-repairs", "30s")
+_repairs = RuleGroup("gpuvitals-gpu-repairs", "30s", annotations=GPU_FAULT, outlasts_outage=True)
 
 
 GPU_SRAM_THRESHOLD_EXCEEDED = _repairs.alert(

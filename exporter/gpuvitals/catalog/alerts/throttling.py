@@ -3,8 +3,9 @@
 import textwrap
 
 from gpuvitals.catalog import gpu
+from gpuvitals.catalog.alerts.affected import GPU_FAULT, SLOW_GPU
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.shared import GPU_DASHBOARD
+from gpuvitals.catalog.alerts.shared import GPU_DASHBOARD, unless_after
 
 _THROTTLED = Limit(
     "throttled_ratio",
@@ -48,6 +49,8 @@ _throttling = RuleGroup(
     "gpuvitals-gpu-throttling",
     "30s",
     "Each waits longer than its window, so that a blip is out of the window before it can fire.",
+    annotations=GPU_FAULT,
+    outlasts_outage=True,
 )
 
 _throttling.record(
@@ -129,6 +132,7 @@ GPU_THERMAL_THROTTLING = _throttling.alert(
             [gpu.CLOCK, gpu.UTILIZATION],
         ),
     ],
+    annotations=SLOW_GPU,
     dashboard=GPU_DASHBOARD,
     check="heat",
 )
@@ -177,6 +181,7 @@ GPU_THROTTLED_WHILE_COLD = _throttling.alert(
             [gpu.MEMORY_TEMPERATURE],
         ),
     ],
+    annotations=SLOW_GPU,
     dashboard=GPU_DASHBOARD,
     check="heat",
 )
@@ -196,6 +201,7 @@ GPU_POWER_BRAKE = _throttling.alert(
         next_step="Check the power supplies and cables.",
     ),
     limits=[_THROTTLED],
+    annotations=SLOW_GPU,
     dashboard=GPU_DASHBOARD,
     check="power",
 )
@@ -217,6 +223,7 @@ GPU_HARDWARE_SLOWDOWN = _throttling.alert(
         next_step="Check its temperature, then its power supply.",
     ),
     limits=[_THROTTLED],
+    annotations=SLOW_GPU,
     dashboard=GPU_DASHBOARD,
     check="power",
 )
@@ -237,6 +244,7 @@ GPU_THERMAL_MARGIN_LOW = _throttling.alert(
               and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[<<margin_celsius.window>>]) >= PAST
             )
         """.replace("PAST", str(DESKTOP_MARGIN_CELSIUS)),
+        unless=unless_after("GpuThermalThrottling", "GpuThermalMarginLow"),
         description=_with_clock("""
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had {{ $value | printf "%.1f" }} °C left
             before this model throttles, on average over five minutes.
@@ -274,6 +282,7 @@ GPU_MEMORY_HOT = _throttling.alert(
               or <<assumed_limit_celsius>> * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info
             ) - <<margin_celsius>>
         """,
+        unless=unless_after("GpuThermalThrottling", "GpuMemoryHot"),
         description=_with_clock("""
             The memory of GPU {{ $labels.gpu }} on {{ $labels.instance }} was at
             {{ $value | printf "%.0f" }} °C on average over five minutes, close to its limit.
@@ -319,6 +328,7 @@ GPU_STUCK_AT_IDLE_CLOCK = _throttling.alert(
         Limit("busy_ratio", 0.85, "Its mean utilisation", "2m", [gpu.UTILIZATION]),
         Limit("clock_ratio", 0.25, "Its highest SM clock, against the maximum", "2m", [gpu.CLOCK]),
     ],
+    annotations=SLOW_GPU,
     dashboard=GPU_DASHBOARD,
     check="power",
 )

@@ -1,0 +1,36 @@
+# Written by `gpuvitals generate`. To change it, use --alerts.config: see docs/alerts.md.
+#
+# Keeps a node's hardware alerts firing while the node is off.
+#
+# A node that stops answering has not been repaired, so Alertmanager must not say "resolved".
+groups:
+  - name: gpuvitals-outages
+    interval: 30s
+    rules:
+      # From kube-state-metrics, and empty without it.
+      - record: instance:gpuvitals_kubernetes_node_ready:bool
+        expr: |
+          label_replace(
+            max by (cluster, node) (kube_node_status_condition{condition="Ready", status="true"}),
+            "instance", "$1", "node", "(.*)"
+          )
+
+      # When each node that has one of our alerts was last in service discovery.
+      - record: instance:gpuvitals_last_discovered_timestamp_seconds:max
+        expr: |
+          max by (cluster, job, instance) (timestamp(up) or last_over_time(instance:gpuvitals_last_discovered_timestamp_seconds:max[10m]))
+          and on (cluster, job, instance) ALERTS{simulated!=""}
+
+      # Of those, the nodes that may come back. One that left service discovery long ago will
+      # not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, or
+      # one at whose address another program answers.
+      - record: instance:gpuvitals_awaited:info
+        expr: |
+          group without () (
+            time() - instance:gpuvitals_last_discovered_timestamp_seconds:max < 86400
+            or instance:gpuvitals_last_discovered_timestamp_seconds:max and on (cluster, instance) last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[3m]) == 0
+          )
+          unless on (cluster, instance) (
+            last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[10m]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[3m]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool
+          )
+          unless on (cluster, job, instance) (up == 1 unless on (cluster, job, instance) gpuvitals_build_info)

@@ -1,0 +1,74 @@
+"""Keeps a node's hardware alerts firing while the node is off.
+
+A node that stops answering has not been repaired, so Alertmanager must not say "resolved".
+"""
+
+import textwrap
+from dataclasses import replace
+
+from gpuvitals.catalog.alerts.model import Rule, RuleGroup
+from gpuvitals.catalog.alerts.shared import NODE, alerts_of
+
+_READY = "instance:gpuvitals_kubernetes_node_ready:bool"
+_DISCOVERED = "instance:gpuvitals_last_discovered_timestamp_seconds:max"
+_AWAITED = "instance:gpuvitals_awaited:info"
+
+_outages = RuleGroup("gpuvitals-outages", "30s")
+
+_outages.record(
+    _READY,
+    """
+        label_replace(
+          max by (cluster, node) (kube_node_status_condition{condition="Ready", status="true"}),
+          "instance", "$1", "node", "(.*)"
+        )
+    """,
+    comment="From kube-state-metrics, and empty without it.",
+)
+_outages.record(
+    _DISCOVERED,
+    f"""
+        max by ({NODE}) (timestamp(up) or last_over_time({_DISCOVERED}[10m]))
+        and on ({NODE}) ALERTS{{simulated!=""}}
+    """,
+    comment="When each node that has one of our alerts was last in service discovery.",
+)
+_outages.record(
+    _AWAITED,
+    f"""
+        group without () (
+          time() - {_DISCOVERED} < <<GpuvitalsDown.forget_seconds>>
+          or {_DISCOVERED} and on (cluster, instance) last_over_time({_READY}[150s]) == 0
+        )
+        unless on (cluster, instance) (
+          last_over_time({_READY}[10m]) unless last_over_time({_READY}[150s]) and on (cluster) {_READY}
+        )
+        unless on ({NODE}) (up == 1 unless on ({NODE}) gpuvitals_build_info)
+    """,
+    comment="Of those, the nodes that may come back. One that left service discovery long ago will "
+    "not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, or one "
+    "at whose address another program answers.",
+)
+
+
+def unanswered(alert: str, rule: Rule | None = None) -> str:
+    """A query for the alerts that were firing when their node stopped answering."""
+    firing = alerts_of(alert, alertstate="firing", **(rule.labels if rule else {}))
+    return (
+        f"group without (alertname, alertstate) ({firing})\n"
+        f"and on ({NODE}) {_AWAITED}\n"
+        f"unless on ({NODE}) gpuvitals_build_info"
+    )
+
+
+def outlasting(alert: str, rule: Rule) -> Rule:
+    """The rule, made to go on while its node is off. Its value is then -Inf, for no reading."""
+    held, own = (textwrap.indent(each, "  ") for each in (unanswered(alert, rule), rule.query))
+    return replace(
+        rule,
+        expr=f"-Inf * (\n{held}\n)\nor on ({NODE}) (\n{own}\n)",
+        unless="",
+        description='{{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped '
+        "answering, and\nthis fault is not known to be repaired.{{ else -}}\n"
+        f"{rule.description}{{{{ end }}}}",
+    )
