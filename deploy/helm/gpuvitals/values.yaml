@@ -9,9 +9,28 @@ image:
 # The runtime that puts the GPUs and NVML in the container. Empty if it is the nodes' default.
 runtimeClassName: nvidia
 
-# Also serve dcgm-exporter's names.
 compat:
+  # Also serve dcgm-exporter's names. The other three need this.
   dcgm: false
+  # The text of your counters CSV, which narrows the names: --set-file compat.counters=FILE
+  counters: ""
+  # Name a workload with exported_pod, exported_namespace and exported_container.
+  exportedLabels: false
+  # Serve DCGM_FI_PROF_GR_ENGINE_ACTIVE from utilisation on GPUs that have no GPM.
+  engineActiveFromUtilization: false
+
+# Keep a GpuHealthy condition on each node. The pod gets an API token for it.
+nodeCondition:
+  enabled: false
+  # Limit each pod to its own node.
+  admissionPolicy: true
+
+serviceAccount:
+  # If null, one is made when the pod needs rights, or when you give a name or annotations.
+  create: null
+  # The DaemonSet's name if empty, or `default` if none is made.
+  name: ""
+  annotations: {}
 
 # Read Xids from the kernel log too. Kubernetes allows that only to a privileged container.
 kernelLog:

@@ -20,3 +20,23 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
+
+{{/* `helm upgrade --reuse-values` leaves out every value that the installed chart did not have.
+So templates read the newer ones as (.Values.group).key, which allows the group to be absent. */}}
+
+{{/* Not empty if the chart makes a service account. A pod that needs none keeps the namespace's
+default account, which may hold a site's pull secrets. */}}
+{{- define "gpuvitals.createsServiceAccount" -}}
+{{- $account := .Values.serviceAccount | default dict -}}
+{{- $needed := or (.Values.nodeCondition).enabled $account.name $account.annotations -}}
+{{- if kindIs "bool" $account.create | ternary $account.create $needed }}true{{ end -}}
+{{- end -}}
+
+{{- define "gpuvitals.serviceAccountName" -}}
+{{- $fallback := include "gpuvitals.createsServiceAccount" . | empty | ternary "default" (include "gpuvitals.name" .) -}}
+{{- $name := (.Values.serviceAccount).name | default $fallback -}}
+{{- if and (eq $name "default") (.Values.nodeCondition).enabled -}}
+  {{- fail "every pod in the namespace would get the exporter's rights: set serviceAccount.create, or serviceAccount.name to an account other than default" -}}
+{{- end -}}
+{{- $name -}}
+{{- end -}}

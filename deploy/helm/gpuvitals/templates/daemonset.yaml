@@ -1,4 +1,10 @@
 {{- $tuning := include "gpuvitals.exporterTuning" . }}
+{{- $nodeCondition := (.Values.nodeCondition).enabled | default false }}
+{{- /* The exporter reads these files at the start, so a change of one must replace the pods. */}}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- range $name, $text := dict "alerts" $tuning "counters" .Values.compat.counters }}
+{{- if $text }}{{ $_ := set $annotations (print "checksum/" $name) (sha256sum $text) }}{{ end }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -14,8 +20,7 @@ spec:
   template:
     metadata:
       labels: {{- include "gpuvitals.labels" (list . .Values.podLabels) | nindent 8 }}
-      {{- /* The exporter reads its limits at the start, so a change of them must replace the pods. */}}
-      {{- with merge (dict) (.Values.podAnnotations | default dict) ($tuning | empty | ternary dict (dict "checksum/alerts" (sha256sum $tuning))) }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -29,7 +34,8 @@ spec:
       {{- end }}
       # NVML gives the host's PIDs.
       hostPID: true
-      automountServiceAccountToken: false
+      serviceAccountName: {{ include "gpuvitals.serviceAccountName" . | quote }}
+      automountServiceAccountToken: {{ $nodeCondition }}
       enableServiceLinks: false
       securityContext:
         # The kubelet's socket is root's alone.
@@ -56,6 +62,18 @@ spec:
             - --pipeline.trust-owner
             {{- if .Values.compat.dcgm }}
             - --compat.dcgm
+            {{- end }}
+            {{- if .Values.compat.counters }}
+            - --compat.dcgm-counters=/etc/gpuvitals-counters/counters.csv
+            {{- end }}
+            {{- if .Values.compat.exportedLabels }}
+            - --compat.dcgm-exported-labels
+            {{- end }}
+            {{- if .Values.compat.engineActiveFromUtilization }}
+            - --compat.dcgm-engine-active
+            {{- end }}
+            {{- if $nodeCondition }}
+            - --kubernetes.node-condition
             {{- end }}
             {{- if .Values.web.existingSecret }}
             - --web.config.file=/etc/gpuvitals/web.yml
@@ -118,6 +136,9 @@ spec:
             {{- if $tuning }}
             - {name: alerts, mountPath: /etc/gpuvitals-alerts, readOnly: true}
             {{- end }}
+            {{- if .Values.compat.counters }}
+            - {name: counters, mountPath: /etc/gpuvitals-counters, readOnly: true}
+            {{- end }}
       volumes:
         - name: segments
           hostPath: {path: {{ quote .Values.hostPaths.segments }}, type: DirectoryOrCreate}
@@ -143,4 +164,8 @@ spec:
         {{- if $tuning }}
         - name: alerts
           configMap: {name: {{ include "gpuvitals.name" . }}-alerts}
+        {{- end }}
+        {{- if .Values.compat.counters }}
+        - name: counters
+          configMap: {name: {{ include "gpuvitals.name" . }}-counters}
         {{- end }}

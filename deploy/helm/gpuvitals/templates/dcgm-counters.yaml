@@ -1,0 +1,16 @@
+{{- range $name, $value := omit .Values.compat "dcgm" }}
+{{- if and $value (not $.Values.compat.dcgm) }}
+{{- fail (printf "compat.%s needs compat.dcgm=true" $name) }}
+{{- end }}
+{{- end }}
+{{- with .Values.compat.counters }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "gpuvitals.name" $ }}-counters
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "gpuvitals.labels" (list $ dict) | nindent 4 }}
+# The exporter gets the file's own bytes, whatever their encoding.
+binaryData:
+  counters.csv: {{ b64enc . | quote }}
+{{- end }}
