@@ -24,6 +24,8 @@ route:
         # Every rank of a deadlocked job looks hung, on every node that it spans.
         - matchers: [alertname="GpuJobHung"]
           group_by: [cluster, alertname, severity, simulated]
+        - matchers: [alertname="WorkloadGpusIdle"]
+          group_by: [cluster, alertname, workload_namespace, user, severity, simulated]
         - matchers: [rank_job!=""]
           group_by: [cluster, owner, pipeline, rank_job, severity, simulated]
         - matchers: [pipeline!=""]

@@ -28,9 +28,9 @@ groups:
         expr: |
           group without () (
             time() - instance:gpuvitals_last_discovered_timestamp_seconds:max < 86400
-            or instance:gpuvitals_last_discovered_timestamp_seconds:max and on (cluster, instance) last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[3m]) == 0
+            or instance:gpuvitals_last_discovered_timestamp_seconds:max and on (cluster, instance) last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[150s]) == 0
           )
           unless on (cluster, instance) (
-            last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[10m]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[3m]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool
+            last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[10m]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[150s]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool
           )
           unless on (cluster, job, instance) (up == 1 unless on (cluster, job, instance) gpuvitals_build_info)

@@ -17,6 +17,7 @@ from gpuvitals.diagnosis.findings import CHECKS
 from gpuvitals.durations import parse_duration
 from gpuvitals.generate import rules
 from gpuvitals.generate.dashboards import find_places
+from rig import chart_routes
 from rig.repository import ROOT
 
 _CHART_HEADER = """\
@@ -33,6 +34,7 @@ def files() -> dict[Path, str]:
         **{ROOT / "alerts" / file.name: rules.render(file, DEFAULTS) for file in FILES},
         **dashboards.render(),
         ROOT / "deploy/helm/gpuvitals/alert-limits.yml": _for_the_chart(),
+        ROOT / "deploy/helm/gpuvitals/alert-routes.yml": chart_routes.render(),
         ROOT / "docs/metrics.md": metrics_page.render(),
         alerts: _with_tables(alerts, alerts=reference.alerts(), limits=reference.limits()),
         run: _with_tables(run, versions=_versions()),

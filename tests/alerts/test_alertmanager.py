@@ -107,6 +107,16 @@ INHIBITIONS = {
         [alert("GpuStraggler", GPU_0, WARNING)],
         [alert("GpuStraggler", GPU_1, WARNING), alert("GpuXidCritical", GPU_0)],
     ),
+    "fabric": (
+        alert("GpuFabricUnhealthy"),
+        [alert("GpuNvlinkDegraded", WARNING), alert("GpuNvlinkDegraded", GPU_1, WARNING)],
+        [alert("GpuPcieDegraded", GPU_1, WARNING)],
+    ),
+    "one gpu's fabric": (
+        alert("GpuFabricUnhealthy", GPU_0),
+        [alert("GpuNvlinkDegraded", GPU_0, WARNING)],
+        [alert("GpuNvlinkDegraded", GPU_1, WARNING)],
+    ),
     "heat": (
         HOT,
         [
@@ -137,7 +147,7 @@ def test_a_cause_silences_its_symptoms_and_nothing_else(fault, alertmanager, clu
 
 
 @pytest.mark.parametrize("simulated", ["false", "true"])
-def test_one_notification_for_a_node_a_pipeline_or_a_hang(
+def test_one_notification_for_a_node_a_pipeline_a_team_a_hang_or_an_outage(
     simulated, alertmanager, webhook, cluster
 ):
     nodes = [{"instance": "node-1"}, {"instance": "node-2"}]
@@ -147,11 +157,18 @@ def test_one_notification_for_a_node_a_pipeline_or_a_hang(
         *(alert(f"StageP{p}LatencyHigh", RESIZE, node) for node in nodes for p in (95, 99)),
         alert("StageP99LatencyHigh", RESIZE, owner="bob"),
         alert("HostSwapping", WARNING),
+        *(alert("GpuvitalsDown", instance=f"rack-{number}") for number in range(40)),
+        *(
+            alert(
+                "WorkloadGpusIdle", WARNING, instance="", workload_namespace=team, workload_pod=pod
+            )
+            for team, pod in [("ml", "a"), ("ml", "b"), ("web", "a")]
+        ),
     ]
     post(alertmanager, cluster, [each | {"simulated": simulated} for each in alerts])
 
     def sizes():
-        names = "severity", "instance", "owner", "alertname"
+        names = "severity", "instance", "owner", "alertname", "workload_namespace"
         return {
             " ".join(filter(None, map(each["groupLabels"].get, names))): len(each["alerts"])
             for each in webhook.notifications()
@@ -166,4 +183,7 @@ def test_one_notification_for_a_node_a_pipeline_or_a_hang(
         "critical ada": 4,
         "critical bob": 1,
         "warning node-1": 1,
+        "critical GpuvitalsDown": 40,
+        "warning WorkloadGpusIdle ml": 2,
+        "warning WorkloadGpusIdle web": 1,
     }

@@ -97,9 +97,14 @@ def site(tmp_path_factory):
         yield Site(tmp_path_factory.mktemp("paging"), stack, SCENARIOS)
 
 
-def test_thermal_throttling_pages_with_the_clock(site):
+def test_heat_pages_once_with_the_clock_the_card_and_who_is_hurt(site):
     alert = site.delivered("hot", "GpuThermalThrottling", gpu="0", severity="critical")
     assert re.search(r"SM clock is \d{3} MHz of 1980 MHz", alert["annotations"]["description"])
+    assert re.fullmatch(r"GPU 0 is GPU-[-\w]+, serial \d+", alert["annotations"]["gpus"])
+    assert "It holds back pipeline thumbnails" in alert["annotations"]["workloads"]
+    site.wait_minutes(15, 'pipeline:gpuvitals_pipeline_late:info{instance="hot"}')
+    [page] = site.notifications("hot")
+    assert [each["labels"]["alertname"] for each in page["alerts"]] == ["GpuThermalThrottling"]
 
 
 def test_fragmentation_makes_a_ticket(site):

@@ -88,7 +88,7 @@ def test_a_packaged_chart_carries_the_repositorys_rules_and_dashboards(tmp_path)
     helm("lint", "--strict", CHART, "--set=image.repository=gpuvitals")
     helm("package", CHART, f"--destination={tmp_path}")
     found = render(chart=next(tmp_path.glob("*.tgz")))
-    assert found["PrometheusRule"][0]["spec"]["groups"] == [
+    assert groups_without_namespaces(found) == [
         group
         for path in sorted(ROOT.glob("alerts/*.rules.yml"))
         for group in yaml.safe_load(path.read_text())["groups"]
@@ -111,7 +111,18 @@ def test_the_alerts_links_can_be_set():
     assert links["rules"][0]["labels"] == {
         "grafana": "https://grafana.example",
         "runbooks": "http://localhost:10445/runbooks",
+        "nodes": "http://ADDRESS",
     }
+
+
+def groups_without_namespaces(found):
+    """The chart gives each alert that one label more."""
+    groups = found["PrometheusRule"][0]["spec"]["groups"]
+    for group in groups:
+        for rule in group["rules"]:
+            if "alert" in rule:
+                del rule["labels"]["namespace"]
+    return groups
 
 
 def changed(config):
@@ -141,7 +152,7 @@ def test_the_values_do_what_the_same_keys_do_in_a_file(values, tmp_path):
     (tmp_path / "values.yml").write_text(yaml.safe_dump(values))
     config = alert_config.load(tmp_path / "values.yml")
     found = render(values)
-    assert found["PrometheusRule"][0]["spec"]["groups"] == [
+    assert groups_without_namespaces(found) == [
         group
         for path in write_rules(tmp_path, config)
         for group in yaml.safe_load(path.read_text())["groups"]

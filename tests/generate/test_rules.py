@@ -10,6 +10,7 @@ from gpuvitals.catalog.alerts import ALERTS
 from gpuvitals.catalog.alerts.config import AlertConfig, Changes
 from rig import tools
 from tests.alerts import promtool, replay
+from tests.alerts.cases.one_page import late_pipeline, overheated
 from tests.alerts.shipped import write_rules
 from tests.alerts.site import Site
 from tests.generate.test_config import SAMPLE
@@ -64,6 +65,29 @@ def test_alerts_go_on_working_when_those_that_they_refer_to_are_off(tmp_path):
     expected = {"QueueSaturated", "PipelineStalled", "GpuXidCritical"}
     assert set(fired(site, config, tmp_path)) == expected
     assert {each.alert for each in replay.findings(site, {20}, config)[20]["node-1"]} == expected
+
+
+def test_a_cause_that_is_only_a_ticket_or_is_off_lets_its_pipeline_page(tmp_path):
+    site = Site("a", 12)
+    late_pipeline(node := site.node(), overheated(node), {0: 0, 2: 5})
+    for changes in Changes(severity="warning"), Changes(enabled=False):
+        config = AlertConfig(alerts={"GpuThermalThrottling": changes})
+        assert fired(site, config, tmp_path)["PipelineP99LatencyHigh"][0] == 5
+
+
+def test_a_node_that_left_service_discovery_is_forgotten_unless_kubernetes_waits(tmp_path):
+    site = Site("a", 25)
+    for name, metric in ("gone", "gpu_row_remap_failed"), ("off", "gpu_memory_unrepairable"):
+        node = site.node(name)
+        node.gpu().set(metric, 1)
+        node.leave_discovery(5, 99)
+    node.in_kubernetes(ready={0: 1, 5: 0})
+    changes = Changes(limits={"forget_seconds": 600})
+    config = AlertConfig(labels={"team": "ml"}, alerts={"GpuvitalsDown": changes})
+    assert {name: (at, n) for name, (at, _, n) in fired(site, config, tmp_path).items()} == {
+        "GpuRowRemapFailed": (2, 12),
+        "GpuMemoryUnrepairable": (2, 24),
+    }
 
 
 def test_a_users_text_stays_text_and_a_stall_outlasts_a_failed_scrape(tmp_path):

@@ -99,6 +99,20 @@ prometheusRule:
     grafana: ""
     runbooks: ""
 
+# Our routes and inhibitions, for the Prometheus Operator's Alertmanager: see docs/routing.md.
+alertmanagerConfig:
+  enabled: false
+  labels: {}
+  # As in any AlertmanagerConfig. Their Secrets must be in the release's namespace.
+  receivers: []
+  # Required: the receivers of the critical alerts, and of the warnings.
+  pages: ""
+  tickets: ""
+  # The receiver of the demo's alerts. Nobody gets them if it is empty.
+  drills: ""
+  # Your own routes, which are tried first.
+  routes: []
+
 # These four are the keys of --alerts.config: see docs/alerts.md. They reach the rules, the
 # dashboards and the exporter's own findings.
 job: gpuvitals

@@ -130,9 +130,9 @@ def lost_gpu_names_the_jobs_that_it_ended_and_the_pipeline_that_is_late(site):
 def fabric_that_refuses_all_eight_gpus(site):
     dead_fabric(node := site.node(), status=23)
     says = (
-        "The NVLink fabric has refused each of GPUs 0, 1, 2, 3, 4, 5, 6, 7 on node-1 (NVML code 23),"
-        " so CUDA programs fail with error 802. Drain the node, read Fabric Manager's log, and"
-        " restart it."
+        "The NVLink fabric has refused each of GPUs 0, 1, 2, 3, 4, 5, 6, 7 on node-1 (NVML code"
+        " 23), so CUDA programs fail with error 802. Drain the node, read Fabric Manager's log,"
+        " and restart it."
     )
     node.fires("GpuFabricUnhealthy", 2, 20, says, cause="refused")
 

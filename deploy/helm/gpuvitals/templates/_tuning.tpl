@@ -51,6 +51,7 @@ It is filled in one pass, so that a user's text is never taken for a placeholder
 {{- define "gpuvitals.tuneRule" -}}
 {{- $values := (index . 0).Values }}{{ $rule := index . 1 }}{{ $changes := index . 2 -}}
 {{- if $rule.alert -}}
+  {{- $_ := include "gpuvitals.alertNamespace" (list (index . 0) $rule.alert) | set $rule.labels "namespace" -}}
   {{- range list $values.labels $changes.labels -}}
     {{- range $name, $value := . -}}
       {{- /* Prometheus would run a label's value as a template. */ -}}

@@ -1,5 +1,6 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $places := (.Files.Get "alert-limits.yml" | fromYaml).places }}
+{{- $copies := include "gpuvitals.warningCopies" . | fromYaml }}
 {{- $groups := list }}
 {{- range $path, $_ := .Files.Glob "files/alerts/*.rules.yml" }}
 {{- $file := $.Files.Get $path | fromYaml }}
@@ -9,7 +10,12 @@
 {{- range $group.rules }}
 {{- $changes := get ($.Values.alerts | default dict) (.alert | default "") | default dict }}
 {{- include "gpuvitals.tuneRule" (list $ . $changes) }}
-{{- if dig "enabled" true $changes }}{{ $rules = append $rules . }}{{ end }}
+{{- if dig "enabled" true $changes }}
+{{- $rules = append $rules . }}
+{{- if and (hasKey $copies (.alert | default "")) (eq .labels.severity "warning") }}
+{{- $rules = append $rules (set (deepCopy .) "alert" (get $copies .alert)) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- if $rules }}{{ $groups = append $groups (set $group "rules" $rules) }}{{ end }}
 {{- end }}
