@@ -1,6 +1,8 @@
 """What the chart renders. Debian has no Helm, so the tests that need it are heavy."""
 
+import base64
 import json
+import re
 
 import jsonschema
 import pytest
@@ -12,6 +14,7 @@ from gpuvitals.catalog.alerts import ALERTS, LIMITS
 from gpuvitals.catalog.alerts.config import Changes
 from gpuvitals.generate import dashboards
 from rig.exporter import Exporter, private_paths
+from rig.processes import Process
 from rig.repository import ROOT
 from tests.alerts.shipped import write_rules
 from tests.deploy.kubernetes import CHART, helm, render, template
@@ -23,6 +26,10 @@ heavy = pytest.mark.heavy
 
 def pod_of(values=None):
     return render(values)["DaemonSet"][0]["spec"]["template"]["spec"]
+
+
+def platform(name):
+    return yaml.safe_load((CHART.parent / f"values/{name}.yaml").read_text())
 
 
 def test_the_chart_has_our_version_valid_defaults_and_no_copies():
@@ -48,6 +55,160 @@ def test_by_default_it_takes_no_gpu_and_has_no_capability():
         }
         assert "nvidia" not in str(container["resources"])
     assert "kmsg" not in str(pod)
+    assert (pod["serviceAccountName"], pod["automountServiceAccountToken"]) == ("default", False)
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("values", "name", "made"),
+    [
+        ({"serviceAccount": {"create": True}}, "gpuvitals", True),
+        ({"serviceAccount": {"name": "ours"}}, "ours", True),
+        ({"serviceAccount": {"name": "theirs", "create": False}}, "theirs", False),
+        ({"nodeCondition": {"enabled": True}}, "gpuvitals", True),
+        ({"openshift": {"enabled": True}}, "gpuvitals", True),
+    ],
+)
+def test_only_the_node_condition_gives_the_account_a_token(values, name, made):
+    found = render(values)
+    assert [one["metadata"]["name"] for one in found.get("ServiceAccount", [])] == [name] * made
+    for daemons in found["DaemonSet"]:
+        pod = daemons["spec"]["template"]["spec"]
+        assert pod["serviceAccountName"] == name
+        flagged = "--kubernetes.node-condition" in pod["containers"][0]["args"]
+        assert pod["automountServiceAccountToken"] == flagged == ("nodeCondition" in values)
+
+
+@heavy
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_counters_file_reaches_the_exporter_as_it_was_saved(encoding, tmp_path):
+    def installed(text):
+        (path := tmp_path / "counters.csv").write_bytes(text.encode(encoding))
+        flags = ["--set=image.repository=a,compat.dcgm=true", f"--set-file=compat.counters={path}"]
+        shown = [f"--show-only=templates/{name}.yaml" for name in ("dcgm-counters", "daemonset")]
+        done = helm("template", CHART, *flags, *shown)
+        files, daemons, _ = yaml.safe_load_all(done.stdout)
+        assert base64.b64decode(files["binaryData"]["counters.csv"]) == path.read_bytes()
+        return daemons["spec"]["template"]["metadata"]["annotations"]
+
+    line = "DCGM_FI_DEV_GPU_TEMP, gauge, In °C: {{ .Values }}"
+    assert installed(f"# Ours\r\n{line}") != installed(line)
+
+
+@heavy
+def test_the_two_daemonsets_differ_only_in_placement_and_keep_a_users_affinity():
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    apart = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "other"}}}
+    preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]}
+    values = {"affinity": {"podAntiAffinity": {required: [apart]}, "nodeAffinity": preferred}}
+    plain, client = (one["spec"]["template"]["spec"] for one in render(values)["DaemonSet"])
+    for pod in (plain, client):
+        affinity = pod.pop("affinity")
+        assert affinity["podAntiAffinity"][required][0] == apart
+        assert preferred.items() <= affinity["nodeAffinity"].items()
+    assert client == plain | {"nodeSelector": {"nvidia.com/gpu.deploy.client": "true"}}
+
+
+@heavy
+def test_an_extra_variable_replaces_the_charts():
+    ours = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "management.nvidia.com/gpu=all"}
+    usual, changed = (pod_of({"extraEnv": env})["containers"][0]["env"] for env in ([], [ours]))
+    assert changed == [one for one in usual if one["name"] != ours["name"]] + [ours]
+
+
+@heavy
+def test_with_gkes_values_the_exporter_finds_the_nodes_library(tmp_path, standin, serve):
+    pod = pod_of(platform("gke"))
+    (container,) = pod["containers"]
+    assert container["securityContext"]["privileged"]
+    assert "runtimeClassName" not in pod
+    (volume,) = (one for one in pod["volumes"] if "/home/kubernetes/bin/nvidia" in str(one))
+    (mount,) = (one for one in container["volumeMounts"] if one["name"] == volume["name"])
+    (variable,) = (one for one in container["env"] if one["name"] == "LD_LIBRARY_PATH")
+    driver = standin()
+    (tmp_path / "lib64").symlink_to(driver.env["LD_LIBRARY_PATH"])
+    path = variable["value"].replace(mount["mountPath"], str(tmp_path))
+    exporter = serve(standin=driver, env={"LD_LIBRARY_PATH": path})
+    exporter.scrape_until(lambda scrape: scrape.value("nvml_up") == 1)
+
+
+@heavy
+def test_with_nri_the_exporter_asks_for_the_gpus_once_the_toolkit_is_ready(tmp_path):
+    daemons = render(platform("nri"))["DaemonSet"][0]["spec"]["template"]
+    pod = daemons["spec"]
+    assert "runtimeClassName" not in pod
+    key = f"nvidia.cdi.k8s.io/container.{pod['containers'][0]['name']}"
+    assert daemons["metadata"]["annotations"] == {key: "management.nvidia.com/gpu=all"}
+    waiter = pod["initContainers"][-1]
+    (mount,) = waiter["volumeMounts"]
+    (volume,) = (one for one in pod["volumes"] if one["name"] == mount["name"])
+    assert volume["hostPath"]["path"] == "/run/nvidia/validations"
+    command = [word.replace(mount["mountPath"], str(tmp_path)) for word in waiter["command"]]
+    with Process([command[0], "-x", *command[1:]], tmp_path / "log") as waiting:
+        waiting.wait_for_log("(?s)sleep.*sleep")
+        (tmp_path / "toolkit-ready").touch()
+        assert waiting.popen.wait(60) == 0
+
+
+@heavy
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"mig": {"enabled": True}},
+        {"kernelLog": {"enabled": True}},
+        {"privileged": True, "extraVolumes": [{"name": "a", "csi": {"driver": "a"}}]},
+    ],
+)
+def test_openshifts_constraints_allow_the_pod_and_no_more_privilege(more):
+    found = render(platform("openshift") | more)
+    (allowed,) = found["SecurityContextConstraints"]
+    daemons = found["DaemonSet"][0]
+    metadata, pod = (daemons["spec"]["template"][key] for key in ("metadata", "spec"))
+    assert metadata["annotations"]["openshift.io/required-scc"] == allowed["metadata"]["name"]
+    account = f"{daemons['metadata']['namespace']}:{pod['serviceAccountName']}"
+    assert allowed["users"] == [f"system:serviceaccount:{account}"]
+    assert pod["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+    assert {key for one in pod["volumes"] for key in one} <= {"name", *allowed["volumes"]}
+    asked = pod["containers"][0]["securityContext"]
+    assert allowed["allowPrivilegedContainer"] == asked.get("privileged", False)
+    assert allowed["allowPrivilegeEscalation"] == asked.get("allowPrivilegeEscalation", True)
+    assert allowed["allowedCapabilities"] == asked.get("capabilities", {}).get("add", [])
+
+
+def notes(values):
+    text = yaml.safe_dump({"image": {"repository": "gpuvitals"}} | values)
+    done = helm("install", "--dry-run=client", "gpuvitals", CHART, "--values=-", input=text)
+    return done.stdout.rpartition("\nNOTES:\n")[2]
+
+
+REACHABLE = {"grafana": "https://localhost.example", "runbooks": "https://gpus.example/localhost"}
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("values", "warned"),
+    [
+        ({}, ["grafana", "runbooks"]),
+        ({"links": REACHABLE}, []),
+        ({"prometheusRule": {"links": REACHABLE}}, []),
+        ({"prometheusRule": {"links": {"grafana": REACHABLE["grafana"]}}}, ["runbooks"]),
+        (
+            {"prometheusRule": {"links": REACHABLE}, "links": {"grafana": "http://[::1]"}},
+            ["grafana"],
+        ),
+        ({"links": REACHABLE | {"nodes": "http://127.0.0.1:8001/HOST"}}, ["nodes"]),
+        ({"prometheusRule": {"enabled": False}}, []),
+    ],
+)
+def test_the_notes_name_each_link_that_leads_to_localhost(values, warned):
+    assert re.findall(r"Set links\.(\w+)", notes(values)) == warned
+
+
+@heavy
+def test_the_notes_say_when_mig_may_need_more_privilege():
+    assert "privileged=true" in notes({"mig": {"enabled": True}})
+    assert "privileged=true" not in notes({"mig": {"enabled": True}, "privileged": True})
 
 
 @heavy
@@ -111,6 +272,7 @@ def test_the_alerts_links_can_be_set():
     assert links["rules"][0]["labels"] == {
         "grafana": "https://grafana.example",
         "runbooks": "http://localhost:10445/runbooks",
+        "nodes": "http://ADDRESS",
     }
 
 
@@ -192,6 +354,13 @@ def test_prometheus_labels_a_node_as_the_rules_expect(prometheus):
         ({"kernellog": {"enabled": True}}, "kernellog"),
         ({"kernelLog": {"enabled": "false"}}, "enabled"),
         ({"serviceMonitor": {"interval": "1m"}}, "interval"),
+        ({"compat": {"exportedLabels": True}}, "compat.exportedLabels needs compat.dcgm"),
+        ({"compat": {"counters": "a"}}, "compat.counters needs compat.dcgm"),
+        ({"nodeCondition": {"enabled": True}, "serviceAccount": {"create": False}}, "every pod"),
+        ({"openshift": {"enabled": True}, "serviceAccount": {"name": "default"}}, "every pod"),
+        ({"extraEnv": [{"name": "A", "value": 1}]}, "extraEnv"),
+        ({"extraVolumeMounts": [{"name": "a"}]}, "mountPath"),
+        ({"waitFor": "/ready"}, "waitFor"),
         ({"hostPaths": {"state": "state"}}, "state"),
         ({"alerts": {"GpuTermalMarginLow": {}}}, "the nearest is GpuThermalMarginLow"),
         ({"alerts": {"GpuJobHung": {"limits": {"power": 0.5}}}}, "the nearest is power_ratio"),

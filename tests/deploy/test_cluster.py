@@ -1,16 +1,24 @@
 """The chart and the example pod, before a real API server."""
 
+import json
+
 import pytest
 import yaml
 
 from rig.repository import ROOT
 from tests.deploy.kubernetes import CHART, api_server, helm, template
+from tests.deploy.openshift import constraints_definition
+from tests.deploy.test_chart import platform
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("cluster")]
 
 EVERYTHING = {
     "image": {"repository": "gpuvitals", "tag": "1", "pullSecrets": [{"name": "pull"}]},
-    "compat": {"dcgm": True},
+    "compat": {"dcgm": True, "counters": "DCGM_FI_DEV_SM_CLOCK, gauge, Clock"},
+    "serviceAccount": {"annotations": {"note": "a: b"}},
+    "extraEnv": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "management.nvidia.com/gpu=all"}],
+    "extraVolumes": [{"name": "more", "persistentVolumeClaim": {"claimName": "more"}}],
+    "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
     "kernelLog": {"enabled": True},
     "web": {"port": 9400, "existingSecret": "web"},
     "extraArgs": ["--collect.interval", "2"],
@@ -42,11 +50,26 @@ LEAST = {"runtimeClassName": "", "affinity": None, "tolerations": []} | {
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with api_server(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.kubectl("create", "-f-", input=json.dumps(constraints_definition()))
+        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
         yield cluster
 
 
+BOARDS = len(list(ROOT.glob("dashboards/*.json")))
+
+
 @pytest.mark.parametrize(
-    ("values", "objects"), [({}, 9), ({"mig": {"enabled": True}}, 9), (EVERYTHING, 10), (LEAST, 2)]
+    ("values", "objects"),
+    [
+        ({}, 5 + BOARDS),
+        ({"mig": {"enabled": True}}, 5 + BOARDS),
+        (EVERYTHING, 8 + BOARDS),
+        (LEAST, 3),
+        (platform("gke"), 5 + BOARDS),
+        (platform("nri"), 5 + BOARDS),
+        (platform("openshift"), 9),
+        (EVERYTHING | platform("openshift") | {"mig": {"enabled": True}}, 11),
+    ],
 )
 def test_the_server_takes_every_object(cluster, values, objects):
     done = cluster.dry_run(template(values).stdout)
@@ -54,9 +77,10 @@ def test_the_server_takes_every_object(cluster, values, objects):
     assert not done.stderr
 
 
-@pytest.mark.parametrize("field", ["hostPID", "targetLabel", "record"])
+@pytest.mark.parametrize("field", ["hostPID", "targetLabel", "record", "seccompProfiles"])
 def test_the_server_would_refuse_a_misspelt_field(cluster, field):
-    done = cluster.dry_run(template().stdout.replace(f"{field}:", f"{field}x:"), check=False)
+    text = template(platform("openshift")).stdout
+    done = cluster.dry_run(text.replace(f"{field}:", f"{field}x:"), check=False)
     assert done.returncode
     assert f"{field}x" in done.stderr
 

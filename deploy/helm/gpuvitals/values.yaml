@@ -9,6 +9,21 @@ image:
 # The runtime that puts the GPUs and NVML in the container. Empty if it is the nodes' default.
 runtimeClassName: nvidia
 
+# Run the exporter privileged, which gives it the node's devices with no help from a runtime.
+privileged: false
+
+# A file on the node that exists once containers can be given the GPUs. The exporter starts after it.
+waitFor: ""
+
+gpuOperator:
+  # Leave a node while the operator upgrades its driver or changes its MIG layout.
+  # Nodes without the operator keep their pods.
+  evict: true
+
+# Make SecurityContextConstraints and a service account, and run as the SELinux type spc_t.
+openshift:
+  enabled: false
+
 compat:
   # Also serve dcgm-exporter's names. The other three need this.
   dcgm: false
@@ -37,6 +52,7 @@ kernelLog:
   enabled: false
 
 # See MIG instances. The NVIDIA runtime allows that only with CAP_SYS_ADMIN.
+# Container toolkits 1.18 to 1.20.0 need `privileged` too, unless the GPU Operator installed them.
 mig:
   enabled: false
 
@@ -51,6 +67,10 @@ web:
 
 # More flags for `gpuvitals serve`, such as --no-collector.nvlink.
 extraArgs: []
+# For the exporter's container, as in a pod's spec. A variable replaces the chart's of the same name.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 hostPaths:
   segments: /run/gpuvitals

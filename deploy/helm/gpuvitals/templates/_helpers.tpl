@@ -28,15 +28,40 @@ So templates read the newer ones as (.Values.group).key, which allows the group 
 default account, which may hold a site's pull secrets. */}}
 {{- define "gpuvitals.createsServiceAccount" -}}
 {{- $account := .Values.serviceAccount | default dict -}}
-{{- $needed := or (.Values.nodeCondition).enabled $account.name $account.annotations -}}
+{{- $needed := or (.Values.nodeCondition).enabled (.Values.openshift).enabled $account.name $account.annotations -}}
 {{- if kindIs "bool" $account.create | ternary $account.create $needed }}true{{ end -}}
 {{- end -}}
 
 {{- define "gpuvitals.serviceAccountName" -}}
 {{- $fallback := include "gpuvitals.createsServiceAccount" . | empty | ternary "default" (include "gpuvitals.name" .) -}}
 {{- $name := (.Values.serviceAccount).name | default $fallback -}}
-{{- if and (eq $name "default") (.Values.nodeCondition).enabled -}}
+{{- if and (eq $name "default") (or (.Values.nodeCondition).enabled (.Values.openshift).enabled) -}}
   {{- fail "every pod in the namespace would get the exporter's rights: set serviceAccount.create, or serviceAccount.name to an account other than default" -}}
 {{- end -}}
 {{- $name -}}
+{{- end -}}
+
+{{/* Not empty if the exporter's container is privileged. */}}
+{{- define "gpuvitals.privileged" -}}
+{{- if or .Values.privileged .Values.kernelLog.enabled }}true{{ end -}}
+{{- end -}}
+
+{{/* OpenShift's constraints belong to no namespace, so their name includes the release's. */}}
+{{- define "gpuvitals.constraintsName" -}}
+{{- printf "%s.%s" (include "gpuvitals.name" .) .Release.Namespace -}}
+{{- end -}}
+
+{{/* The exporter's variables. Server-side apply refuses a name twice, so extraEnv replaces ours. */}}
+{{- define "gpuvitals.env" -}}
+{{- $extra := .Values.extraEnv | default list }}{{ $taken := list -}}
+{{- range $extra }}{{ $taken = append $taken .name }}{{ end -}}
+{{- /* NVIDIA_VISIBLE_DEVICES shows every GPU without asking the scheduler for one. */ -}}
+{{- $ours := list
+  (dict "name" "NVIDIA_VISIBLE_DEVICES" "value" "all")
+  (dict "name" "GPUVITALS_EXPECT_ALL_GPUS" "value" "true")
+  (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) -}}
+{{- if .Values.mig.enabled }}{{ $ours = append $ours (dict "name" "NVIDIA_MIG_MONITOR_DEVICES" "value" "all") }}{{ end -}}
+{{- $kept := list -}}
+{{- range $ours }}{{ if not (has .name $taken) }}{{ $kept = append $kept . }}{{ end }}{{ end -}}
+{{- concat $kept $extra | toYaml -}}
 {{- end -}}

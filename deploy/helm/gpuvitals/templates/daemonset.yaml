@@ -5,26 +5,37 @@
 {{- range $name, $text := dict "alerts" $tuning "counters" .Values.compat.counters }}
 {{- if $text }}{{ $_ := set $annotations (print "checksum/" $name) (sha256sum $text) }}{{ end }}
 {{- end }}
+{{- if (.Values.openshift).enabled }}
+{{- $_ := set $annotations "openshift.io/required-scc" (include "gpuvitals.constraintsName" .) }}
+{{- end }}
+{{- /* _placement.tpl says why there are two. */}}
+{{- range $isClient := include "gpuvitals.evictable" . | empty | ternary (list false) (list false true) }}
+{{- with $ }}
+{{- /* A selector cannot be changed, so the first one's also matches the second one's pods. That does
+no harm, since a DaemonSet leaves alone the pods that another owns. */}}
+{{- $own := $isClient | ternary (dict "app.kubernetes.io/component" "operator-client") dict }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "gpuvitals.name" . }}
+  name: {{ include "gpuvitals.name" . }}{{ if $isClient }}-operator-client{{ end }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gpuvitals.labels" (list . dict) | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "gpuvitals.selector" . | nindent 6 }}
+    matchLabels: {{- merge (include "gpuvitals.selector" . | fromYaml) $own | toYaml | nindent 6 }}
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 10%
   template:
     metadata:
-      labels: {{- include "gpuvitals.labels" (list . .Values.podLabels) | nindent 8 }}
+      labels: {{- include "gpuvitals.labels" (list . (merge (dict) $own (.Values.podLabels | default dict))) | nindent 8 }}
       {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- range $field, $value := pick .Values "runtimeClassName" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+      {{- $placement := include "gpuvitals.placement" (list . $isClient) | fromYaml }}
+      {{- range $field, $value := merge $placement (pick .Values "runtimeClassName" "priorityClassName" "tolerations") }}
       {{- if $value }}
       {{- dict $field $value | toYaml | nindent 6 }}
       {{- end }}
@@ -41,6 +52,10 @@ spec:
         # The kubelet's socket is root's alone.
         runAsUser: 0
         seccompProfile: {type: RuntimeDefault}
+        {{- if (.Values.openshift).enabled }}
+        # SELinux keeps the usual type away from the node's folders and the kubelet's socket.
+        seLinuxOptions: {type: spc_t}
+        {{- end }}
       initContainers:
         # The kubelet makes the folder for root alone, and every application must be able to write.
         - name: share-segments
@@ -53,6 +68,24 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - {name: segments, mountPath: /run/gpuvitals}
+        {{- if .Values.waitFor }}
+        - name: wait-for-driver
+          {{- include "gpuvitals.image" . | nindent 10 }}
+          command:
+            - sh
+            - -c
+            - 'echo "waiting for $1 on the node"; until [ -e "$2" ]; do sleep 1; done'
+            - wait-for-driver
+            - {{ quote .Values.waitFor }}
+            - {{ base .Values.waitFor | print "/wait-for/" | quote }}
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: wait-for, mountPath: /wait-for, readOnly: true}
+        {{- end }}
       containers:
         - name: exporter
           {{- include "gpuvitals.image" . | nindent 10 }}
@@ -87,15 +120,7 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          env:
-            # Shows every GPU without asking the scheduler for one.
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: GPUVITALS_EXPECT_ALL_GPUS, value: "true"}
-            {{- if .Values.mig.enabled }}
-            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
-            {{- end }}
-            - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          env: {{- include "gpuvitals.env" . | nindent 12 }}
           ports:
             - {name: metrics, containerPort: {{ .Values.web.port }}}
           # Both answer plain HTTP even with TLS on, and a broken GPU fails neither.
@@ -109,7 +134,7 @@ spec:
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             readOnlyRootFilesystem: true
-            {{- if .Values.kernelLog.enabled }}
+            {{- if include "gpuvitals.privileged" . }}
             privileged: true
             {{- else }}
             allowPrivilegeEscalation: {{ .Values.mig.enabled }}
@@ -138,6 +163,9 @@ spec:
             {{- end }}
             {{- if .Values.compat.counters }}
             - {name: counters, mountPath: /etc/gpuvitals-counters, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: segments
@@ -169,3 +197,12 @@ spec:
         - name: counters
           configMap: {name: {{ include "gpuvitals.name" . }}-counters}
         {{- end }}
+        {{- with .Values.waitFor }}
+        - name: wait-for
+          hostPath: {path: {{ dir . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- end }}
+{{- end }}
