@@ -5,7 +5,7 @@ metadata:
   name: train
 spec:
   restartPolicy: Never
-  runtimeClassName: nvidia
+  runtimeClassName: nvidia # not on GKE, or in the GPU Operator's NRI mode
   containers:
     - name: train
       image: my-training-image # with gpuvitals installed

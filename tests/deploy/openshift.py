@@ -1,4 +1,4 @@
-"""OpenShift's SecurityContextConstraints for a plain API server, from Debian's copy of its Go types."""
+"""OpenShift's SCC kind for a plain API server, from Debian's copy of its Go types."""
 
 import re
 

@@ -96,6 +96,17 @@ def test_it_installs_upgrades_and_uninstalls(cluster):
     assert not cluster.kubectl(*listing, "--output=name").stdout
 
 
+def test_a_counters_file_that_helm_has_damaged_is_refused(cluster, tmp_path):
+    (path := tmp_path / "counters.csv").write_text("DCGM_FI_DEV_SM_CLOCK, gauge, Clock", "utf-16")
+    release = ["counters", CHART, cluster.flag, "--namespace=counters"]
+    values = ["--set=image.repository=a,compat.dcgm=true", f"--set-file=compat.counters={path}"]
+    helm("install", "--create-namespace", *release, *values)
+    assert (
+        "give --set-file again" in helm("upgrade", *release, "--reuse-values", check=False).stderr
+    )
+    helm("upgrade", *release, *values)
+
+
 def test_the_example_pod_is_valid_and_mounts_the_charts_folder(cluster):
     cluster.kubectl("create", "serviceaccount", "default")
     runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}

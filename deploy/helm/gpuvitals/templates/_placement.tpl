@@ -20,7 +20,7 @@ label, and a nodeSelector cannot say "or absent", so each kind of node has a Dae
   {{- /* The operator restores its labels before the new driver loads. These states last until it has. */ -}}
   {{- $states := list "pod-restart-required" "validation-required" -}}
   {{- $notPaused := list (dict "key" "nvidia.com/gpu-driver-upgrade-state" "operator" "NotIn" "values" $states) -}}
-  {{- /* Every version pauses these together, but for any that a site has set to false. */ -}}
+  {{- /* Older operators have only these. Any one is enough, since a label set to false is never paused. */ -}}
   {{- $paused := list "paused-for-driver-upgrade" "paused-for-mig-change" "paused-for-mig-change_paused-for-driver-upgrade" -}}
   {{- range list "dcgm-exporter" "device-plugin" "gpu-feature-discovery" -}}
     {{- $notPaused = append $notPaused (dict "key" (print "nvidia.com/gpu.deploy." .) "operator" "NotIn" "values" $paused) -}}

@@ -4,6 +4,9 @@
 {{- end }}
 {{- end }}
 {{- with .Values.compat.counters }}
+{{- if hasPrefix "\ufffd" . }}
+{{- fail "compat.counters was UTF-16, which Helm cannot keep for a later upgrade: give --set-file again, or save the file as UTF-8" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
