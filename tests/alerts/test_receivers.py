@@ -109,7 +109,7 @@ def test_a_page_reads_the_same_everywhere_and_secrets_come_from_files(paging):
     said["gpus"] = "GPU 1 is GPU-1f, serial 7"
     lost = alert("GpuDown", said, instance="node-1", gpu="1", cluster="east")
     title = "[CRITICAL] GpuDown on node-1 (east)"
-    text = f"GpuDown: No answer.\nGPU 1 is down.\nGPU 1 is GPU-1f, serial 7\nLast Xid: 79\n{LINK_LINES}"
+    text = f"GpuDown: No answer.\nGPU 1 is down.\n{said['gpus']}\nLast Xid: 79\n{LINK_LINES}"
 
     pagerduty, slack, mail = paging([lost], about=title)
     assert pagerduty["routing_key"] == "routing-key"

@@ -15,7 +15,7 @@ from tests.alerts.labels import UnknownName, labels_of, require, series_of
 from tests.alerts.shipped import ALERTS, FOLDER, NAMES, RULE_FILES, RULES, faster_rules
 
 RUNBOOKS = ROOT / "docs" / "runbooks"
-PAGES = [ROOT / "docs" / "alerts.md", *sorted(RUNBOOKS.glob("*.md"))]
+PAGES = [ROOT / "docs/alerts.md", ROOT / "docs/routing.md", *sorted(RUNBOOKS.glob("*.md"))]
 CRITICAL = {
     *("StageP95LatencyHigh", "StageP99LatencyHigh"),
     *("PipelineP95LatencyHigh", "PipelineP99LatencyHigh"),

@@ -43,7 +43,7 @@ def bad_night():
 
 
 def notifications(values, webhook, folder, others=()):
-    """Each one's receiver, alerts' names, and number of nodes, once every alert has had its turn."""
+    """Each one's receiver, alerts and nodes, once every alert has had its turn."""
     found = render(values)
     (rules := folder / "chart.rules.yml").write_text(
         yaml.safe_dump(found["PrometheusRule"][0]["spec"])
