@@ -24,6 +24,15 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class DcgmCounter(NamedTuple):
+    """A line of one of dcgm-exporter's counters files."""
+
+    line: int
+    name: str
+    kind: str
+    help: str
+
+
 class Simulation(NamedTuple):
     """What the NVML worker loads in place of the driver's library. Only the demo sets one."""
 
@@ -64,3 +73,15 @@ class Settings:
     telemetry_path: str = "/metrics"
     web_config_file: Path | None = None
     compat_dcgm: bool = False
+    compat_dcgm_counters: tuple[DcgmCounter, ...] | None = None
+    compat_dcgm_exported_labels: bool = False
+    compat_dcgm_engine_active: bool = False
+
+    def __post_init__(self) -> None:
+        for flag, given in (
+            ("counters", self.compat_dcgm_counters),
+            ("exported-labels", self.compat_dcgm_exported_labels),
+            ("engine-active", self.compat_dcgm_engine_active),
+        ):
+            if given and not self.compat_dcgm:
+                raise SetupError(f"--compat.dcgm-{flag} needs --compat.dcgm")

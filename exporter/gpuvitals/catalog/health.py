@@ -126,6 +126,7 @@ PCIE_RECEIVE = _pcie.gauge(
     "gpu_pcie_receive_bytes_per_second", "PCIe traffic to the GPU (GPM, or else PcieThroughput)."
 )
 
+MOST_NVLINKS = 64
 _link = Group("nvlink", (*GPU, "link"))
 NVLINK_STATE = _link.gauge(
     "gpu_nvlink_state", "0 down, 1 up, 2 asleep, 3 up but not usable for traffic (field 165)."

@@ -28,6 +28,8 @@ class Metric:
     """The collector whose flag turns it off, or None if it is always served."""
     valid: Range = NON_NEGATIVE
     """Inclusive bounds. A reading outside them is impossible, and is dropped."""
+    internal: bool = False
+    """It travels in snapshots for other metrics to be made from, and is never served itself."""
 
     @property
     def unit(self) -> str:
@@ -53,6 +55,7 @@ class Group:
 
     collector: str | None = None
     labels: tuple[str, ...] = ()
+    internal: bool = False
 
     def gauge(self, name: str, text: str, *labels: str, valid: Range = NON_NEGATIVE) -> Metric:
         return self._declare(name, "gauge", text, labels, valid)
@@ -66,4 +69,5 @@ class Group:
     def _declare(
         self, name: str, kind: Kind, text: str, labels: tuple[str, ...], valid: Range
     ) -> Metric:
-        return Metric(PREFIX + name, kind, text, self.labels + labels, self.collector, valid)
+        labels = self.labels + labels
+        return Metric(PREFIX + name, kind, text, labels, self.collector, valid, self.internal)

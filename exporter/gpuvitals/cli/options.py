@@ -12,7 +12,7 @@ from gpuvitals import folders
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.cli.values import PATH, Duration, ListenAddress
 from gpuvitals.reports.baselines import REGRESSION_EXIT_CODE
-from gpuvitals.settings import DEFAULT_PORT
+from gpuvitals.settings import DEFAULT_PORT, DcgmCounter
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -60,7 +60,34 @@ def web(default_address: str) -> Callable[[_F], _F]:
             is_flag=True,
             help="Also serve dcgm-exporter's metrics, under its names.",
         ),
+        option(
+            "--compat.dcgm-counters",
+            type=PATH,
+            metavar="FILE",
+            callback=_load_counters,
+            help="Serve only the names in this counters file of dcgm-exporter.",
+        ),
+        option(
+            "--compat.dcgm-exported-labels",
+            is_flag=True,
+            help="Also name workloads in exported_pod, exported_namespace and exported_container.",
+        ),
+        option(
+            "--compat.dcgm-engine-active",
+            is_flag=True,
+            help="On GPUs without GPM, serve utilisation as DCGM_FI_PROF_GR_ENGINE_ACTIVE.",
+        ),
     )
+
+
+def _load_counters(
+    _: click.Context, __: click.Parameter, path: Path | None
+) -> tuple[DcgmCounter, ...] | None:
+    if path is None:
+        return None
+    from gpuvitals.exposition.dcgm import counters_file
+
+    return counters_file.load(path)
 
 
 def _check_telemetry_path(_: click.Context, __: click.Parameter, path: str) -> str:

@@ -69,7 +69,7 @@ class Exposition:
         known = self._rendered[view.format]
         for families in (snapshot.series, self._translated):
             for metric, series in families.items():
-                if series and metric.collector not in view.hidden:
+                if series and metric.collector not in view.hidden and not metric.internal:
                     last = known.get(metric) or self._start(metric, view.format)
                     if series is not last.series and series != last.series:
                         last.chunk = Chunk([last.encoder.values(series)])

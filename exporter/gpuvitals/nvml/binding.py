@@ -80,9 +80,9 @@ class DriverDevice:
         self._list_room = 64
         self._event_set: object = None
 
-    def text(self, call: str) -> bytes:
+    def text(self, call: str, *arguments: int) -> bytes:
         if call != "PciInfo":
-            return self._library.text(f"nvmlDeviceGet{call}", self.handle)
+            return self._library.text(f"nvmlDeviceGet{call}", self.handle, *arguments)
         pci = self._library.wrapped("nvmlDeviceGetPciInfo_v3", self.handle)
         return bytes(pci)[pynvml.nvmlPciInfo_t.busId.offset :].partition(b"\0")[0]
 
@@ -128,8 +128,7 @@ class DriverDevice:
                 return list(entry.iter_unpack(array.raw[: entry.size * count.value]))
 
     def gpm(self, ids: tuple[int, ...], gpu_instance: int = NO_INSTANCE) -> Sequence[Answer]:
-        sampler = _gpm_sampler(self._library, address_of(self.handle), gpu_instance)
-        return sampler.measure(ids)
+        return _gpm_sampler(self._library, address_of(self.handle), gpu_instance, ids).measure()
 
     def mig_device(self, index: int) -> "DriverDevice":
         handle = self._library.wrapped("nvmlDeviceGetMigDeviceHandleByIndex", self.handle, index)
@@ -142,11 +141,13 @@ class DriverDevice:
 class _GpmSampler:
     """Alternates between two samples, so that each measurement starts where the last one ended."""
 
-    def __init__(self, library: DriverLibrary, address: int | None, gpu_instance: int) -> None:
+    def __init__(
+        self, library: DriverLibrary, address: int | None, gpu_instance: int, ids: tuple[int, ...]
+    ) -> None:
         handle = ctypes.c_void_p(address)
         if not library.wrapped("nvmlGpmQueryDeviceSupport", handle).isSupportedDevice:
             raise NvmlError(Code.NOT_SUPPORTED)
-        self._library = library
+        self._library, self._ids = library, ids
         self._take: tuple[Any, ...] = (
             ("nvmlGpmSampleGet", handle)
             if gpu_instance == NO_INSTANCE
@@ -156,8 +157,8 @@ class _GpmSampler:
         self._taken: float | None = None
         self._request = pynvml.c_nvmlGpmMetricsGet_t(version=pynvml.NVML_GPM_METRICS_GET_VERSION)
 
-    def measure(self, ids: tuple[int, ...]) -> list[Answer]:
-        last = self._taken
+    def measure(self) -> list[Answer]:
+        ids, last = self._ids, self._taken
         if last is not None and (rest := last + _GPM_SAMPLE_GAP_SECONDS - time.monotonic()) > 0:
             time.sleep(rest)
         # A failure can spoil only the older sample, which the next attempt overwrites.

@@ -50,6 +50,8 @@ def _wrapper(call: str) -> Callable[..., Any]:
         return lambda handle: pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
     if call == "UnrepairableMemoryFlag_v1":
         return _unrepairable_memory
+    if call == "GridLicensableFeatures":
+        return _licensable_features
     # One function fills each version of the fabric's structure.
     function = "GpuFabricInfoV" if call == "GpuFabricInfoV_v3" else call
     wrapper: Callable[..., Any] | None = getattr(pynvml, f"nvmlDeviceGet{function}", None)
@@ -72,6 +74,14 @@ def _unrepairable_memory(handle: object) -> int:
     status = (ctypes.c_uint * 2)()
     call_directly("nvmlDeviceGetUnrepairableMemoryFlag_v1", handle, status)
     return int(status[0])
+
+
+def _licensable_features(handle: object) -> list[int]:
+    answer = pynvml.nvmlDeviceGetGridLicensableFeatures(handle)
+    outputs = [answer.isGridLicenseSupported]
+    for feature in answer.gridLicensableFeatures[: answer.licensableFeaturesCount]:
+        outputs += feature.featureCode, feature.featureState
+    return outputs
 
 
 def call_directly(symbol: str, *arguments: object) -> None:

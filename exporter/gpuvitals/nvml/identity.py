@@ -49,8 +49,8 @@ def labels(device: Device) -> dict[str, str]:
     }
 
 
-def text(device: Device, call: str) -> str:
-    return or_empty(lambda: decode(device.text(call)))
+def text(device: Device, call: str, *arguments: int) -> str:
+    return or_empty(lambda: decode(device.text(call, *arguments)))
 
 
 def number(device: Device, call: str) -> str:

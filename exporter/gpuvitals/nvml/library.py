@@ -96,15 +96,16 @@ class RunningProcess(NamedTuple):
 class Device(Protocol):
     """A GPU or a MIG device. One thread uses it at a time."""
 
-    def text(self, call: str) -> bytes:
-        """`UUID`, `Name`, `Serial`, `VbiosVersion`, or `PciInfo` for the bus id."""
+    def text(self, call: str, *arguments: int) -> bytes:
+        """A getter of text, such as `UUID` or `InforomVersion`, or `PciInfo` for the bus id."""
 
     def numbers(self, call: str, *arguments: int) -> Sequence[int]:
         """The outputs of a numeric getter, in nvml.h's order, less any version or input member.
 
         `UtilizationRates` gives (gpu, memory), `MemoryInfo_v2` (total, reserved, free, used),
         `BAR1MemoryInfo` (total, free, used), `GpuFabricInfoV` (status, state), and
-        `SramEccErrorStatus` its threshold flag alone.
+        `SramEccErrorStatus` its threshold flag alone. `GridLicensableFeatures` gives whether there
+        is licensing, and then each feature's code and state.
         """
 
     def fields(self, ids: tuple[FieldId, ...]) -> Sequence[Answer]:
@@ -117,7 +118,10 @@ class Device(Protocol):
         """`ProcessUtilization`: a PID and its SM percentage for each sample."""
 
     def gpm(self, ids: tuple[int, ...], gpu_instance: int = NO_INSTANCE) -> Sequence[Answer]:
-        """Take a GPM sample, and give these metrics since the last. The first raises NO_DATA."""
+        """Take a GPM sample, and give these metrics since they were last asked for.
+
+        The first time raises NO_DATA.
+        """
 
     def mig_device(self, index: int) -> "Device":
         """`MigDeviceHandleByIndex`. An empty slot raises NOT_FOUND."""

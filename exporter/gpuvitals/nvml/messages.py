@@ -29,6 +29,8 @@ class Setup(NamedTuple):
     """If true, a worker that is stuck in the driver keeps our caller's pipe open after we exit."""
     records: bool = False
     """Whether to send a `Timed` and an `Answered` for each call."""
+    for_dcgm: bool = False
+    """Whether to take the further readings that dcgm-exporter's names need."""
 
 
 class Ask(NamedTuple):

@@ -78,9 +78,8 @@ class _Session:
         self._watch_xids()
         self._capabilities = Capabilities(device, labels["name"], monitor.driver_version)
         self._gpu_values = self._capabilities.gpu_values
-        self._plan = ReadingPlan(
-            device, self._gpu_values, topics.readings(self._capabilities, setup.collectors)
-        )
+        readings = topics.readings(self._capabilities, setup.collectors, for_dcgm=setup.for_dcgm)
+        self._plan = ReadingPlan(device, self._gpu_values, readings)
         self._sent_processes: tuple[Process, ...] = ()
         self._read(self._plan.read_all)
         self._schedule = Schedule(setup.interval)

@@ -8,7 +8,7 @@ from gpuvitals.nvml.library import NO_INSTANCE, Device, NvmlError
 Memo = dict[Hashable, Any]
 """The answers of one refresh, by `Origin.request`, so that readings share a call."""
 
-# Every GPM metric in use: one call gives them all.
+# The GPM metrics behind our own: one call gives them all.
 _GPM_METRICS = (1, 2, 3, 5, 10, 20, 21)
 
 
@@ -79,14 +79,22 @@ class Call(Origin):
 
 
 class Gpm(Origin):
+    """A GPM metric. `among` are all those that are asked for in the same call."""
+
     def __init__(
-        self, number: int, gpu_instance: int = NO_INSTANCE, *, times: int = 1, per: int = 1
+        self,
+        number: int,
+        gpu_instance: int = NO_INSTANCE,
+        *,
+        among: tuple[int, ...] = _GPM_METRICS,
+        times: int = 1,
+        per: int = 1,
     ) -> None:
-        super().__init__("GpmMetricsGet", ("GPM", gpu_instance), times, per)
-        self._at, self._gpu_instance = _GPM_METRICS.index(number), gpu_instance
+        super().__init__("GpmMetricsGet", ("GPM", gpu_instance, among), times, per)
+        self._among, self._at, self._gpu_instance = among, among.index(number), gpu_instance
 
     def _fetch(self, device: Device) -> Any:
-        return device.gpm(_GPM_METRICS, self._gpu_instance)
+        return device.gpm(self._among, self._gpu_instance)
 
     def _pick(self, answer: Any) -> Any:
         return answer[self._at]

@@ -146,7 +146,7 @@ class ReadingPlan:
             self._fetch_batch(wanted, memo)
 
     def _fetch_batch(self, wanted: list[tuple[FieldId, Reading]], memo: Memo) -> None:
-        ids = tuple([field for field, _ in wanted])
+        ids = tuple(dict(wanted))  # A counter and its rate share a field.
         started = time.perf_counter()
         try:
             memo.update(zip(ids, self._device.fields(ids), strict=True))
@@ -154,7 +154,7 @@ class ReadingPlan:
             memo.update(dict.fromkeys(ids, error.without_frames()))
             if error.code not in UNSUPPORTED and error.code != Code.POSTPONED:
                 self.errors[error] = "FieldValues"
-        share = (time.perf_counter() - started) / len(ids)
+        share = (time.perf_counter() - started) / len(wanted)
         for _, reading in wanted:
             self.seconds[reading.collector] += share
 

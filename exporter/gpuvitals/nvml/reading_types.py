@@ -1,5 +1,6 @@
 """A reading ties series to their origins in NVML, in order of preference, and to a tier."""
 
+import time
 from collections.abc import Callable, Container, Hashable, Mapping
 from enum import IntEnum
 from typing import Any
@@ -9,6 +10,8 @@ from gpuvitals.nvml.gpu_values import ALL_ONES, GpuValues
 from gpuvitals.nvml.origins import Field, Origin
 
 Series = tuple[Metric, tuple[str, ...]]
+# A value from here up is a sentinel with something added to it.
+_NO_COUNTER_REACHES = 2**63
 
 
 class Tier(IntEnum):
@@ -53,7 +56,10 @@ class Reading:
         return False
 
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
-        """Write what the raw value means. False if any of it was impossible."""
+        """Write what the raw value means. False if an equal one must be taken again.
+
+        That is so when any of it was impossible.
+        """
         raise NotImplementedError
 
     def withdraw(self, gpu_values: GpuValues) -> None:
@@ -82,8 +88,7 @@ class Single(Reading):
         if raw in self._unknown:
             self.withdraw(gpu_values)
             return True
-        # No real counter reaches 2**63, so such a value is a sentinel with something added to it.
-        if raw in self._impossible or raw >= 2**63:
+        if raw in self._impossible or raw >= _NO_COUNTER_REACHES:
             gpu_values.drop(self.metric, self._labels)
             return False
         value = raw * origin.times
@@ -92,6 +97,33 @@ class Single(Reading):
         )
 
     def withdraw(self, gpu_values: GpuValues) -> None:
+        gpu_values.remove(self.metric, self._labels)
+
+
+class Rate(Reading):
+    """How fast a counter has risen since it was last read. A reset leaves one rate out."""
+
+    def __init__(
+        self, metric: Metric, *origins: Origin, labels: tuple[str, ...], tier: Tier
+    ) -> None:
+        super().__init__(metric, *origins, tier=tier)
+        self._labels = labels
+        self._last: tuple[float, float] | None = None
+
+    def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:
+        if raw in ALL_ONES or raw >= _NO_COUNTER_REACHES:
+            self.withdraw(gpu_values)
+            return False
+        now, count = time.monotonic(), raw * origin.times / origin.per
+        last, self._last = self._last, (now, count)
+        if last and now > last[0] and count >= last[1]:
+            gpu_values.put(self.metric, self._labels, (count - last[1]) / (now - last[0]))
+        else:
+            gpu_values.remove(self.metric, self._labels)
+        return False  # An equal count is a rate of 0.
+
+    def withdraw(self, gpu_values: GpuValues) -> None:
+        self._last = None
         gpu_values.remove(self.metric, self._labels)
 
 

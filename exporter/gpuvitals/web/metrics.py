@@ -37,7 +37,7 @@ def _translation(settings: Settings) -> Translation | None:
         return None
     from gpuvitals.exposition.dcgm import DcgmNames
 
-    return DcgmNames()
+    return DcgmNames(settings)
 
 
 def _unwanted(request: web.Request, enabled: frozenset[str]) -> frozenset[str]:

@@ -29,6 +29,7 @@ _THROTTLE_FIELDS = {
 # Shutdown, hardware slowdown, the memory's maximum, the die's maximum.
 _THRESHOLDS = 95, 89, 95, node.MAX_OPERATING_CELSIUS
 _HOPPER = 9
+_NVIDIA_BRAND = 14
 _SRAM = 7
 _FABRIC_HEALTHY, _ROUTE_UNHEALTHY = 0xAA, 0x9A
 _BAR1_TOTAL = 128 * GIB
@@ -62,6 +63,8 @@ def numbers(gpu: DemoGpu) -> dict[Call, Sequence[int]]:
     answers: dict[Call, Sequence[int]] = {
         ("MinorNumber",): [gpu.index],
         ("Architecture",): [_HOPPER],
+        ("Brand",): [_NVIDIA_BRAND],
+        ("GridLicensableFeatures",): [0],
         ("PersistenceMode",): [1],
         ("MigMode",): [int(gpu.mig), int(gpu.mig)],
         ("MaxMigDeviceCount",): [7],
@@ -116,9 +119,10 @@ def fields(gpu: DemoGpu, counters: RunningCounters) -> dict[FieldId, float]:
         82: round(0.9 * gpu.celsius + 8 * gpu.dram_activity + 2),
         83: round(1000 * counters.joules),
         185: round(1000 * gpu.watts), 187: 200_000, 188: limit, 189: limit, 190: limit,
+        192: limit,
         193: -8, 194: -2, 195: 0, 196: 0,  # the thresholds, on the margin's scale
         94: 9 + gpu.pcie_replays, 173: gpu.pcie_replays // 4, 179: 0, 180: 0,
-        91: node.NVLINKS,
+        91: node.NVLINKS, 45: 0,
         230: int(uncorrected > 0),  # the recovery action: a GPU reset
     }
     # fmt: on
@@ -147,7 +151,12 @@ def gpm(gpu: DemoGpu, share: float = 1.0) -> dict[int, float]:
         3: 0.45 * gpu.sm_activity,
         5: gpu.tensor_activity,
         10: gpu.dram_activity,
+        11: 0.0,
+        12: 0.3 * gpu.sm_activity,
+        13: 0.02 * gpu.sm_activity,
     }
     received = 1 + 5000 * gpu.dram_activity * gpu.pcie_width / 16
     percentages = {number: 100 * min(1.0, share * value) for number, value in activities.items()}
-    return percentages | {20: received / 8, 21: received}  # PCIe, in MiB a second
+    carried = gpu.nvlinks_up * gpu.nvlink_bytes_per_second / MIB
+    # PCIe and NVLink, in MiB a second.
+    return percentages | {20: received / 8, 21: received, 60: carried, 61: carried}

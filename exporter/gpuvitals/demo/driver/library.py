@@ -109,7 +109,7 @@ class SimulatedGpu:
             raise NvmlError(Code.GPU_IS_LOST)
         return gpu
 
-    def text(self, call: str) -> bytes:
+    def text(self, call: str, *arguments: int) -> bytes:
         index = self.gpu().index
         texts = {
             "UUID": uuid_of(index).encode(),
@@ -117,7 +117,10 @@ class SimulatedGpu:
             "Serial": b"SIMULATED%04d" % index,
             "VbiosVersion": b"96.00.A5.00.01",
             "PciInfo": b"0000" + pci_address_of(index).upper().encode(),
+            "InforomImageVersion": b"G520.0200.00.05",
         }
+        if call == "InforomVersion":
+            return _supported({0: b"2.1", 1: b"7.16"}, arguments[0])  # OEM and ECC
         return _supported(texts, call)
 
     def numbers(self, call: str, *arguments: int) -> Sequence[int]:
@@ -174,7 +177,7 @@ class SimulatedInstance:
     def __init__(self, tenant: Tenant) -> None:
         self._instance, self._memory = tenant.gpu_instance or 0, tenant.memory
 
-    def text(self, call: str) -> bytes:
+    def text(self, call: str, *arguments: int) -> bytes:
         uuid = b"MIG-51d0de00-0000-5000-8000-%012x" % self._instance
         return _supported({"UUID": uuid, "Name": _NAME + b" MIG 3g.40gb"}, call)
 

@@ -31,6 +31,7 @@ _REASONS = {
     0x400: "reliability",
 }
 _USUAL_REASONS = 0x1FF
+REASON_MASKS = Call("CurrentClocksEventReasons"), Call("CurrentClocksThrottleReasons")
 _TIME_FIELDS = {
     "sw_power_cap": 74,
     "sync_boost": 76,
@@ -69,8 +70,7 @@ def throttle(capabilities: Capabilities) -> Iterator[Reading]:
             for bit in bits
         }
 
-    masks = Call("CurrentClocksEventReasons"), Call("CurrentClocksThrottleReasons")
-    yield Spread(gpu.THROTTLED, *masks, spread=states)
+    yield Spread(gpu.THROTTLED, *REASON_MASKS, spread=states)
     # The exporter integrates the reasons that have no counter.
     for reason, field in (_TIME_FIELDS | _slowdown_fields(capabilities.driver)).items():
         yield Single(gpu.THROTTLED_SECONDS, Field(field, per=10**9), labels=(reason,))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from gpuvitals.catalog import health
+from gpuvitals.catalog import Metric, health
 from gpuvitals.nvml.capabilities import Capabilities
 from gpuvitals.nvml.origins import Call, Field, Gpm
 from gpuvitals.nvml.reading_types import Reading, Series, Single, Spread, Tier
@@ -11,7 +11,6 @@ from gpuvitals.nvml.topics.memory import is_unified
 
 _KIB, _MIB = 2**10, 2**20
 _PCIE_ERRORS = {"correctable": 173, "non_fatal": 179, "fatal": 180}
-_MOST_LINKS = 64
 _LINKS_WITHOUT_COUNT = 18
 _BLACKWELL, _UNKNOWN_ARCHITECTURE = 10, 0
 # In the order of nvmlNvLinkErrorCounter_t: the field that takes a link as its scope, and from
@@ -50,27 +49,43 @@ def pcie(capabilities: Capabilities) -> Iterator[Reading]:
 
 
 def nvlink(capabilities: Capabilities) -> Iterator[Reading]:
-    count = capabilities.ask(Field(91))
-    if count is None:
-        count = 0 if capabilities.ask(Call("NvLinkState", 0)) is None else _LINKS_WITHOUT_COUNT
-    architecture = capabilities.ask(Call("Architecture")) or _UNKNOWN_ARCHITECTURE
-    for link in range(min(count, _MOST_LINKS)):
-        yield from _link(link, architecture)
+    count, nvlink5 = nvlinks(capabilities)
+    for link in range(count):
+        yield from _link(link, nvlink5)
     fabric = Call("GpuFabricInfoV", at=None), Call("GpuFabricInfo", at=None)
     yield Spread(health.FABRIC_STATE, *fabric, spread=_fabric, tier=Tier.SLOW)
     with_health = Call("GpuFabricInfoV_v3", at=None), Call("GpuFabricInfoV", at=None)
     yield Spread(health.FABRIC_HEALTH, *with_health, spread=_fabric_health, tier=Tier.SLOW)
 
 
-def _link(link: int, architecture: int) -> Iterator[Reading]:
-    name, nvlink5 = str(link), architecture >= _BLACKWELL
+def nvlinks(capabilities: Capabilities) -> tuple[int, bool]:
+    """How many links there are, and whether they are of NVLink 5 or later."""
+    count = capabilities.ask(Field(91))
+    if count is None:
+        count = 0 if capabilities.ask(Call("NvLinkState", 0)) is None else _LINKS_WITHOUT_COUNT
+    architecture = capabilities.ask(Call("Architecture")) or _UNKNOWN_ARCHITECTURE
+    return min(count, health.MOST_NVLINKS), architecture >= _BLACKWELL
+
+
+def traffic(link: int, nvlink5: bool) -> dict[Metric, list[Field]]:
+    """A link's byte counters, each with its fields in order of preference."""
+    of_link = _field_of(link, nvlink5)
+    return {
+        metric: [*([of_link(in_bytes)] if nvlink5 else []), of_link(in_kib, times=_KIB)]
+        for metric, in_bytes, in_kib in _LINK_TRAFFIC
+    }
+
+
+def _field_of(link: int, nvlink5: bool) -> partial[Field]:
     # On a GB200, DCGM got no field at all when it asked for ECC and NVLink 5 counters together.
-    of_link = partial(Field, scope=link, apart=nvlink5)
+    return partial(Field, scope=link, apart=nvlink5)
+
+
+def _link(link: int, nvlink5: bool) -> Iterator[Reading]:
+    name, of_link = str(link), _field_of(link, nvlink5)
     states = of_link(165), Call("NvLinkState", link)
     yield Single(health.NVLINK_STATE, *states, labels=(name,), tier=Tier.SLOW)
-    for metric, in_bytes, in_kib in _LINK_TRAFFIC:
-        counters = [of_link(in_bytes)] if nvlink5 else []
-        counters.append(of_link(in_kib, times=_KIB))
+    for metric, counters in traffic(link, nvlink5).items():
         yield Single(metric, *counters, labels=(name,), tier=Tier.BRISK)
     if nvlink5:
         for kind, field in _BLACKWELL_LINK_ERRORS.items():

@@ -35,6 +35,14 @@ def devices(capabilities: Capabilities) -> dict[int, Device]:
     return found
 
 
+def instances(capabilities: Capabilities) -> dict[str, Device]:
+    """A MIG device for each GPU instance, by its id."""
+    found = {
+        identity.number(each, "GpuInstanceId"): each for each in devices(capabilities).values()
+    }
+    return {instance: device for instance, device in found.items() if instance}
+
+
 def mig(capabilities: Capabilities) -> Iterator[Reading]:
     if (on := mode(capabilities)) is not None:
         capabilities.gpu_values.put(gpu.MIG_MODE, (), on)

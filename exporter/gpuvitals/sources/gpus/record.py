@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from gpuvitals.catalog import METRICS, Metric, gpu, health
+from gpuvitals.catalog import METRICS, Metric, dcgm, gpu, health
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.nvml.messages import GpuReport, Key
 from gpuvitals.snapshot import GpuProcess, Labels
 from gpuvitals.sources.gpus.totals import Peak, Total
 
+_BY_NAME = METRICS | dcgm.READINGS
 _PEAKS = (
     (gpu.MEMORY_USED, gpu.MEMORY_USED_PEAK),
     (gpu.TEMPERATURE, gpu.TEMPERATURE_PEAK),
@@ -61,7 +62,7 @@ class GpuRecord:
             self.key = GpuLabels(str(self.index), self.uuid)
         self._raw.update(values)
         for (name, labels), value in values.items():
-            self._take(METRICS[name], labels, value)
+            self._take(_BY_NAME[name], labels, value)
         if report.processes is not None:
             self.processes = tuple(GpuProcess(self.uuid, *each) for each in report.processes)
         self.seconds |= report.seconds
@@ -80,7 +81,7 @@ class GpuRecord:
         return values | {
             (name, labels): seen
             for (name, labels), seen in self._raw.items()
-            if METRICS[name].kind == "counter"
+            if _BY_NAME[name].kind == "counter"
             and seen
             and (values.get((name, labels)) or seen) < seen
         }

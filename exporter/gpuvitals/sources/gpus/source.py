@@ -39,7 +39,14 @@ class GpuSource:
         self, settings: Settings, *, read_only: bool = False, records: bool = False
     ) -> None:
         simulation = settings.simulation and (*settings.simulation,)
-        setup = Setup(settings.interval, settings.collectors, simulation, not read_only, records)
+        setup = Setup(
+            settings.interval,
+            settings.collectors,
+            simulation,
+            shares_stderr=not read_only,
+            records=records,
+            for_dcgm=settings.compat_dcgm,
+        )
         self._supervisor_thread = SupervisorThread(setup)
         self._sysfs = settings.sysfs
         self._families = Families(simulated=bool(simulation))
