@@ -285,6 +285,7 @@ def test_the_call_budget_holds_with_all_tiers(serve, standin, profile, old, most
     # One for each GPU and refresh. A refresh that a busy machine skips saves only its fast tier.
     refreshes = calls.get("nvmlDeviceGetTemperatureV") or calls["nvmlDeviceGetTemperature"]
     assert abs(calls["nvmlDeviceGetFieldValues"] - refreshes) <= gpus
+    assert not calls.get("nvmlDeviceGetGridLicensableFeatures_v4"), "only --compat.dcgm needs it"
     seconds = exporter.scrape().value("last_refresh_timestamp_seconds") - start
     print(calls["total"] / refreshes)
     assert calls["total"] / max(refreshes, gpus * seconds / 0.05) <= most

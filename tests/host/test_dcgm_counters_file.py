@@ -16,7 +16,7 @@ two lines"
 ,,
 C,\tlabel, Commas, unquoted,,
 A, counter, A repeat
-D, gauge,
+D, Gauge,
 """
 COUNTERS = (
     (4, "A", "gauge", "Plain help."),
@@ -38,9 +38,9 @@ def test_a_file_as_people_save_it(path, encoding, newline):
     assert load(path) == COUNTERS
 
 
-def test_help_in_another_encoding_costs_only_its_letter(path):
-    path.write_text("A, gauge, In °C", "cp1252")
-    assert load(path) == ((1, "A", "gauge", "In \ufffdC"),)
+def test_help_cannot_spoil_a_scrape(path):
+    path.write_text("A, gauge, In °C\0", "cp1252")
+    assert load(path) == ((1, "A", "gauge", "In \ufffdC\\x00"),)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_help_in_another_encoding_costs_only_its_letter(path):
         (b"# A, gauge, Help\n\n", "it names no counter"),
         (b"#\nA;gauge;Help", "line 2 must be a name, a type and a help text.*'A;gauge;Help'"),
         (b"A, gauge", "line 1 must be a name"),
-        (b", gauge, Help", "line 1 must be a name"),
+        (b"Help first, gauge, A", "line 1 must be a name"),
         (b"A, gauge, Help\nB, guage, Help", "line 2: the type 'guage' is none of gauge, counter"),
         (b'\nA, gauge, "Open\nB, gauge, Help\n', "line 2 is not valid CSV"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "line 1 must be a name"),

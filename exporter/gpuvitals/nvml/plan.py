@@ -195,6 +195,7 @@ class ReadingPlan:
             (each.metric.name.removeprefix(PREFIX), each.origin.name)
             for each in self._readings
             if each.origin in each.proven and each.origin and each.origin is not each.first_choice
+            if not each.metric.internal
         }
         for labels in self._fallbacks - in_use:
             self._gpu_values.remove(driver.NVML_FALLBACK, labels)

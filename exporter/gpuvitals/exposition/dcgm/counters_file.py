@@ -2,11 +2,13 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterator
 from io import StringIO
 from pathlib import Path
 
 from gpuvitals.settings import DcgmCounter, SetupError
+from gpuvitals.text import printable
 
 _MOST_BYTES = 2**20
 _KINDS = ("gauge", "counter", "label", "histogram", "summary")
@@ -56,13 +58,13 @@ def _records(text: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _counter(line: int, cells: list[str]) -> DcgmCounter:
-    if len(cells) < 3 or not cells[0]:
+    if len(cells) < 3 or not re.fullmatch(r"\w+", cells[0]):
         found = ",".join(cells)[:_LONGEST_QUOTATION]
         raise ValueError(
             f"line {line} must be a name, a type and a help text, with commas between: {found!r}"
         )
     name, kind, *text = cells
-    if kind not in _KINDS:
+    if kind.lower() not in _KINDS:
         found = kind[:_LONGEST_QUOTATION]
         raise ValueError(f"line {line}: the type {found!r} is none of {', '.join(_KINDS)}")
-    return DcgmCounter(line, name, kind, ", ".join(filter(None, text)))
+    return DcgmCounter(line, name, kind.lower(), printable(", ".join(filter(None, text))))
