@@ -146,7 +146,7 @@ class ReadingPlan:
             self._fetch_batch(wanted, memo)
 
     def _fetch_batch(self, wanted: list[tuple[FieldId, Reading]], memo: Memo) -> None:
-        ids = tuple([field for field, _ in wanted])
+        ids = tuple(dict(wanted))  # A counter and its rate share a field.
         started = time.perf_counter()
         try:
             memo.update(zip(ids, self._device.fields(ids), strict=True))
@@ -154,7 +154,7 @@ class ReadingPlan:
             memo.update(dict.fromkeys(ids, error.without_frames()))
             if error.code not in UNSUPPORTED and error.code != Code.POSTPONED:
                 self.errors[error] = "FieldValues"
-        share = (time.perf_counter() - started) / len(ids)
+        share = (time.perf_counter() - started) / len(wanted)
         for _, reading in wanted:
             self.seconds[reading.collector] += share
 
@@ -195,6 +195,7 @@ class ReadingPlan:
             (each.metric.name.removeprefix(PREFIX), each.origin.name)
             for each in self._readings
             if each.origin in each.proven and each.origin and each.origin is not each.first_choice
+            if not each.metric.internal
         }
         for labels in self._fallbacks - in_use:
             self._gpu_values.remove(driver.NVML_FALLBACK, labels)
