@@ -44,14 +44,17 @@ def _rule(entry: dict) -> Rule:
 
 
 def backfill(store: Store, end: int) -> list[Series]:
-    """Evaluates each rule over the hour, after those that it reads. Alerts fire with no wait."""
+    """Evaluates each rule over the hour, after the records that it reads. Alerts fire with no wait.
+
+    Some records read alerts that read them in turn, so a second round adds what the first lacked.
+    """
     rules = [(rule, group.interval) for group in groups() for rule in group.rules]
     reads = {
         number: [other for other, (source, _) in enumerate(rules) if _reads(rule, source)]
         for number, (rule, _) in enumerate(rules)
     }
     written: dict[str, Series] = {}
-    for number in TopologicalSorter(reads).static_order():
+    for number in 2 * list(TopologicalSorter(reads).static_order()):
         rule, step = rules[number]
         span = {"start": end - HISTORY_SECONDS, "end": end, "step": step}
         new = {}
@@ -67,9 +70,6 @@ def backfill(store: Store, end: int) -> list[Series]:
 
 
 def _reads(rule: Rule, source: Rule) -> bool:
-    """Alerts that read each other's state are taken in the order of their files."""
     name = source.labels["__name__"]
     words = re.findall(r"[\w:]+", rule.expr)
-    if name == "ALERTS" and "alertname=~" in rule.expr and source.name not in words:
-        return False
-    return name != rule.labels["__name__"] and name in words
+    return name not in ("ALERTS", rule.labels["__name__"]) and name in words
