@@ -10,7 +10,7 @@ from rig.processes import fetch
 from rig.repository import ROOT
 
 FOLDER = ROOT / "dashboards"
-NAMES = ("fleet", "gpu", "pipeline", "job", "memory", "exporter")
+NAMES = ("fleet", "gpu", "pipeline", "job", "memory", "usage", "exporter")
 BOARDS = {name: json.loads((FOLDER / f"{name}.json").read_text()) for name in NAMES}
 VARIABLE = re.compile(r"\$([a-z_]\w*)|\$\{([a-z_]\w*)\}")
 
@@ -97,7 +97,7 @@ class View:
                 self.values[name] = _escaped(chosen[name], variable.get("multi"))
             elif variable.get("includeAll"):
                 self.values[name] = variable["allValue"]
-            elif variable["type"] == "custom":
+            elif variable["type"] in ("custom", "textbox"):
                 self.values[name] = variable["current"]["value"]
             else:
                 self.values[name] = _escaped(next(iter(self.options(name).values()), ""))

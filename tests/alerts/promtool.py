@@ -16,6 +16,8 @@ from rig import tools
 from tests.alerts.shipped import ALERTS, RULE_FILES
 from tests.alerts.site import SCRAPES_PER_MINUTE
 
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+
 
 def failures(sites, version, folder):
     """What promtool says of each site that fails, by its name."""
@@ -31,18 +33,32 @@ def failures(sites, version, folder):
 def firing(sites, rule_files, folder):
     """The minute and the labels of every alert that fires under those rules."""
     minutes = range(max(site.minutes for site in sites) + 1)
+    asked = [('ALERTS{alertstate="firing"}', 60 * at) for at in minutes]
+    results = answers(sites, asked, rule_files, 3, folder)
+    return [(at // 60, labels) for (_, at), rows in results.items() for labels, _ in rows]
+
+
+def answers(sites, asked, rule_files, version, folder):
+    """The labels and values that each query gives. A query is an expression and a second."""
     # promtool reports what it got only if that is not what was expected, so nothing is.
-    asked = [{"expr": 'ALERTS{alertstate="firing"}', "eval_time": f"{at}m"} for at in minutes]
-    test = _test(sites) | {"promql_expr_test": asked, "alert_rule_test": []}
-    said = _run([test], rule_files, 3, folder).stderr
-    complaints = re.findall(r"time: (\w+),\s+exp: nil\s+got: (.*)", said)
+    checks = [{"expr": expr, "eval_time": f"{at}s"} for expr, at in asked]
+    test = _test(sites) | {"promql_expr_test": checks, "alert_rule_test": []}
+    said = _run([test], rule_files, version, folder).stderr
+    complaints = re.findall(rf"expr: ({_TEXT}), time: (\w+),\s+exp: nil\s+got: (.*)", said)
     assert len(complaints) == said.count("expr:"), said
-    return [
-        (round(parse_duration(time) / 60), {name: json.loads(value) for name, value in pairs})
-        for time, got in complaints
-        for series in got.split("{__name__=")[1:]
-        if (pairs := re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', series))
-    ]
+    assert complaints or not said, said
+    return {query: [] for query in asked} | {
+        (json.loads(expr), round(parse_duration(time))): [
+            (_parsed(labels), float(value))
+            for labels, value in re.findall(rf'\{{((?:{_TEXT}|[^"}}])*)\}} ([^,]+)', got)
+        ]
+        for expr, time, got in complaints
+    }
+
+
+def _parsed(labels):
+    pairs = re.findall(rf"(\w+)=({_TEXT})", labels)
+    return {name: json.loads(value) for name, value in pairs if name != "__name__"}
 
 
 def _run(tests, rule_files, version, folder):

@@ -29,13 +29,20 @@ def records(file):
     return {rule["record"] for group in groups for rule in group["rules"] if "record" in rule}
 
 
-RECORDS = {"fleet": records("fleet.rules.yml"), "job": records("ranks.rules.yml")}
+RECORDS = {
+    "fleet": records("fleet.rules.yml"),
+    "job": records("ranks.rules.yml"),
+    "usage": records("usage.rules.yml"),
+}
 """The other dashboards work without the rules."""
 
 
 def selectors(board):
     """Every selector, with its query. An undeclared variable is a KeyError."""
     values = BUILT_IN | {name: f"${name}" for name in variables(board)} | {"trend": "300"}
+    values |= {
+        name: it["query"] for name, it in variables(board).items() if it["type"] == "textbox"
+    }
     found = []
     for query in queries(board):
 
@@ -116,7 +123,8 @@ def test_every_fleet_record_is_used():
 @every_board
 def test_rates_follow_the_zoom(board):
     windows = {w for q in queries(board) for w in re.findall(r"\brate\([^\[]*\[(.*?)\]", q.expr)}
-    assert windows == {"$__rate_interval"}
+    # Usage reads only records.
+    assert windows == (set() if board == "usage" else {"$__rate_interval"})
 
 
 @every_board

@@ -314,7 +314,7 @@ def test_latency_panels_work_however_histograms_are_stored(view, histograms):
 
 def selections(board):
     """Choices of variables that between them show everything."""
-    if board in {"fleet", "exporter"}:
+    if board in {"fleet", "usage", "exporter"}:
         return [{}]
     if board == "job":
         return [{"instance": node} for node in ("slow", "hot")]

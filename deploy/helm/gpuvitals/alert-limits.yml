@@ -1,6 +1,6 @@
 # Written by `make generate`: each alert's limits, and where the rule files hold them.
 # templates/_tuning.tpl checks the values against it, and puts them there.
-reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, device, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pci_address, pipeline, port, profile, program, queue, rank, rank_job, reason, sensor, setting, severity, simulated, slurm_job, stage, sxid, uuid, variant, workload_namespace, workload_pod, xid]
+reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, device, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pci_address, pipeline, port, profile, program, queue, rank, rank_job, reason, sensor, setting, severity, simulated, slurm_job, stage, sxid, user, uuid, variant, workload_namespace, workload_pod, xid]
 longestWait: 2592000.0
 alerts:
   StageP95LatencyHigh:
@@ -132,8 +132,12 @@ alerts:
   HostSwapping:
     bytes_per_second: {default: 1048576, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
   PipelineCannotReport: {}
+  WorkloadGpusIdle:
+    gpus: {default: 1, low: 0, high: 1.7976931348623157e+308, whole: false, takes: a number of 0 or more}
+    busy_ratio: {default: 0.01, low: 0, high: 1, whole: false, takes: a number from 0 to 1}
 excuses:
   GpuJobHung: [programs, namespaces, pods, slurm_jobs]
+  WorkloadGpusIdle: [namespaces, pods, slurm_jobs]
 places:
   latency.rules.yml:
   - path: [groups, 0, rules, 0, expr]
@@ -332,6 +336,9 @@ places:
       '
   - path: [groups, 0, rules, 6, expr]
     template: rate(gpuvitals_host_swapped_in_bytes_total[5m]) > <<HostSwapping.bytes_per_second>>
+  usage.rules.yml:
+  - path: [groups, 0, rules, 22, expr]
+    template: "round(sum without (instance, node, pod) (\n  holder:gpuvitals_gpus:held\n  or last_over_time(holder:gpuvitals_gpus:held[10m])\n    unless ignoring (pod, workload_namespace, workload_pod, slurm_job, user) instance:gpuvitals_gpus:seen\n), 0.01) >= <<WorkloadGpusIdle.gpus>>\nand max without (instance, node, pod) (\n  avg_over_time(holder:gpuvitals_gpu_activity_ratio:max{\n    workload_namespace!~<<WorkloadGpusIdle.excuse.namespaces>>, workload_pod!~<<WorkloadGpusIdle.excuse.pods>>,\n    workload_pod!=\"\", slurm_job=\"\"\n  }[10m])\n  or avg_over_time(holder:gpuvitals_gpu_activity_ratio:max{\n    slurm_job!~<<WorkloadGpusIdle.excuse.slurm_jobs>>, slurm_job!=\"\"\n  }[10m])\n) < <<WorkloadGpusIdle.busy_ratio>>\nunless group without (instance, node, pod) (\n  holder:gpuvitals_gpus:unknown\n  or last_over_time(holder:gpuvitals_gpus:held[10m])\n    and ignoring (workload_namespace, workload_pod, slurm_job, user) instance:gpuvitals_simulated:bool == 1\n)\n"
   recording.rules.yml: []
   fleet.rules.yml:
   - path: [groups, 0, rules, 0, expr]

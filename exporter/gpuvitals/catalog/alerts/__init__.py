@@ -15,6 +15,7 @@ from gpuvitals.catalog.alerts import (
     recording,
     repairs,
     throttling,
+    usage,
 )
 from gpuvitals.catalog.alerts.model import Alert, Limit, RuleFile, RuleGroup
 
@@ -22,7 +23,7 @@ __all__ = ["ALERTS", "FILES", "LIMITS", "ROLES", "Alert", "Limit"]
 
 _MODULES = (
     *(latency, pipeline, job, ranks, throttling, memory),
-    *(faults, repairs, interconnect, fabric, node),
+    *(faults, repairs, interconnect, fabric, node, usage),
 )
 _RECORDS_ONLY = (recording, fleet, links)
 

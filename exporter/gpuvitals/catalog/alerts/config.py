@@ -16,7 +16,7 @@ RESERVED_LABELS = frozenset(
     | {"owner", "pipeline", "variant", "stage", "queue", "objective", "program", "framework"}
     | {"workload_namespace", "workload_pod", "slurm_job", "collector", "setting"}
     | {"kind", "reason", "action", "xid", "sxid", "sensor", "pci_address", "device", "port"}
-    | {"rank_job", "rank"}
+    | {"rank_job", "rank", "user"}
 )
 """They say what an alert is about. An extra label of such a name would merge different alerts."""
 
