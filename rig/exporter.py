@@ -132,6 +132,7 @@ def private_paths(folder: str | Path) -> dict[str, str]:
         "GPUVITALS_PATH_DEVFS": str(folder / "dev"),
         "GPUVITALS_KUBELET_SOCKET": str(folder / "kubelet.sock"),
         "GPUVITALS_KUBELET_POD_LOGS_DIR": str(folder / "pods"),
+        "GPUVITALS_SLURM_JOBS_DIR": str(folder / "slurm-jobs"),
     }
 
 

@@ -1,1 +1,1 @@
-"""Times the rules and the Fleet dashboard on an hour of a large fleet: see docs/fleet.md."""
+"""Times the rules and two dashboards on an hour of a large fleet: see docs/fleet.md."""

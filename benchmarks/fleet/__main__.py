@@ -18,7 +18,7 @@ from benchmarks.fleet.stores import STORES, Store
 @click.option("--store", "kind", type=click.Choice(list(STORES)), default="victoriametrics")
 @click.option("--keep", type=click.Path(path_type=Path), help="Keep the data here, for next time.")
 def main(nodes: int, kind: str, keep: Path | None) -> None:
-    """Time the rules and the Fleet dashboard on an hour of a fleet."""
+    """Time the rules and the Fleet and Usage dashboards on an hour of a fleet."""
     with contextlib.ExitStack() as stack:
         root = keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         root.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,8 @@ def main(nodes: int, kind: str, keep: Path | None) -> None:
         if (found := _count_nodes(store, models.end)) != nodes:
             raise click.ClickException(f"the store has {found} nodes, not {nodes}")
         groups = _print("Rule group", timing.rule_groups(store, models.end))
-        queries = _print("Fleet query", timing.fleet_dashboard(store, models.end))
+        queries = _print("Fleet query", timing.dashboard(store, "fleet", models.end))
+        queries += _print("Usage query", timing.dashboard(store, "usage", models.end))
         _print_size(store)
     faults = [
         f"{row.name} is over its limit" for row in groups + queries if row.seconds >= row.limit

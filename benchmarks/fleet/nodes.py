@@ -27,6 +27,7 @@ SCENARIOS = {
 FAULTY_EVERY = 20
 NODES_PER_JOB = 4
 RANKS_PER_NODE = 4
+NAMESPACES = 51
 _SCRAPES = 21
 
 
@@ -89,6 +90,10 @@ def labels_on(node: int, labels: dict[str, str]) -> dict[str, str]:
     for name in ("pipeline", "slurm_job"):
         if name in copy:
             copy[name] += f"{node // NODES_PER_JOB:04}"
+    if "slurm_job" in copy and node // NODES_PER_JOB % 2:  # half of the jobs run as pods
+        copy.pop("user", None)
+        copy["workload_namespace"] = f"team-{node // NODES_PER_JOB % NAMESPACES}"
+        copy["workload_pod"] = f"pod-{copy.pop('slurm_job')}"
     if "rank" in copy:
         copy["rank"] = str(int(copy["rank"]) + node % NODES_PER_JOB * RANKS_PER_NODE)
     return copy

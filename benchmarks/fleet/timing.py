@@ -1,4 +1,4 @@
-"""How long the store takes over each rule group and each query of the Fleet dashboard."""
+"""How long the store takes over each rule group and each query of a dashboard."""
 
 import time
 from collections.abc import Callable, Iterator, Sized
@@ -58,9 +58,9 @@ def rule_groups(store: Store, end: int) -> Iterator[Timing]:
         )
 
 
-def fleet_dashboard(store: Store, end: int) -> Iterator[Timing]:
-    view = grafana.View(store.url, "fleet", seconds=HISTORY_SECONDS, scrape=SCRAPE_SECONDS, end=end)
-    asks = {query.name: partial(view.run, query) for query in grafana.queries("fleet")}
+def dashboard(store: Store, board: str, end: int) -> Iterator[Timing]:
+    view = grafana.View(store.url, board, seconds=HISTORY_SECONDS, scrape=SCRAPE_SECONDS, end=end)
+    asks = {query.name: partial(view.run, query) for query in grafana.queries(board)}
     asks |= {f"${name}": partial(view.options, name) for name in ("job", "instance")}
     for name, ask in asks.items():
         yield _timed(store, name.removesuffix(": {{column}}"), QUERY_LIMIT_SECONDS, ask)

@@ -85,19 +85,19 @@ def _tiles() -> list[Panel]:
             total(HELD),
         ),
         hours(
-            "Busy",
+            "GPU-hours busy",
             "GPU-hours in which a kernel ran. An hour at 30% utilisation is 0.3 busy and 0.7 idle.",
             total(BUSY),
             not_known,
         ),
         hours(
-            "Idle",
+            "GPU-hours idle",
             "GPU-hours held in which no kernel ran. Many are bad: the tables say whose they are.",
             total(IDLE),
             not_known,
         ),
         hours(
-            "Unknown",
+            "Use unknown",
             "GPU-hours held on devices that give no utilisation, such as an A100's MIG instances. "
             "They are neither busy nor idle.",
             first_of(total(UNKNOWN), f"0 * {total(HELD)}"),
@@ -179,23 +179,23 @@ def _idle_now() -> Panel:
 
 
 def _columns(hours: Callable[[str], str], name: Callable[[str], str] = str) -> list[Column]:
-    def number(heading: str, expr: str, width: int = 70) -> Column:
-        return Column(heading, name(expr), width=width, decimals=1)
+    def number(heading: str, expr: str) -> Column:
+        return Column(heading, name(expr), width=90, decimals=2)
 
     return [
         number("Held", hours(HELD)),
         number("Busy", hours(BUSY)),
         number("Idle", hours(IDLE)),
-        number("Unknown", f"({hours(UNKNOWN)} or 0 * {hours(HELD)})", 90),
+        number("Unknown", f"({hours(UNKNOWN)} or 0 * {hours(HELD)})"),
         Column("Energy", name(hours(WATTS)), "watth", width=95),
-        Column("Cost", name(_cost(hours)), width=90, decimals=2),
+        Column("Cost", name(_cost(hours)), width=100, decimals=2),
     ]
 
 
 def _by(label: str, heading: str, about: str, absent: str) -> Panel:
     link = Link("usage", (label,), kept=("instance", "cluster", *PRICES))
     return table(
-        f"By {heading.lower()}, most idle first",
+        f"GPU-hours by {heading.lower()}, most idle first",
         f"{about} {_COLUMNS} A name narrows the dashboard to it.",
         [Key(label, heading, link=link)],
         _columns(lambda record: _hours(HOLDERS(record, f'{label}!=""'), label)),
@@ -209,7 +209,7 @@ def _by_holder() -> Panel:
         return _hours(HOLDERS(record), _HOLDER)
 
     return table(
-        "By pod and job, most idle first",
+        "GPU-hours by pod and job, most idle first",
         f"The {ROWS} that held the most and the {ROWS} that left the most idle, on all their "
         f"nodes. A user's name alone is work outside any pod or job. {_COLUMNS}",
         [Key("holder", "Pod, job or user")],
@@ -270,11 +270,11 @@ def dashboard() -> Dashboard:
         first_screen=[
             Line(3, _tiles()),
             Line(8, [_capacity(), _not_held(), _idle_now()], (12, 5, 7)),
-            Line(9, groups),
+            Line(8, groups),
         ],
         rows=[
-            Row("Pods and jobs", [Line(12, [_by_holder()])]),
-            Row("Over time", [Line(8, [_chosen(), _power()])]),
+            Row("Pods and jobs", [Line(11, [_by_holder(), _chosen()], (15, 9))]),
+            Row("Power", [Line(6, [_power()])]),
         ],
     )
     built.time.from_val, built.refresh = "now-24h", "5m"

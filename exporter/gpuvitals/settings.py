@@ -53,6 +53,7 @@ class Settings:
     kmsg: Path = Path("/dev/kmsg")
     kubelet_socket: Path | None = None
     pod_logs_dir: Path = Path("/var/log/pods")
+    slurm_jobs_dir: Path | None = None
     simulation: Simulation | None = None
     alerts: AlertConfig = DEFAULTS
     journal: JournalLimits = JournalLimits()

@@ -1,10 +1,11 @@
-"""An idle server that spins is excused from GpuJobHung by name, in the rules and the findings."""
+"""Programs and workloads are excused from an alert by name, in the rules and the findings."""
 
 import pytest
 
 from gpuvitals import alert_config
 from gpuvitals.settings import SetupError
 from tests.alerts import promtool, replay
+from tests.alerts.cases import usage
 from tests.alerts.shipped import write_rules
 from tests.alerts.site import Site
 
@@ -67,3 +68,26 @@ def test_only_the_named_programs_and_workloads_are_excused(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, complaint):
     with pytest.raises(SetupError, match=complaint):
         load(tmp_path, f"alerts: {{{text}}}")
+
+
+def test_idle_workloads_are_excused_by_name_and_judged_by_the_users_limits(tmp_path):
+    site = Site("site", 3)
+    node = site.node()
+    pods = ("inference", "a", 2), ("ml", "standby-1", 2), ("ml", "small", 1), ("ml", "train", 2)
+    for namespace, name, gpus in pods:
+        for _ in range(gpus):
+            usage.Workload(node, workload_namespace=namespace, workload_pod=name).holds(node, 0.04)
+    for number in (41, 41, 410, 410):
+        usage.Workload(node, slurm_job=number, user="ada").holds(node)
+    config = load(
+        tmp_path,
+        """
+        alerts:
+          WorkloadGpusIdle:
+            for: 2m
+            limits: {gpus: 2, busy_ratio: 0.05}
+            excuse: {namespaces: [inference], pods: [standby-*], slurm_jobs: [41]}
+        """,
+    )
+    firing = promtool.firing([site], write_rules(tmp_path, config), tmp_path)
+    assert {each.get("workload_pod") or each["slurm_job"] for _, each in firing} == {"train", "410"}

@@ -12,7 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from gpuvitals.demo.node import GPU_COUNT, IDLE_GPU, LLM_GPU, MIG_GPU, SERVICE_GPU, uuid_of
+from gpuvitals.demo.node import (
+    GPU_COUNT,
+    IDLE_GPU,
+    LLM_GPU,
+    MIG_GPU,
+    NOTEBOOK,
+    SERVICE_GPU,
+    uuid_of,
+)
 from rig.demo import start_demo
 from rig.exporter import start_serve
 from rig.grafana import NAMES, View, queries, variables
@@ -38,8 +46,16 @@ DEMOS = {
     ],
     "slow": ["slow-resize", "leak", "gpu-lost", "hang", "old-driver"],
 }
-NOT_IN_DEMOS = {"job": {"Xids", "Warning alerts", "Data wait: rank {{rank}} on {{instance}}"}}
-"""Queries that have data only in test_job.py: none of these demos has a slow rank."""
+NOT_IN_DEMOS = {
+    "job": {"Xids", "Warning alerts", "Data wait: rank {{rank}} on {{instance}}"},
+    "usage": {
+        "workload_namespace",
+        "GPU-hours by namespace, most idle first: {{column}}",
+        "GPUs held against free: held, use unknown",
+        "GPUs of the chosen namespaces and users: use unknown",
+    },
+}
+"""Only test_job.py and test_usage.py give these data: no demo has a slow rank, pod or A100."""
 FASTER = 15
 SCRAPE = 2
 
@@ -290,6 +306,15 @@ def test_a_workload_on_many_nodes_is_never_more_than_fully_busy(view):
         assert 0.5 < max(busy, default=0) <= 1
 
 
+def test_the_demos_forgotten_notebook_holds_a_gpu_and_uses_none(view):
+    @eventually
+    def its_job_is_named():
+        usage = view("usage", instance="healthy")
+        (row,) = usage.table("Holding GPUs and using none, now")
+        assert (f"job {NOTEBOOK.slurm_job} (" in row["holder"], row["GPUs"]) == (True, 1)
+        assert sum(usage.values_of("GPUs held against free").values()) == pytest.approx(GPU_COUNT)
+
+
 @pytest.mark.parametrize("histograms", ["classic", "native", "both"])
 def test_latency_panels_work_however_histograms_are_stored(view, histograms):
     pipeline = partial(view, "pipeline", histograms)
@@ -348,5 +373,5 @@ def test_every_query_has_data_in_some_scenario_and_fails_in_none(view, site, boa
                 one.run(query)
 
     for name, variable in variables(board).items():
-        if variable["type"] == "query":
+        if variable["type"] == "query" and name not in NOT_IN_DEMOS.get(board, ()):
             assert view(board, **selections(board)[0]).options(name), name

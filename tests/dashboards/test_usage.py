@@ -11,7 +11,7 @@ from tests.alerts.site import Site, Thing
 
 pytestmark = pytest.mark.xdist_group("usage")
 
-HOLDERS = "By pod and job, most idle first"
+HOLDERS = "GPU-hours by pod and job, most idle first"
 NOBODY = "GPU-hours charged to nobody"
 STATES = ("Held", "Busy", "Idle", "Unknown")
 SITES = {}
@@ -274,15 +274,19 @@ def test_each_holder_has_its_own_totals_and_the_rest_is_nobodys(views, cluster):
 
 def test_the_tiles_and_tables_add_up_the_clusters(views):
     view = views["all"]
-    for column, title in enumerate(("GPU-hours held", "Busy", "Idle", "Unknown")):
+    for column, title in enumerate(
+        ("GPU-hours held", "GPU-hours busy", "GPU-hours idle", "Use unknown")
+    ):
         assert view.figure(title) == as_tile(total(column)), title
     assert view.figure("Energy") == pytest.approx(total(4))
     assert len(view.table(HOLDERS)) == sum(len(held) for held, _ in TOTALS.values())
-    namespaces = view.table("By namespace, most idle first")
+    namespaces = view.table("GPU-hours by namespace, most idle first")
     assert [(row["workload_namespace"], totals(row)) for row in namespaces] == [
         (name, tuple(total(column, f"{name}/") for column in range(5))) for name in ("ml", "web")
     ]
-    assert [(row["user"], totals(row)) for row in view.table("By user, most idle first")] == [
+    assert [
+        (row["user"], totals(row)) for row in view.table("GPU-hours by user, most idle first")
+    ] == [
         ("ada", (150, 82.5, 67.5, 0, 1275)),
         ("bob", (15, 0, 15, 0, 75)),
     ]

@@ -50,7 +50,9 @@ class SlurmNode:
         """The words given to `scontrol update`. Like Slurm, it gives the script no PATH."""
         calls = self.folder / "scontrol.calls"
         calls.write_text("")
-        done = run(self.folder / script, env={"SLURMD_NODENAME": "gpu-7"} | variables, check=False)
+        jobs = str(self.folder.with_name("slurm-jobs"))
+        always = {"SLURMD_NODENAME": "gpu-7", "GPUVITALS_SLURM_JOBS_DIR": jobs}
+        done = run(self.folder / script, env=always | variables, check=False)
         assert done.returncode == status, done.stderr
         self.said = done.stderr
         return calls.read_text().splitlines()[1:]

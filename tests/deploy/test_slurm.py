@@ -82,3 +82,26 @@ def test_settings_saved_on_windows_apply(node):
     path = node.folder / "gpuvitals.conf"
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert node.run() == ["NodeName=gpu-7", "State=UNDRAIN"]
+
+
+def test_a_job_that_uses_none_of_its_gpus_shows_from_prolog_to_epilog(node, serve, standin):
+    exporter = serve(
+        "--collect.interval=50ms",
+        f"--slurm.jobs-dir={node.folder.with_name('slurm-jobs')}",
+        standin=standin("h100x8"),
+    )
+    job = {"SLURM_JOB_ID": "41", "SLURM_JOB_UID": "0", "SLURM_JOB_GPUS": "2,3"}
+    node.run("prolog.sh", **job)
+    node.run("prolog.sh", SLURM_JOB_ID="42", SLURM_JOB_UID="0")
+    scrape = exporter.scrape_until(lambda scrape: scrape.samples("gpu_workload_info"))
+    assert scrape.by("gpu", "gpu_workload_info", slurm_job=41, user="root") == {"2": 1, "3": 1}
+    assert not scrape.samples("gpu_workload_info", slurm_job=42)
+    node.doctor_says("HEALTHY: all is well", 0)
+    node.run("epilog.sh", **job)
+    exporter.scrape_until(lambda scrape: not scrape.samples("gpu_workload_info"))
+
+
+def test_a_prolog_that_cannot_write_does_not_drain_the_node(node):
+    node.folder.with_name("slurm-jobs").touch()
+    node.run("prolog.sh", SLURM_JOB_ID="41", SLURM_JOB_UID="0", SLURM_JOB_GPUS="0")
+    assert "slurm-jobs" in node.said

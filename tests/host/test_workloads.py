@@ -202,3 +202,45 @@ def test_the_layouts_of_cgroups(node, cgroup, expected):
     node.process(9, "slurmstepd: [79.0]")
     node.process(10, "python", uid=54320, parent=9, cgroup=cgroup)
     assert membership_of(10, node.procfs) == Membership(**expected)
+
+
+def test_a_pod_holds_all_its_gpus_with_no_process_on_any(node, kubelet, stack):
+    kubelet(pod("sleeper", *map(uuid, range(8))))
+    settings = node.settings(interval=0.005, kubelet_socket=node.folder / "kubelet.sock")
+    source = stack.enter_context(closing(WorkloadSource(settings)))
+    held = wait_for(lambda: rows(read(source, gpu_draft(8))), interval=0.01)
+    assert set(held) == {(str(index), "", "sleeper", "main") for index in range(8)}
+
+
+@pytest.mark.parametrize(
+    ("files", "runs_on", "mig", "expected"),
+    [
+        ({"7": "0 0,1"}, None, False, {("7", "0", ""), ("7", "1", "")}),
+        ({"7": "0 0,1"}, 1, False, {("7", "0", ""), ("7", "1", "")}),
+        # Job 7 runs on /dev/nvidia0, so the numbers are those of the device files.
+        ({"7": "0 0", "8": "0 1"}, 3, False, {("7", "3", ""), ("8", "2", "")}),
+        ({"7": f"0 {mig_uuid('9')}", "8": "0 2"}, None, True, {("7", "1", "9")}),
+        ({"7": f"0 {uuid(2)},99"}, None, True, {("7", "2", "")}),
+        ({"7": "", "8": "0", "9": "ada 1", "notes": "0 1"}, None, False, set()),
+    ],
+)
+def test_the_gpus_that_slurms_prolog_notes(node, files, runs_on, mig, expected):
+    for name, text in files.items():
+        node.write(f"jobs/{name}", f"{text}\n")
+    node.process(10, "python", cgroup="0::/system.slice/slurmstepd.scope/job_7/step_0")
+    processes = () if runs_on is None else (GpuProcess(uuid(runs_on), 10, 1, 0.5, ""),)
+    source = WorkloadSource(node.settings(slurm_jobs_dir=node.folder / "jobs"))
+
+    def held():
+        draft = gpu_draft(0, processes=processes)
+        for index in range(4):
+            labels = {"gpu": str(index), "uuid": uuid(index), "minor": str(3 - index)}
+            draft.set(gpu.INFO, tuple(labels.get(name, "") for name in gpu.INFO.labels), 1)
+        if mig:
+            draft.set(gpu.MIG_INFO, ("1", uuid(1), "9", "0", "1g.10gb", mig_uuid("9")), 1)
+        found = read(source, draft).rows(workloads.WORKLOAD_INFO)
+        return sorted(
+            (row["slurm_job"], row["gpu"], row["gpu_instance"], row["user"]) for row, _ in found
+        )
+
+    wait_for(lambda: held() == sorted((*each, "root") for each in expected), interval=0.01)

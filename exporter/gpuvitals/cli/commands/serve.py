@@ -84,6 +84,12 @@ _JOURNAL = JournalLimits()
     default="/var/log/pods",
     help="The folder whose entries name the pods. No log is read.",
 )
+@option(
+    "--slurm.jobs-dir",
+    type=PATH,
+    default="/run/gpuvitals-slurm",
+    help="Where Slurm's prolog notes the GPUs of each job, used if it exists.",
+)
 @options.logging()
 @option(
     "--collector.disable-defaults", is_flag=True, help="Run only the collectors that are named."

@@ -1,12 +1,14 @@
-"""Finds the GPU, and the MIG instance, behind each id that the kubelet reports."""
+"""Finds the GPU, and the MIG instance, behind each id that the kubelet or Slurm reports."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gpuvitals.catalog import gpu
 from gpuvitals.snapshot import Family
+
+_Holder = TypeVar("_Holder")
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # Each matches the start of an id: sharing adds a replica, such as ::3 or /vgpu3.
@@ -39,16 +41,16 @@ class GpuInstance(NamedTuple):
 
 
 def find_holders(
-    allocations: Iterable[Allocation], info: Family, mig_info: Family
-) -> dict[GpuInstance, set[Container]]:
-    """The containers that have each device. An id that is none of our GPUs is passed over."""
+    allocations: Iterable[tuple[_Holder, str]], info: Family, mig_info: Family
+) -> dict[GpuInstance, set[_Holder]]:
+    """The holders of each device. An id that is none of our GPUs is passed over."""
     gpus = [dict(zip(gpu.INFO.labels, labels, strict=True)) for labels in info]
     migs = [dict(zip(gpu.MIG_INFO.labels, labels, strict=True)) for labels in mig_info]
     holders = defaultdict(set)
-    for container, device_id in allocations:
+    for holder, device_id in allocations:
         match = next(filter(None, (form.match(device_id) for form in _FORMS)), None)
         if match and (device := _find(match.groupdict(""), gpus, migs)):
-            holders[device].add(container)
+            holders[device].add(holder)
     return dict(holders)
 
 

@@ -1,4 +1,4 @@
-"""Joins the kubelet's allocations and the processes' cgroups into one row per workload."""
+"""Joins the schedulers' allocations and the processes' cgroups into one row per workload."""
 
 from collections import defaultdict
 
@@ -9,6 +9,8 @@ from gpuvitals.snapshot import Family, GpuProcess, Labels
 from gpuvitals.sources.processes.inspector import Inspector
 from gpuvitals.sources.processes.usage import usage
 from gpuvitals.sources.source import Draft
+from gpuvitals.sources.users import user_name
+from gpuvitals.sources.workloads import slurm
 from gpuvitals.sources.workloads.cgroups import Membership, membership_of
 from gpuvitals.sources.workloads.devices import Container, GpuInstance, find_holders
 from gpuvitals.sources.workloads.kubelet import NO_PODS, Kubelet, Pods
@@ -23,6 +25,8 @@ class WorkloadSource:
 
     def __init__(self, settings: Settings) -> None:
         self._inspector = Inspector(lambda pid: membership_of(pid, settings.procfs))
+        self._users = Inspector(user_name)
+        self._jobs_dir = settings.slurm_jobs_dir
         self._kubelet = None
         if settings.kubelet_socket:
             period = min(10 * settings.interval, MAX_POLL_SECONDS)
@@ -36,13 +40,14 @@ class WorkloadSource:
     def read(self, draft: Draft) -> None:
         pods = self._kubelet.pods if self._kubelet else NO_PODS
         info, mig_info = draft.family(gpu.INFO), self._mig_layout(draft)
-        if moved := (pods, info, mig_info) != self._layout:
-            self._layout = pods, info, mig_info
+        jobs = slurm.read_jobs(self._jobs_dir) if self._jobs_dir else []
+        if moved := (pods, jobs, info, mig_info) != self._layout:
+            self._layout = pods, jobs, info, mig_info
             self._holders = find_holders(pods.allocations, info, mig_info)
-        if moved or draft.processes != self._processes or not self._inspector.complete:
+        complete = self._inspector.complete and self._users.complete
+        if moved or draft.processes != self._processes or not complete:
             self._processes = draft.processes
-            gpus = [gpu.INFO.pick(GpuLabels, labels) for labels in info]
-            self._families = self._build(pods, {each.uuid: each.gpu for each in gpus})
+            self._families = self._build(pods, jobs, info)
         draft.series.update(self._families)
         if self._kubelet and self._kubelet.up is not None:
             draft.set(workloads.KUBELET_UP, (), int(self._kubelet.up))
@@ -65,7 +70,11 @@ class WorkloadSource:
         self._mig_info = {**kept, **draft.family(gpu.MIG_INFO)}
         return self._mig_info
 
-    def _build(self, pods: Pods, indices: dict[str, str]) -> dict[Metric, dict[Labels, float]]:
+    def _build(
+        self, pods: Pods, jobs: list[slurm.Job], info: Family
+    ) -> dict[Metric, dict[Labels, float]]:
+        gpus = (gpu.INFO.pick(GpuLabels, labels) for labels in info)
+        indices = {each.uuid: each.gpu for each in gpus}
         memberships = self._inspector.facts(process.pid for process in self._processes)
         alike: dict[tuple[str, str, Membership | None], list[GpuProcess]] = defaultdict(list)
         for process in self._processes:
@@ -74,6 +83,7 @@ class WorkloadSource:
 
         groups: dict[Labels, list[GpuProcess]] = defaultdict(list)
         at_work: set[tuple[GpuInstance, Container]] = set()
+        jobs_at_work: set[tuple[GpuInstance, str]] = set()
         for (uuid, instance, membership), processes in alike.items():
             device, whole_gpu = GpuInstance(uuid, instance), GpuInstance(uuid)
             holders = self._holders.get(device) or self._holders.get(whole_gpu, set())
@@ -82,11 +92,18 @@ class WorkloadSource:
             if container.pod or any(job):
                 groups[_key(indices.get(uuid, ""), device, container, *job)] += processes
                 at_work |= {(device, container), (whole_gpu, container)}
+                jobs_at_work.add((device, job[0]))
         idle = [
             _key(indices[device.uuid], device, container)
             for device, holders in self._holders.items()
             for container in sorted(holders)
             if (device, container) not in at_work
+        ]
+        users = self._users.facts(job.uid for job in jobs)
+        idle += [
+            _key(indices[device.uuid], device, _NO_CONTAINER, job.number, users[job.uid])
+            for device, job in slurm.find_devices(jobs, jobs_at_work, info, self._mig_info)
+            if (device, job.number) not in jobs_at_work and job.uid in users
         ]
         return {
             workloads.WORKLOAD_INFO: dict.fromkeys([*groups, *idle], 1),
