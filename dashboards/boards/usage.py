@@ -7,7 +7,12 @@ for five minutes, and its sum would change with the zoom.
 from collections.abc import Callable
 
 from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
-from grafana_foundation_sdk.models.dashboard import Dashboard, VariableOption
+from grafana_foundation_sdk.models.dashboard import (
+    Dashboard,
+    DashboardDashboardTime,
+    VariableModel,
+    VariableOption,
+)
 
 from dashboards.kit.board import Line, Row, any_of, board
 from dashboards.kit.palette import Color, warn_below
@@ -248,6 +253,18 @@ def _chosen() -> Panel:
     ).max_data_points(200)
 
 
+def _prices() -> list[VariableModel]:
+    return [
+        TextBoxVariable(name)
+        .label(label)
+        .description("A number such as 2.5, in any one currency.")
+        .default_value(price)
+        .current(VariableOption(True, price, price))
+        .build()
+        for name, (label, price) in PRICES.items()
+    ]
+
+
 def dashboard() -> Dashboard:
     # Pods have no user, jobs have no namespace, and many sites have no cluster.
     filters = [
@@ -277,14 +294,6 @@ def dashboard() -> Dashboard:
             Row("Power", [Line(6, [_power()])]),
         ],
     )
-    built.time.from_val, built.refresh = "now-24h", "5m"
-    built.templating.list_val += [
-        TextBoxVariable(name)
-        .label(label)
-        .description("A number such as 2.5, in any one currency.")
-        .default_value(price)
-        .current(VariableOption(True, price, price))
-        .build()
-        for name, (label, price) in PRICES.items()
-    ]
+    built.time, built.refresh = DashboardDashboardTime("now-24h", "now"), "5m"
+    built.templating.list_val = [*(built.templating.list_val or ()), *_prices()]
     return built
