@@ -310,8 +310,9 @@ def test_the_demos_forgotten_notebook_holds_a_gpu_and_uses_none(view):
     @eventually
     def its_job_is_named():
         usage = view("usage", instance="healthy")
-        (row,) = usage.table("Holding GPUs and using none, now")
-        assert (f"job {NOTEBOOK.slurm_job} (" in row["holder"], row["GPUs"]) == (True, 1)
+        rows = usage.table("Holding GPUs and using none, now")
+        idle = [(row["holder"].partition(" (")[0], row["GPUs"]) for row in rows]
+        assert idle == [(f"healthy: job {NOTEBOOK.slurm_job}", 1)]
         assert sum(usage.values_of("GPUs held against free").values()) == pytest.approx(GPU_COUNT)
 
 
