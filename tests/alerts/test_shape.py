@@ -116,6 +116,8 @@ def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():
 def test_no_alerts_own_label_can_be_overwritten_by_an_extra_one(known):
     for rule in ALERTS:
         labels = labels_of(rule["expr"], known) | set(rule["labels"])
+        if "slurm_job" in labels:
+            labels -= {"user"}  # A job has one user, so losing that label merges no alerts.
         # The clause that bridges a failed scrape reads ALERTS, which may have any label at all.
         if rule["alert"] != "PipelineStalled":
             assert labels - RESERVED_LABELS == set(), rule["alert"]

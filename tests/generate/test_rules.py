@@ -90,6 +90,11 @@ def test_a_node_that_left_service_discovery_is_forgotten_unless_kubernetes_waits
     }
 
 
+def test_user_may_be_an_extra_label_as_in_released_configurations(tmp_path):
+    (tmp_path / "alerts.yml").write_text("labels: {user: ops, namespace: gpus}")
+    assert alert_config.load(tmp_path / "alerts.yml").labels == {"user": "ops", "namespace": "gpus"}
+
+
 def test_a_users_text_stays_text_and_a_stall_outlasts_a_failed_scrape(tmp_path):
     site = Site("a", 25)
     node = site.node(job=AWKWARD)

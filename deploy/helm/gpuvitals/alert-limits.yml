@@ -1,6 +1,6 @@
 # Written by `make generate`: each alert's limits, and where the rule files hold them.
 # templates/_tuning.tpl checks the values against it, and puts them there.
-reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, device, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pci_address, pipeline, port, profile, program, queue, rank, rank_job, reason, sensor, setting, severity, simulated, slurm_job, stage, sxid, user, uuid, variant, workload_namespace, workload_pod, xid]
+reservedLabels: [action, alertname, alertstate, cause, clock, cluster, collector, compute_instance, device, framework, gpu, gpu_instance, instance, job, kind, link, mig_uuid, objective, owner, pci_address, pipeline, port, profile, program, queue, rank, rank_job, reason, sensor, setting, severity, simulated, slurm_job, stage, sxid, uuid, variant, workload_namespace, workload_pod, xid]
 longestWait: 2592000.0
 alerts:
   StageP95LatencyHigh:

@@ -16,9 +16,12 @@ RESERVED_LABELS = frozenset(
     | {"owner", "pipeline", "variant", "stage", "queue", "objective", "program", "framework"}
     | {"workload_namespace", "workload_pod", "slurm_job", "collector", "setting"}
     | {"kind", "reason", "action", "xid", "sxid", "sensor", "pci_address", "device", "port"}
-    | {"rank_job", "rank", "user"}
+    | {"rank_job", "rank"}
 )
-"""They say what an alert is about. An extra label of such a name would merge different alerts."""
+"""They say what an alert is about. An extra label of such a name would merge different alerts.
+
+`user` is not among them, because it comes only beside `slurm_job`, which keeps such alerts apart.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
