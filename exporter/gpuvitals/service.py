@@ -72,14 +72,22 @@ def serve(settings: Settings, on_listening: Callable[[Sequence[str]], None] | No
 
         web_config = LiveConfig(settings.web_config_file)
 
+    condition = None
+    if settings.node_condition:
+        from gpuvitals.node_condition.source import NodeConditionSource
+
+        condition = NodeConditionSource(settings)
+
     with (
         sockets.listening(settings.listen_addresses) as listeners,
         open_sources(settings) as sources,
     ):
-        sampler = Sampler(sources, settings.interval)
+        sampler = Sampler([*sources, condition] if condition else sources, settings.interval)
         control = ControlServer(settings.state_dir, Commands(sampler, sources).obey)
         sampler.start()
         try:
+            if condition:
+                condition.start(sampler, sources)
             # Imported last, so that the worker initialises the driver meanwhile.
             from gpuvitals.web import app, server
 
@@ -94,6 +102,8 @@ def serve(settings: Settings, on_listening: Callable[[Sequence[str]], None] | No
             application = app.create(settings, sampler, sources)
             server.run(application, listeners, web_config, announce, already_stopped=stop.is_set)
         finally:
+            if condition:
+                condition.close()
             control.close()
             sampler.stop()
     log.info("stopped")

@@ -9,6 +9,7 @@ from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.histogram import classic_buckets
 
 DEFAULT_PORT = 10445
+SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class SetupError(Exception):
@@ -53,6 +54,8 @@ class Settings:
     kmsg: Path = Path("/dev/kmsg")
     kubelet_socket: Path | None = None
     pod_logs_dir: Path = Path("/var/log/pods")
+    node_condition: bool = False
+    service_account_dir: Path = SERVICE_ACCOUNT_DIR
     simulation: Simulation | None = None
     alerts: AlertConfig = DEFAULTS
     journal: JournalLimits = JournalLimits()

@@ -17,7 +17,7 @@ GIB = 1 << 30
 # What an H100 under Slurm lacks, and what only a fault brings.
 NOT_WHEN_HEALTHY = (
     "loader_|route_|pipeline_(code|forecast|verdict|tail_info)"
-    "|fan_speed|retired_pages|kubelet|clock_boost"
+    "|fan_speed|retired_pages|kubelet|clock_boost|node_condition"
     "|_missing|sensor_failing|sxid|acknowledged|last_fatal"
     "|stalled_first|gpus_awaited|unable_to_report|over_limit|threads_ended"
     "|rank_(stalled|slow|collectives)"

@@ -46,8 +46,41 @@ def render(values=None, chart=CHART):
 
 
 class Cluster:
-    def __init__(self, config):
-        self.flag = f"--kubeconfig={config}"
+    def __init__(self, folder, command, address, token):
+        self.flag = f"--kubeconfig={folder / 'kubeconfig'}"
+        self.folder, self.address, self._command, self._token = folder, address, command, token
+        self._trust = ssl.create_default_context(cafile=folder / "ca.pem")
+
+    def start(self):
+        """Starts the API server, or starts it again with all that it has stored."""
+        self.server = Process(self._command, self.folder / "server.log")
+        self.server.wait_for_log("Serving securely", 120)
+        wait_for(lambda: self.request("GET", "/readyz").status == 200, 120)
+
+    def kill(self):
+        self.server.popen.kill()
+        self.server.popen.wait()
+
+    def request(self, method, path, body=None, token=None):
+        """As the administrator, unless a token is given."""
+        kind = "strategic-merge-patch+json" if method == "PATCH" else "json"
+        headers = {
+            "Authorization": f"Bearer {token or self._token}",
+            "Content-Type": f"application/{kind}",
+        }
+        data = None if body is None else json.dumps(body).encode()
+        return fetch(f"https://{self.address}{path}", headers, data, self._trust, method)
+
+    def json(self, *request, **options):
+        reply = self.request(*request, **options)
+        assert reply.status < 300, reply.text
+        return json.loads(reply.body)
+
+    def token(self, namespace, account, pod=None):
+        """With `pod`, the token that the kubelet would ask for, and mount in that pod."""
+        bound = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod}} if pod else {}
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.json("POST", path, {"spec": bound})["status"]["token"]
 
     def kubectl(self, *arguments, **options):
         cache = f"--cache-dir={self.flag.partition('=')[2]}.cache"
@@ -92,6 +125,7 @@ def api_server(folder):
         *(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"),
         "--service-account-issuer=gpuvitals-tests",
         "--endpoint-reconciler-type=none",
+        "--authorization-mode=RBAC",
         "--allow-privileged",
     ]
     config = {
@@ -106,15 +140,11 @@ def api_server(folder):
         "current-context": "test",
     }
     (folder / "kubeconfig").write_text(yaml.safe_dump(config))
-    trust = ssl.create_default_context(cafile=folder / "ca.pem")
+    cluster = Cluster(folder, server, port, token)
     with ExitStack() as stack:
         stack.enter_context(Process(etcd, folder / "etcd.log"))
-        stack.enter_context(Process(server, folder / "server.log")).wait_for_log(
-            "Serving securely", 120
-        )
-        headers = {"Authorization": f"Bearer {token}"}
-        wait_for(lambda: fetch(f"https://{port}/readyz", headers, context=trust).status == 200, 120)
-        cluster = Cluster(folder / "kubeconfig")
+        stack.callback(cluster.kill)
+        cluster.start()
         for kind in _OPERATOR_KINDS:
             cluster.kubectl("create", "-f-", input=json.dumps(_definition(kind)))
         cluster.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")

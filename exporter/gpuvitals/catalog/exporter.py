@@ -34,3 +34,11 @@ CPU = _own.counter(
 RESIDENT_MEMORY = _own.gauge(
     "process_resident_memory_bytes", "Our own resident memory, by process.", "process"
 )
+NODE_CONDITION_UP = _own.gauge(
+    "node_condition_up",
+    "With --kubernetes.node-condition: 1 if the last try to keep the condition and post its events worked.",
+    valid=FLAG,
+)
+NODE_CONDITION_ERRORS = _own.counter(
+    "node_condition_errors_total", "With --kubernetes.node-condition: tries that failed."
+)

@@ -115,19 +115,7 @@ class NodeDiagnosis:
     def report(self, now: Snapshot, config: AlertConfig | None = None) -> Report:
         """By the limits of `config`, or else by those of the settings."""
         config = config or self._settings.alerts
-        _, minute, long = self._node.windows(now)
-        events = self._gpu_events
-        context = findings.Context(
-            now=events.with_last_readings(now),
-            minute=minute,
-            long=long,
-            gpu_events=events,
-            verdicts=(),
-            stalls=(),
-            config=config,
-            collectors=self._settings.collectors,
-            warm_up=self._warm_up,
-        )
+        context = self._context(now, config)
         faults = findings.find_faults(context) if now.family(STALLED) else ()
         rank_jobs = ranks.judge_jobs(self._ranks.until(now), config, faults)
 
@@ -152,16 +140,38 @@ class NodeDiagnosis:
                 shown.append(verdicts[-1])
         job_stalls = [each.found for each in rank_jobs if isinstance(each.found, JobStall)]
         context = replace(context, verdicts=verdicts, stalls=stalls, job_stalls=job_stalls)
+        return self._examine(context, shown)
+
+    def hardware_report(self, now: Snapshot) -> Report:
+        """It judges no pipeline, so it stays cheap. Its check of the pipelines means nothing."""
+        return self._examine(self._context(now, self._settings.alerts), ())
+
+    def _context(self, now: Snapshot, config: AlertConfig) -> findings.Context:
+        _, minute, long = self._node.windows(now)
+        events = self._gpu_events
+        return findings.Context(
+            now=events.with_last_readings(now),
+            minute=minute,
+            long=long,
+            gpu_events=events,
+            verdicts=(),
+            stalls=(),
+            config=config,
+            collectors=self._settings.collectors,
+            warm_up=self._warm_up,
+        )
+
+    def _examine(self, context: findings.Context, shown: Sequence[Verdict]) -> Report:
         found, checks = findings.examine(context)
         return Report(
-            timestamp=now.timestamp,
+            timestamp=context.now.timestamp,
             interval_seconds=self._settings.interval,
-            window_seconds=minute.seconds,
+            window_seconds=context.minute.seconds,
             simulated=self._settings.simulation is not None,
             pipelines=tuple(shown),
             findings=found,
             checks=checks,
-            not_judged=findings.not_judged(config),
+            not_judged=findings.not_judged(context.config),
             node=node_name(),
             incidents=self._incidents,
             journal=self._journal,

@@ -5,12 +5,17 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
+from gpuvitals.catalog.alerts.faults import GPU_DOWN, GPU_DRIVER_UNAVAILABLE
+from gpuvitals.diagnosis.findings import HARDWARE
 from gpuvitals.diagnosis.report import Check, Finding, Incident, NotJudged, Report, Verdict, worst
 from gpuvitals.diagnosis.words import listing
 
 Health = Literal["healthy", "warning", "critical", "unknown"]
 EXIT_CODES: dict[Health, int] = {"healthy": 0, "warning": 1, "critical": 2, "unknown": 3}
 RETRY_SECONDS = 0.5
+OUTAGES = (GPU_DOWN.name, GPU_DRIVER_UNAVAILABLE.name)
+PATIENCE_SECONDS = 5
+"""A worker that has crashed is back within 5 s, and no node should be drained for that."""
 
 
 class NoAnswer(Exception):
@@ -54,18 +59,18 @@ class Question:
     """Whether to ask again for as long as it is too early to tell."""
 
     def ask(self, source: ReportSource, deadline: float) -> Outcome:
-        outcome = self._narrow(source.look(deadline), source)
-        while self.patient and _is_early(outcome) and time.monotonic() + RETRY_SECONDS < deadline:
+        outcome = self.answer(source.look(deadline), source.name, source.runbooks)
+        while self.patient and is_early(outcome) and time.monotonic() + RETRY_SECONDS < deadline:
             time.sleep(RETRY_SECONDS)
             try:
-                outcome = self._narrow(source.look(deadline), source)
+                outcome = self.answer(source.look(deadline), source.name, source.runbooks)
             except NoAnswer:
                 break
         return outcome
 
-    def _narrow(self, report: Report, source: ReportSource) -> Outcome:
+    def answer(self, report: Report, source: str = "", runbooks: str = "/runbooks") -> Outcome:
         findings = tuple(
-            replace(finding, runbook=f"{source.runbooks}/{finding.alert}.md")
+            replace(finding, runbook=f"{runbooks}/{finding.alert}.md")
             for finding in report.findings
             if self._covers(finding)
         )
@@ -79,7 +84,7 @@ class Question:
         return Outcome(
             status=status,
             summary=summary,
-            source=source.name,
+            source=source,
             simulated=report.simulated,
             timestamp=report.timestamp,
             window_seconds=report.window_seconds,
@@ -98,18 +103,22 @@ class Question:
         self, checks: Collection[Check], found: Collection[Finding], verdicts: Collection[Verdict]
     ) -> tuple[Health, str]:
         if (severity := worst(found)) and severity in ("critical", self.fail_on):
-            return severity, _names(found)
+            return severity, name_findings(found)
         unsure = [check for check in checks if check.status == "unknown"]
         if unsure:
             return "unknown", min(unsure, key=lambda check: check.too_early).detail
         if found:
-            return "healthy", f"Nothing critical; {_names(found)}"
+            return "healthy", f"Nothing critical; {name_findings(found)}"
         if stalled := [verdict.title for verdict in verdicts if verdict.state == "stalled"]:
             return "healthy", f"No finding, but stalled or paused: {listing(stalled)}."
         return "healthy", "Nothing is wrong."
 
 
-def _is_early(outcome: Outcome) -> bool:
+SHOULD_DRAIN = Question((*HARDWARE, "driver"), (), "critical", patient=True)
+"""What the node condition asks. deploy/slurm/healthcheck.sh asks doctor the same by default."""
+
+
+def is_early(outcome: Outcome) -> bool:
     unsure = [check for check in outcome.checks if check.status == "unknown"]
     return outcome.status == "unknown" and all(check.too_early for check in unsure)
 
@@ -121,7 +130,7 @@ def _without_ignored(check: Check, findings: Collection[Finding]) -> Check:
     return replace(check, status=severity or ("ok" if check.complete else "unknown"))
 
 
-def _names(findings: Collection[Finding]) -> str:
+def name_findings(findings: Collection[Finding]) -> str:
     """Short enough to be the reason for which a node is drained."""
     places: dict[str, dict[str, None]] = {}
     for finding in findings:

@@ -14,15 +14,11 @@ from urllib.parse import unquote, urlsplit
 
 from gpuvitals import __version__
 from gpuvitals.catalog.alerts.config import AlertConfig
-from gpuvitals.catalog.alerts.faults import GPU_DOWN, GPU_DRIVER_UNAVAILABLE
 from gpuvitals.diagnosis.findings.heat import BLIP_SECONDS
 from gpuvitals.diagnosis.report import Report
 from gpuvitals.doctor.decode import decode
-from gpuvitals.doctor.outcome import RETRY_SECONDS, NoAnswer
+from gpuvitals.doctor.outcome import OUTAGES, PATIENCE_SECONDS, RETRY_SECONDS, NoAnswer
 
-PATIENCE_SECONDS = 5
-"""A worker that has crashed is back within 5 s, and no node should be drained for that."""
-_OUTAGES = (GPU_DOWN.name, GPU_DRIVER_UNAVAILABLE.name)
 _LARGEST_REPORT = 32 * 2**20
 _T = TypeVar("_T")
 
@@ -135,5 +131,5 @@ def _refusal(response: http.client.HTTPResponse) -> str:
 def _may_pass(report: Report) -> bool:
     """True for what an exporter also shows just after it, or its worker, has started."""
     return report.window_seconds <= BLIP_SECONDS or any(
-        finding.alert in _OUTAGES for finding in report.findings
+        finding.alert in OUTAGES for finding in report.findings
     )

@@ -13,7 +13,13 @@ from gpuvitals.cli.options import option
 from gpuvitals.cli.values import PATH, Duration, Size
 from gpuvitals.durations import format_duration
 from gpuvitals.histogram import TOP_BUCKET, ZERO_BUCKET, classic_buckets, upper_edge
-from gpuvitals.settings import DEFAULT_PORT, JournalLimits, Settings, SetupError
+from gpuvitals.settings import (
+    DEFAULT_PORT,
+    SERVICE_ACCOUNT_DIR,
+    JournalLimits,
+    Settings,
+    SetupError,
+)
 
 _EDGE = Duration(upper_edge(ZERO_BUCKET), upper_edge(TOP_BUCKET) / 2)
 _AGE = Duration(1, 36500 * 86400)
@@ -83,6 +89,19 @@ _JOURNAL = JournalLimits()
     type=PATH,
     default="/var/log/pods",
     help="The folder whose entries name the pods. No log is read.",
+)
+@option(
+    "--kubernetes.node-condition",
+    "node_condition",
+    is_flag=True,
+    help="Keep the GpuHealthy condition of the Node that $NODE_NAME names, and post its changes.",
+)
+@option(
+    "--kubernetes.service-account-dir",
+    "service_account_dir",
+    type=PATH,
+    default=SERVICE_ACCOUNT_DIR,
+    help="The folder with the token and ca.crt for the API server.",
 )
 @options.logging()
 @option(

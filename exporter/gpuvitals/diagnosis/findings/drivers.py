@@ -48,7 +48,7 @@ def _unavailable(context: Context, reason: str) -> Iterator[Finding]:
     on_the_bus = now.value(host.EXPECTED_GPUS)
     has_gpus = bool(on_the_bus or now.family(gpu.UP))
     # Where the bus cannot be read, an installed driver is the only sign that there is a GPU.
-    if not has_gpus and (on_the_bus is not None or reason == "library_not_found"):
+    if not has_gpus and (on_the_bus is not None or reason == reasons.LIBRARY_NOT_FOUND):
         return
     sure = has_gpus and reason not in (reasons.INITIALIZING, *reasons.OUR_OWN)
     # Without persistence mode, a healthy driver takes seconds to start each GPU.
