@@ -104,6 +104,16 @@ def test_our_own_failure_is_unknown_however_long_it_lasts(scene, reason):
     assert reason in scene.health.message
 
 
+@pytest.mark.parametrize("cut_off", [True, False])
+def test_when_all_gpus_fail_at_once_a_new_worker_decides(scene, cut_off):
+    for card in (GPU0, GPU1):
+        scene.set(gpu.UP, card, 0).set(gpu.ERROR, (*card, "unknown_error"), 1)
+    assert scene.says(15) == []
+    if cut_off:
+        scene.nvml_fails("unknown_error_recreate_container")
+    assert scene.says(20) == [UNREADABLE if cut_off else ("False", "GpuDown")]
+
+
 def test_a_fault_in_the_kernel_log_counts_while_we_cannot_read(scene):
     scene.nvml_fails("library_not_found").set(xid.XID_LAST_SEEN, (*GPU1, "79"), EPOCH)
     assert scene.says(1) == [("False", "GpuXidCritical")]

@@ -114,7 +114,8 @@ def test_a_fault_a_restart_and_a_recovery(cluster, node, start, standin):
     driver.append(f"{ECC} = 1")
     message = node.becomes("False", "GpuEccUncorrected")["message"]
     assert message.startswith("GpuEccUncorrected (GPU 1). GPU 1 has had 1 uncorrected")
-    assert f"{uuid(1)}. Next: Drain and reset it." in message
+    assert "Next: Drain and reset it." in message
+    assert message.endswith(f"GPU 1 is {uuid(1)}.")
     node.has_events("Normal NoCriticalFault", "Warning GpuEccUncorrected")
 
     times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), LONG_AGO)

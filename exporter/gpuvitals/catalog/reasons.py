@@ -7,6 +7,7 @@ LIBRARY_NOT_FOUND = "library_not_found"
 MISSING = "missing"
 NO_PERMISSION = "no_permission"
 RELEASED = "released"
+UNKNOWN_ERROR = "unknown_error"
 WORKER_FAILED = "worker_failed"
 NO_ACCESS = "unknown_error_recreate_container"
 OUR_OWN = (NO_PERMISSION, WORKER_FAILED)
@@ -26,6 +27,9 @@ _ADVICE = {
     "version_mismatch": "the library and the kernel module differ: reload the module, or reboot",
     NO_ACCESS: "a container has lost its devices: recreate it; on a host, look for an Xid",
     HUNG: "look for an Xid in the kernel log",
+    NO_PERMISSION: "let the exporter's user open /dev/nvidia*",
+    CRASHED: "read the library's stack in the exporter's log",
+    WORKER_FAILED: "read the exporter's log",
 }
 
 

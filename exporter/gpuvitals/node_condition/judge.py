@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from gpuvitals.catalog import driver, reasons
+from gpuvitals.catalog import driver, gpu, reasons
 from gpuvitals.diagnosis.findings.drivers import may_be_starting, nvml_error
 from gpuvitals.diagnosis.report import Finding, Report
 from gpuvitals.doctor.outcome import (
@@ -19,6 +19,8 @@ from gpuvitals.text import printable
 
 START_SECONDS = 120
 """A slow driver takes a minute to give every GPU, and a start that hangs is a fault by then."""
+_NEW_WORKER_SECONDS = 25
+"""A worker whose GPUs all fail has been replaced by then."""
 _MOST_BYTES = 1024
 """The API's limit for an event's note."""
 
@@ -88,7 +90,8 @@ class Judge:
         else:
             if self._outage_since is None:
                 self._outage_since = now.monotonic
-            if now.monotonic - self._outage_since < self._patience:
+            longer = _NEW_WORKER_SECONDS if _may_have_lost_its_devices(now) else 0
+            if now.monotonic - self._outage_since < self._patience + longer:
                 return None
         if outcome.status == "unknown":
             return self.unknown(_why_unknown(now, outcome), now.monotonic)
@@ -102,6 +105,12 @@ class Judge:
         return health if monotonic - self._unknown_since >= patience else None
 
 
+def _may_have_lost_its_devices(now: Snapshot) -> bool:
+    """Such a container sees every GPU fail at once. Only a new worker shows that it is cut off."""
+    errors = [labels["reason"] for labels, _ in now.rows(gpu.ERROR)]
+    return bool(errors) and errors == [reasons.UNKNOWN_ERROR] * len(now.family(gpu.UP))
+
+
 def _healthy(outcome: Outcome) -> Health:
     warnings = f"Warnings: {name_findings(outcome.findings)}" if outcome.findings else ""
     return Health("True", "NoCriticalFault", "No GPU or driver has a critical fault.", warnings)
@@ -113,11 +122,13 @@ def _broken(outcome: Outcome) -> Health:
     firsts: dict[str, Finding] = {}
     for finding in critical:
         firsts.setdefault(finding.alert, finding)
-    details = " ".join(
-        f"{each.summary}{f' Its UUID is {each.uuid}.' if each.uuid else ''} Next: {each.next_step}"
-        for each in firsts.values()
-    )
-    return Health("False", critical[0].alert, name_findings(critical), details)
+    steps = [f"{each.summary} Next: {each.next_step}" for each in firsts.values()]
+    uuids = {
+        f"GPU {each.labels['gpu']} is {each.uuid}.": None
+        for each in critical
+        if each.uuid and "gpu" in each.labels
+    }
+    return Health("False", critical[0].alert, name_findings(critical), " ".join([*steps, *uuids]))
 
 
 def _why_unknown(now: Snapshot, outcome: Outcome) -> Health:

@@ -1,12 +1,12 @@
 """Turns NVML's return codes into values of the label `reason`."""
 
-from gpuvitals.catalog.reasons import NO_ACCESS
+from gpuvitals.catalog.reasons import NO_ACCESS, UNKNOWN_ERROR
 from gpuvitals.nvml.library import Code
 
 _NAMES = {code.value: code.name.lower() for code in Code} | {
     Code.GPU_IS_LOST: "lost",
     Code.LIB_RM_VERSION_MISMATCH: "version_mismatch",
-    Code.UNKNOWN: "unknown_error",
+    Code.UNKNOWN: UNKNOWN_ERROR,
 }
 
 
