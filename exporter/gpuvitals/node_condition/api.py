@@ -95,7 +95,8 @@ class ApiServer:
                 f"--kubernetes.node-condition cannot read {path}: {error.strerror}; give the pod "
                 "its service account's token, or set --kubernetes.service-account-dir"
             ) from error
-        return content.decode(json.detect_encoding(content), errors="replace").strip()
+        text = content.decode(json.detect_encoding(content), errors="replace")
+        return "\n".join(text.strip().splitlines())
 
 
 def variable(name: str, pattern: str, what: str) -> str:
