@@ -9,6 +9,7 @@ from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.histogram import classic_buckets
 
 DEFAULT_PORT = 10445
+SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class SetupError(Exception):
@@ -63,6 +64,8 @@ class Settings:
     kubelet_socket: Path | None = None
     pod_logs_dir: Path = Path("/var/log/pods")
     slurm_jobs_dir: Path | None = None
+    node_condition: bool = False
+    service_account_dir: Path = SERVICE_ACCOUNT_DIR
     simulation: Simulation | None = None
     alerts: AlertConfig = DEFAULTS
     journal: JournalLimits = JournalLimits()
