@@ -1,6 +1,7 @@
 """alerts/alertmanager.yml in the form of the Prometheus Operator's AlertmanagerConfig."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -40,7 +41,11 @@ def render() -> str:
 
 
 def _route(route: dict[str, Any]) -> dict[str, Any]:
-    parts = {"matchers": _matcher, "routes": _route, "group_by": str}
+    parts: dict[str, Callable[[Any], Any]] = {
+        "matchers": _matcher,
+        "routes": _route,
+        "group_by": str,
+    }
     return {
         re.sub(r"_(\w)", lambda found: found[1].upper(), key): (
             [parts[key](each) for each in value] if key in parts else value

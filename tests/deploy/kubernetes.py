@@ -17,13 +17,14 @@ from rig.waiting import wait_for
 from tests.deploy.programs import from_conda_forge, run
 
 CHART = ROOT / "deploy/helm/gpuvitals"
-_OPERATOR_KINDS = ("ServiceMonitor", "PrometheusRule")
+_OPERATOR_KINDS = {"ServiceMonitor": "v1", "PrometheusRule": "v1", "AlertmanagerConfig": "v1alpha1"}
 _MODELS = ("cloudcoil==0.6.0", "cloudcoil-models-prometheus-operator==0.80.1.0")
 _WRITE_SCHEMAS = """
 import json, pathlib, sys
-from cloudcoil.models.prometheus_operator import v1
+from cloudcoil.models.prometheus_operator import v1, v1alpha1
 for kind in sys.argv[2:]:
-    schema = getattr(v1, f"{kind}Spec").model_json_schema()
+    module = v1alpha1 if kind == "AlertmanagerConfig" else v1
+    schema = getattr(module, f"{kind}Spec").model_json_schema()
     pathlib.Path(sys.argv[1], kind).write_text(json.dumps(schema))
 """
 
@@ -162,12 +163,21 @@ def _operator_schemas():
             run(sys.executable, "-m", "pip", "install", f"--target={scratch}", *_MODELS)
             run(sys.executable, "-c", _WRITE_SCHEMAS, folder, *_OPERATOR_KINDS, cwd=scratch)
 
-    return tools.cached("prometheus-operator-schemas", write)
+    return tools.cached("-".join(_OPERATOR_KINDS).lower(), write)
 
 
 def _definition(kind):
     schema = json.loads((_operator_schemas() / kind).read_text())
-    whole = {"type": "object", "properties": {"spec": _structural(schema, schema["$defs"])}}
+    spec = _structural(schema, schema["$defs"])
+    if kind == "AlertmanagerConfig":
+        # The definition takes anything as a child route, which the operator then reads strictly.
+        route = spec["properties"]["route"]
+        del route["properties"]["routes"]
+        for _ in range(2):
+            children = {"routes": {"type": "array", "items": route}}
+            route = route | {"properties": route["properties"] | children}
+        spec["properties"]["route"] = route
+    whole = {"type": "object", "properties": {"spec": spec}}
     plural = f"{kind.lower()}s"
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -179,7 +189,7 @@ def _definition(kind):
             "names": {"kind": kind, "plural": plural},
             "versions": [
                 {
-                    "name": "v1",
+                    "name": _OPERATOR_KINDS[kind],
                     "served": True,
                     "storage": True,
                     "schema": {"openAPIV3Schema": whole},

@@ -1,6 +1,7 @@
 """The chart and the example pod, before a real API server."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -55,6 +56,8 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
+# As the manual has it.
+ROUTED = yaml.safe_load(re.search("(?s)```yaml(.*?)```", (ROOT / "docs/routing.md").read_text())[1])
 BOARDS = len(list(ROOT.glob("dashboards/*.json")))
 
 
@@ -65,6 +68,7 @@ BOARDS = len(list(ROOT.glob("dashboards/*.json")))
         ({"mig": {"enabled": True}}, 5 + BOARDS),
         (EVERYTHING, 8 + BOARDS),
         (LEAST, 3),
+        (ROUTED, 6 + BOARDS),
         (platform("gke"), 5 + BOARDS),
         (platform("nri"), 5 + BOARDS),
         (platform("openshift"), 9),
@@ -77,10 +81,12 @@ def test_the_server_takes_every_object(cluster, values, objects):
     assert not done.stderr
 
 
-@pytest.mark.parametrize("field", ["hostPID", "targetLabel", "record", "seccompProfiles"])
+@pytest.mark.parametrize(
+    "field", ["hostPID", "targetLabel", "record", "seccompProfiles", "groupBy", "sourceMatch"]
+)
 def test_the_server_would_refuse_a_misspelt_field(cluster, field):
-    text = template(platform("openshift")).stdout
-    done = cluster.dry_run(text.replace(f"{field}:", f"{field}x:"), check=False)
+    text = template(platform("openshift") | ROUTED).stdout
+    done = cluster.dry_run(re.sub(f'{field}(?="?:)', f"{field}x", text), check=False)
     assert done.returncode
     assert f"{field}x" in done.stderr
 
