@@ -77,6 +77,17 @@ class Cluster:
         assert reply.status < 300, reply.text
         return json.loads(reply.body)
 
+    def define(self, definition):
+        """`kubectl wait` fails on a definition that has no conditions yet."""
+        path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+        name = self.json("POST", path, definition)["metadata"]["name"]
+
+        def established():
+            conditions = self.json("GET", f"{path}/{name}")["status"]["conditions"] or []
+            return ("Established", "True") in [(it["type"], it["status"]) for it in conditions]
+
+        wait_for(established, 60)
+
     def token(self, namespace, account, pod=None):
         """With `pod`, the token that the kubelet would ask for, and mount in that pod."""
         bound = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod}} if pod else {}
@@ -147,8 +158,7 @@ def api_server(folder):
         stack.callback(cluster.kill)
         cluster.start()
         for kind in _OPERATOR_KINDS:
-            cluster.kubectl("create", "-f-", input=json.dumps(_definition(kind)))
-        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
+            cluster.define(_definition(kind))
         yield cluster
 
 

@@ -1,6 +1,5 @@
 """The chart and the example pod, before a real API server."""
 
-import json
 import re
 
 import pytest
@@ -51,8 +50,7 @@ LEAST = {"runtimeClassName": "", "affinity": None, "tolerations": []} | {
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with api_server(tmp_path_factory.mktemp("cluster")) as cluster:
-        cluster.kubectl("create", "-f-", input=json.dumps(constraints_definition()))
-        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
+        cluster.define(constraints_definition())
         yield cluster
 
 
