@@ -6,7 +6,7 @@ groups:
     interval: 30s
     rules:
       # One series per GPU: the rank of the worst thing that is true of it. The first line that
-      # has the GPU wins. dashboards/boards/fleet.py has the words for each rank.
+      # has the GPU wins. dashboards/kit/gpus.py has the words for each rank.
       - record: gpu:gpuvitals_gpu_trouble:rank
         expr: |
           1 * (gpuvitals_gpu_up == bool 0 and ignoring (gpu, uuid) gpuvitals_nvml_released == 1) > 0
@@ -51,22 +51,50 @@ groups:
           gpuvitals_gpu_memory_used_bytes > 2^30
           and rate(gpuvitals_gpu_busy_seconds_total[15m]) < 0.01
 
+      # Each GPU's model, once for each namespace that uses it. A GPU that is down, or whose
+      # node is, keeps its last ones, so that the Fleet dashboard's filters still find it.
+      - record: gpu:gpuvitals_gpu_known:info
+        expr: |
+          group by (cluster, job, instance, gpu, uuid, workload_namespace) (gpuvitals_gpu_workload_info)
+            * on (cluster, job, instance, gpu, uuid) group_left (name) topk by (cluster, job, instance, gpu, uuid) (1, group by (cluster, job, instance, gpu, uuid, name) (gpuvitals_gpu_info))
+          or on (cluster, job, instance, gpu, uuid) group by (cluster, job, instance, gpu, uuid, name) (gpuvitals_gpu_info)
+          or last_over_time(gpu:gpuvitals_gpu_known:info[5m]) and on (cluster, job, instance, gpu, uuid) gpuvitals_gpu_up == 0
+          or last_over_time(gpu:gpuvitals_gpu_known:info[5m]) and on (cluster, job, instance) (
+            up == 0 or gpuvitals_nvml_up == 0 or ALERTS{alertname="GpuvitalsDown"}
+          )
+
+      # The GPUs of the nodes that no longer report them.
+      - record: gpu:gpuvitals_gpu_unseen:info
+        expr: |
+          group by (cluster, job, instance, gpu, uuid) (
+            gpu:gpuvitals_gpu_known:info unless on (cluster, job, instance, uuid) gpuvitals_gpu_up
+          )
+
+      - record: gpu:gpuvitals_gpu_throttled:bool
+        expr: |
+          max without (reason) (
+            rate(gpuvitals_gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal"}[2m])
+              > bool 0.1
+            unless gpuvitals_gpu_throttled_seconds_total{reason="sw_thermal"} * ignoring (reason)
+              group_left gpu:gpuvitals_gpu_holds_target:info
+            or rate(gpuvitals_gpu_throttled_seconds_total{reason="hw_power_brake"}[2m])
+              > bool 0.1
+          )
+          and gpuvitals_gpu_up == 1
+
+      # A rate outlives its series by its window, so only the GPUs that still report count. One
+      # GPU's rate can be a little over 1, since scrapes and refreshes are not in step.
+      - record: gpu:gpuvitals_gpu_busy_seconds:rate2m
+        expr: |
+          clamp_max(rate(gpuvitals_gpu_busy_seconds_total[2m]), 1)
+          and gpuvitals_gpu_busy_seconds_total
+
       # These three are 0 on a node that has the reading, and absent on one that lacks it.
       - record: instance:gpuvitals_gpu_down:count
         expr: sum without (gpu, uuid) (gpu:gpuvitals_gpu_trouble:rank == bool 11)
 
       - record: instance:gpuvitals_gpu_throttled:count
-        expr: |
-          sum without (gpu, uuid) (
-            max without (reason) (
-              rate(gpuvitals_gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal"}[2m])
-                > bool 0.1
-              unless gpuvitals_gpu_throttled_seconds_total{reason="sw_thermal"} * ignoring (reason)
-                group_left gpu:gpuvitals_gpu_holds_target:info
-              or rate(gpuvitals_gpu_throttled_seconds_total{reason="hw_power_brake"}[2m])
-                > bool 0.1
-            )
-          )
+        expr: sum without (gpu, uuid) (gpu:gpuvitals_gpu_throttled:bool)
 
       # An uncorrected error, a recovery action or a critical Xid.
       - record: instance:gpuvitals_gpu_errored:count
@@ -81,10 +109,10 @@ groups:
           or instance:gpuvitals_gpu_down:count
 
       - record: instance:gpuvitals_gpu_busy_seconds:sum_rate2m
-        expr: sum without (gpu, uuid) (rate(gpuvitals_gpu_busy_seconds_total[2m]))
+        expr: sum without (gpu, uuid) (gpu:gpuvitals_gpu_busy_seconds:rate2m)
 
       - record: instance:gpuvitals_gpu_busy_seconds:count
-        expr: count without (gpu, uuid) (gpuvitals_gpu_busy_seconds_total)
+        expr: count without (gpu, uuid) (gpu:gpuvitals_gpu_busy_seconds:rate2m)
 
       - record: instance:gpuvitals_gpu_memory_used_bytes:sum
         expr: sum without (gpu, uuid) (gpuvitals_gpu_memory_used_bytes)

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from dashboards.boards import exporter, fleet, gpu, job, memory, pipeline
+from dashboards.boards import exporter, fleet, gpu, job, memory, node, pipeline
 from gpuvitals.catalog.alerts.config import DEFAULTS
 from gpuvitals.generate.dashboards import PLACES_FILE, filled, find_places
 
@@ -23,7 +23,7 @@ _PLACES_HEADER = """\
 def render() -> dict[Path, str]:
     """The text that each generated file should hold."""
     files, places = {}, {}
-    for module in (fleet, gpu, pipeline, job, memory, exporter):
+    for module in (fleet, node, gpu, pipeline, job, memory, exporter):
         name = f"{module.__name__.rpartition('.')[2]}.json"
         dashboard = json.loads(json.dumps(module.dashboard(), cls=JSONEncoder, sort_keys=True))
         places[name] = list(find_places(dashboard))

@@ -10,7 +10,7 @@ from rig.processes import fetch
 from rig.repository import ROOT
 
 FOLDER = ROOT / "dashboards"
-NAMES = ("fleet", "gpu", "pipeline", "job", "memory", "exporter")
+NAMES = ("fleet", "node", "gpu", "pipeline", "job", "memory", "exporter")
 BOARDS = {name: json.loads((FOLDER / f"{name}.json").read_text()) for name in NAMES}
 VARIABLE = re.compile(r"\$([a-z_]\w*)|\$\{([a-z_]\w*)\}")
 
@@ -130,7 +130,8 @@ class View:
         if kind == "label_values":
             selector, label = self.filled(inner).rsplit(", ", 1)
             series = self._api("series", start=self.start, end=self.end, **{"match[]": selector})
-            return {value: value for value in sorted(labels[label] for labels in series)}
+            values = sorted(labels[label] for labels in series if label in labels)
+            return {value: value for value in values}
         pattern = variable["regex"].strip("/").replace("(?<", "(?P<")
         lines = (
             ", ".join(f'{label}="{value}"' for label, value in row["metric"].items())
@@ -140,7 +141,7 @@ class View:
         for line in lines:
             found = re.search(pattern, line)
             assert found, f"{pattern} does not match {line}"
-            options.append((found["text"], found["value"]))
+            options.append((found.groupdict().get("text", found["value"]), found["value"]))
         return dict(sorted(options))
 
     def run(self, query: Query) -> Any:
@@ -180,6 +181,21 @@ class View:
         assert state, f"{title} has no mapping for {value}"
         return text, state["text"]
 
+    def shows(self, title: str) -> list[tuple[str | float, str]]:
+        """Each value of a tile or cell of a table, in its words if it has any, with its colour."""
+        panel = self.panel(title)
+        shown: list[tuple[str | float, str]] = []
+        for series in (row for query in targets(panel) for row in self.run(query)):
+            labels, value = series["metric"], float(series["value"][1])
+            config = panel["fieldConfig"]["defaults"] | settings(panel, labels.get("column", ""))
+            if state := _mapped(value, config):
+                shown.append((labels.get("text", state["text"]), state["color"]))
+            else:
+                base, *steps = config["thresholds"]["steps"]
+                reached = [base, *(step for step in steps if value >= step["value"])]
+                shown.append((value, reached[-1]["color"]))
+        return shown
+
     def table(self, title: str) -> list[Json]:
         """Rows in the order shown: labels by name, and cells by heading."""
         panel = self.panel(title)
@@ -189,9 +205,13 @@ class View:
             column = labels.pop("column")
             rows.setdefault(str(labels), labels)[column] = float(series["value"][1])
         first = panel["options"]["sortBy"][0]
-        ordered = sorted(
-            rows.values(), key=lambda row: row.get(first["displayName"], -1), reverse=first["desc"]
-        )
+        headings = {
+            settings(panel, label).get("displayName"): label
+            for row in rows.values()
+            for label in row
+        }
+        by = headings.get(first["displayName"], first["displayName"])
+        ordered = sorted(rows.values(), key=lambda row: row.get(by, -1), reverse=first["desc"])
         return [
             {
                 name: state["text"]
@@ -221,5 +241,7 @@ def _legend(template: str, labels: dict[str, str]) -> str:
 
 
 def _escaped(value: Any, in_pattern: bool | None = False) -> str:
+    if isinstance(value, list):
+        return f"({'|'.join(_escaped(each, in_pattern) for each in value)})"
     text = re.sub(r"[\\^$*+?.()|[\]{}]", r"\\\g<0>", value) if in_pattern else str(value)
     return text.replace("\\", "\\\\")

@@ -59,8 +59,13 @@ def rule_groups(store: Store, end: int) -> Iterator[Timing]:
 
 
 def fleet_dashboard(store: Store, end: int) -> Iterator[Timing]:
-    view = grafana.View(store.url, "fleet", seconds=HISTORY_SECONDS, scrape=SCRAPE_SECONDS, end=end)
+    """With no filter, and then with the costliest: a model that every GPU has."""
+    timing = {"seconds": HISTORY_SECONDS, "scrape": SCRAPE_SECONDS, "end": end}
+    view = grafana.View(store.url, "fleet", **timing)
+    (model,) = view.options("model")
+    filtered = grafana.View(store.url, "fleet", **timing, model=model)
     asks = {query.name: partial(view.run, query) for query in grafana.queries("fleet")}
-    asks |= {f"${name}": partial(view.options, name) for name in ("job", "instance")}
+    asks |= {f"${name}": partial(view.options, name) for name in ("job", "instance", "model")}
+    asks |= {f"By model, {it.name}": partial(filtered.run, it) for it in grafana.queries("fleet")}
     for name, ask in asks.items():
         yield _timed(store, name.removesuffix(": {{column}}"), QUERY_LIMIT_SECONDS, ask)

@@ -1,1 +1,1 @@
-"""The six dashboards. A long one keeps the rows below its first screen in NAME_rows.py."""
+"""The dashboards. A long one keeps the rows below its first screen in NAME_rows.py."""

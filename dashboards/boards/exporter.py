@@ -8,7 +8,7 @@ from dashboards.kit.palette import Color, State, States, in_turn, warn_from
 from dashboards.kit.panels import Panel, Series, graph
 from dashboards.kit.promql import NODES, constant, first_of, labelled, max_by, sum_by, worded
 from dashboards.kit.tables import Column, Key, Link, table
-from dashboards.kit.targets import NO_DRIVER, SCRAPED, SIMULATED
+from dashboards.kit.targets import no_driver, simulated, unscraped
 from dashboards.kit.tiles import Case, figure, words
 from gpuvitals.catalog import Metric, driver, exporter, gpu, host, pipelines, workloads, xid
 from gpuvitals.catalog.alerts.node import GPU_DRIVER_SLOW
@@ -24,11 +24,11 @@ CPU = sum_by("instance", NODES.rate(exporter.CPU))
 MEMORY = sum_by("instance", NODES(exporter.RESIDENT_MEMORY))
 _PROCESSES = in_turn("exporter", "worker")
 _STALE = f"{_age(exporter.LAST_REFRESH)} > 10 + 3 * {NODES(exporter.REFRESH_INTERVAL)}"
-_WHY_NO_DRIVER = f"{NODES(driver.NVML_ERROR)} and on (job, instance) ({NO_DRIVER})"
+_WHY_NO_DRIVER = f"{NODES(driver.NVML_ERROR)} and on (job, instance) ({no_driver(NODES)})"
 
 # Worst first: a short name for the table, and a sentence for the tile.
 STATES = {
-    "Not scraped": Case("{instance} cannot be scraped", f"{SCRAPED} == 0", Color.FAULT),
+    "Not scraped": Case("{instance} cannot be scraped", unscraped(NODES), Color.FAULT),
     "Stale": Case("{instance} serves stale readings", _STALE, Color.FAULT),
     "No driver": Case("{instance} has no GPU readings: {reason}", _WHY_NO_DRIVER, Color.FAULT),
     "Released": Case(
@@ -52,7 +52,7 @@ STATES = {
     ),
     "Simulated": Case(
         "Readings are current, but some GPUs are simulated",
-        SIMULATED,
+        simulated(NODES),
         Color.PLAIN,
     ),
     "OK": Case("Readings are current", NODES(exporter.BUILD_INFO), Color.GOOD),
@@ -137,7 +137,7 @@ def _collectors() -> Panel:
             Column(
                 "Nodes failing",
                 sum_by("collector", f"1 - {NODES(exporter.COLLECTOR_SUCCESS)}"),
-                levels=warn_from(1),
+                levels=warn_from(1, Color.PLAIN),
                 width=125,
             ),
             Column("Slowest run", NODES(exporter.COLLECTOR_DURATION), "s", width=105),

@@ -3,11 +3,21 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from dashboards.boards import gpu_rows
-from dashboards.kit.alerts import alert_marks, alert_table, firing, with_xid_names, xid_marks
-from dashboards.kit.board import Line, board, gpu_picker
+from dashboards.kit.alerts import (
+    XID_MEANINGS,
+    alert_marks,
+    alert_table,
+    firing,
+    of_the_card,
+    with_xid_names,
+    xid_marks,
+)
+from dashboards.kit.board import Line, board, gpu_variables, node_link
+from dashboards.kit.gpus import LOW_MARGIN
 from dashboards.kit.palette import Color
 from dashboards.kit.panels import Panel, Series, graph, limit
-from dashboards.kit.promql import CARD, NODES, reading
+from dashboards.kit.promql import CARD, NODE, NODES, reading
+from dashboards.kit.targets import NODE_HAS_RESTARTED, NODE_IS_SILENT, cannot_be_scraped, unscraped
 from dashboards.kit.throttling import (
     BRAKE,
     HEAT,
@@ -27,11 +37,9 @@ from gpuvitals.catalog.alerts.repairs import GPU_ECC_CORRECTED_STORM
 from gpuvitals.catalog.alerts.throttling import (
     GPU_MEMORY_HOT,
     GPU_STUCK_AT_IDLE_CLOCK,
-    GPU_THERMAL_MARGIN_LOW,
     GPU_THROTTLED_WHILE_COLD,
 )
 
-LOW_MARGIN = GPU_THERMAL_MARGIN_LOW["margin_celsius"]
 ANSWERS = f"{CARD(gpu.UP)} == 1"
 
 
@@ -51,7 +59,17 @@ def _card() -> Panel:
         Case("Driver asks for: {action}", f"{CARD(health.RECOVERY_ACTION)} > 0", Color.FAULT),
         Case("Its {sensor} sensor fails", CARD(gpu.SENSOR_FAILING), Color.WARNING),
         Case("{name}, driver {driver_version}", CARD(gpu.INFO), Color.PLAIN),
+        cannot_be_scraped(unscraped(NODE)),
         absent="Its exporter does not report it",
+    )
+
+
+def _serial() -> Panel:
+    return words(
+        "Serial number",
+        "What a supplier asks for when a card is returned. It stays here while the card or its "
+        "node is down. Most desktop cards have none.",
+        Case("{serial}", CARD.in_range(gpu.INFO, 'serial!=""'), Color.PLAIN),
     )
 
 
@@ -85,11 +103,17 @@ def _memory_health() -> Panel:
     repairs = health.ROW_REMAP_PENDING, health.RETIRED_PAGES_PENDING, health.REPAIR_PENDING
     pending = " or ".join(f"{CARD(metric)} == 1" for metric in repairs)
     turned_off = f"{CARD(health.ECC_MODE)} < {CARD(health.ECC_MODE_EXPECTED)}"
+    lifetime = CARD(health.ECC_LIFETIME_ERRORS, 'kind="uncorrected"')
+    # The lifetime count also has an error that took the node down before the next scrape.
+    earlier = (
+        f"max_over_time({uncorrected}[$__range]) > 0"
+        f" or max(max_over_time({lifetime}[$__range])) > min(min_over_time({lifetime}[$__range]))"
+    )
     return words(
         "Memory errors",
         "An uncorrected error or a pending repair needs a reset. A failed remap, unrepairable "
         "memory or SRAM past its threshold is ground for an RMA. A few corrected errors are "
-        "normal.",
+        "normal. An uncorrected error stays here, in orange, while it is in the time range.",
         Case("Row remap failed", f"{CARD(health.ROW_REMAP_FAILED)} == 1", Color.FAULT),
         Case(
             "SRAM past its threshold", f"{CARD(health.SRAM_THRESHOLD_EXCEEDED)} == 1", Color.FAULT
@@ -103,28 +127,37 @@ def _memory_health() -> Panel:
             Color.WARNING,
         ),
         Case("ECC has been turned off", turned_off, Color.WARNING),
+        Case("Had an uncorrected error", earlier, Color.WARNING),
         Case("No uncorrected error", uncorrected, Color.GOOD),
         Case("ECC is off or not fitted", ANSWERS, Color.UNKNOWN),
     )
 
 
 def _xids() -> Panel:
-    recent = f"1000 * {CARD(xid.XID_LAST_SEEN)} > $__from"
-    fatal = f"1000 * {CARD(xid.XID_LAST_FATAL)} > $__from"
+    recent = f"1000 * {CARD.in_range(xid.XID_LAST_SEEN)} > $__from"
+    fatal = f"1000 * {CARD.in_range(xid.XID_LAST_FATAL)} > $__from"
+    watched = CARD(xid.XID_ERRORS)
 
     def latest(severity: str) -> str:
-        meanings = NODES(xid.XID_INFO, f'xid_severity=~"{severity}"')
-        return with_xid_names(f"topk(1, {recent} and on (job, instance, xid) {meanings})")
+        meanings = NODE.in_range(xid.XID_INFO, f'xid_severity=~"{severity}"')
+        return with_xid_names(f"topk(1, {recent} and on (xid) {meanings})")
 
     return words(
         "Worst Xid in range",
-        "The latest of the most severe Xids in the time range. Red is a fault of the GPU, orange "
-        "one of a program, or in doubt. The table of Xids below says what to do.",
+        "The latest of the most severe Xids in the time range, also from before a reboot. Red is a "
+        "fault of the GPU, orange one of a program, or in doubt. The table of Xids below says what "
+        "to do. An Xid that stops a node at once may never be scraped.",
         Case("{xid}: {xid_name}", latest("critical"), Color.FAULT),
         Case("{xid}: fatal {xid_name}", with_xid_names(f"topk(1, {fatal})"), Color.FAULT),
         Case("{xid}: {xid_name}", latest("warning"), Color.WARNING),
         Case("{xid}: {xid_name}", with_xid_names(f"topk(1, {recent})"), Color.PLAIN),
-        Case("None", CARD(xid.XID_ERRORS), Color.GOOD),
+        Case(
+            "None seen, but it restarted",
+            f"{watched} and on () {NODE_HAS_RESTARTED}",
+            Color.UNKNOWN,
+        ),
+        Case("None", f"{watched} and on (instance, uuid) {ANSWERS}", Color.GOOD),
+        Case("None seen, but it is down", CARD.in_range(xid.XID_ERRORS), Color.UNKNOWN),
     )
 
 
@@ -198,14 +231,20 @@ def _physics() -> list[Panel]:
 
 
 def dashboard() -> Dashboard:
+    tiles = [_card(), _serial(), _throttling(), _memory_health(), _xids(), _links()]
+    alerts = alert_table(NODES, silent=NODE_IS_SILENT, choose=of_the_card, show_node=False)
     return board(
         "GPU",
         "What is this card doing, and is it healthy?",
-        variables=[gpu_picker()],
-        annotations=[*alert_marks(CARD), xid_marks(CARD(xid.XID_LAST_SEEN))],
+        variables=gpu_variables(),
+        links=[node_link()],
+        annotations=[
+            *alert_marks(NODES, choose=of_the_card),
+            xid_marks(CARD(xid.XID_LAST_SEEN), XID_MEANINGS),
+        ],
         first_screen=[
-            Line(3, [_card(), _throttling(), _memory_health(), _xids(), _links()], (7, 4, 4, 5, 4)),
-            Line(7, [_activity(), alert_table(CARD, show_node=False)], (16, 8)),
+            Line(3, tiles, (6, 3, 4, 4, 4, 3)),
+            Line(7, [_activity(), alerts], (16, 8)),
             Line(5, [reasons_timeline(CARD)]),
             Line(7, _physics()),
         ],

@@ -1,21 +1,17 @@
 """The GPU dashboard below its first screen."""
 
-from dashboards.kit.alerts import with_xid_names
 from dashboards.kit.board import Line, Row
+from dashboards.kit.gpus import xid_table
 from dashboards.kit.palette import Color, State, in_turn
 from dashboards.kit.panels import Panel, Series, band, events, graph, limit
 from dashboards.kit.promql import CARD, labelled, max_by, reading, sum_by
 from dashboards.kit.tables import Column, Key, Link, bar, share, table
-from dashboards.kit.workloads import by_workload
-from gpuvitals.catalog import Metric, gpu, health, workloads, xid
+from dashboards.kit.workloads import busy_on_each_gpu, by_workload, on_each_gpu
+from gpuvitals.catalog import Metric, gpu, health, workloads
 
 NO_ECC = "Not reported: ECC is off or not fitted, or the GPU is down"
 NO_NVLINK = "No NVLink is reported"
 NO_MIG = "No MIG instance is reported"
-
-
-def _own(metric: Metric, by: str) -> str:
-    return max_by(by, sum_by(f"instance, {by}", by_workload(CARD, metric)))
 
 
 def _users() -> list[Line]:
@@ -45,8 +41,13 @@ def _users() -> list[Line]:
                     "that it has no process here: bad if it lasts.",
                     [Key(who, "Workload", link=memory)],
                     [
-                        Column("Memory", _own(workloads.WORKLOAD_MEMORY, who), "bytes", width=100),
-                        bar("Busy", _own(workloads.WORKLOAD_UTILIZATION, who), width=160),
+                        Column(
+                            "Memory",
+                            on_each_gpu(CARD, workloads.WORKLOAD_MEMORY),
+                            "bytes",
+                            width=100,
+                        ),
+                        bar("Busy", busy_on_each_gpu(CARD), width=160),
                         Column(
                             "Sharing",
                             f"{holders} * scalar(count({holders})) > bool 1",
@@ -58,7 +59,7 @@ def _users() -> list[Line]:
                         ),
                     ],
                     highest="Memory",
-                    absent="No pod or Slurm job has this GPU",
+                    absent="No pod or Slurm job is reported on it",
                 ),
             ],
         ),
@@ -77,7 +78,7 @@ def _users() -> list[Line]:
                     "Busy time by workload",
                     "Each pod's or job's share of the card. One that crowds out the rest is bad.",
                     "percentunit",
-                    Series("{{workload}}", _own(workloads.WORKLOAD_UTILIZATION, who)),
+                    Series("{{workload}}", max_by(who, busy_on_each_gpu(CARD))),
                 ),
                 graph(
                     "Video and image engines",
@@ -105,26 +106,8 @@ def _errors() -> list[Panel]:
         )
         return Column(heading, " or ".join(parts), "locale")
 
-    seen = CARD(xid.XID_LAST_SEEN)
     return [
-        table(
-            "Xids",
-            "Every Xid since the exporter started, newest first. A critical one is a fault of the "
-            "GPU; the first of a burst is usually the cause.",
-            [
-                Key("xid", "Xid", 70),
-                Key("xid_name", "Name", 260, from_rows=True),
-                Key("xid_severity", "Severity", 80, from_rows=True),
-                Key("xid_action", "What to do", from_rows=True),
-            ],
-            [
-                Column("Count", CARD(xid.XID_ERRORS), width=65),
-                Column("Last", f"1000 * {seen}", "dateTimeFromNow", width=150),
-            ],
-            rows=with_xid_names(seen),
-            highest="Last",
-            absent="No Xid has been seen",
-        ),
+        xid_table(CARD),
         table(
             "ECC and repairs",
             "Uncorrected errors since the last reset are bad. Old lifetime counts and a few "

@@ -3,13 +3,12 @@
 Nothing here grows with the job: tables show their oddest rows, and graphs the spread of the ranks.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from dashboards.boards.job_verdict import TOO_MUCH, verdict
-from dashboards.kit.alerts import alert_marks, alert_table, xid_marks
+from dashboards.kit.alerts import OF_A_NODE, Alerts, alert_marks, alert_table, xid_marks
 from dashboards.kit.board import Line, Row, board, one_of
 from dashboards.kit.flow import PIPELINE
 from dashboards.kit.palette import Color, warn_from
@@ -17,9 +16,11 @@ from dashboards.kit.panels import Panel, Series, band, graph, limit
 from dashboards.kit.promql import NODES, count_or_zero, labelled, max_by
 from dashboards.kit.ranks import (
     COMPARED,
+    EVER_HOSTS,
     HOSTS,
     JOB,
     LOST,
+    LOST_HOSTS,
     NOTABLE,
     RANK,
     REPORTING,
@@ -135,18 +136,18 @@ def _stacks() -> Panel:
         ],
         rows=places,
         lowest="Ranks",
-        absent="No rank has stalled",
+        absent="No rank is reported as stalled",
     )
 
 
-def _concerning_the_job(alerts: Callable[..., str]) -> str:
+def _concerning_the_job(alerts: Alerts) -> str:
     """Its own alerts, its pipeline's, its GPUs' and its nodes'."""
     pipeline = partial(alerts, 'owner="$owner"', 'pipeline="$pipeline"')
     its_own, its_pipelines = pipeline('rank_job="$rank_job"'), pipeline('rank_job=""')
-    on_a_gpu, on_a_node = alerts('uuid!=""', 'pipeline=""'), alerts('uuid=""', 'owner=""')
+    on_a_gpu, on_a_node = alerts('uuid!=""', 'pipeline=""'), alerts(*OF_A_NODE)
     return (
-        f"({its_own} or {its_pipelines} or {on_a_gpu} and on (instance, uuid) {HOSTS}"
-        f" or {on_a_node} and on (instance) {HOSTS})"
+        f"({its_own} or {its_pipelines} or {on_a_gpu} and on (instance, uuid) {EVER_HOSTS}"
+        f" or {on_a_node} and on (instance) {EVER_HOSTS})"
     )
 
 
@@ -258,8 +259,8 @@ def _nodes() -> Panel:
 
 def dashboard() -> Dashboard:
     known = ranks.JOB_SIZE
-    its_gpus = f"last_over_time({JOB(ranks.INFO)}[$__range] @ end())"
-    its_xids = f"{NODES(xid.XID_LAST_SEEN)} and on (instance, uuid) {its_gpus}"
+    its_xids = f"{NODES(xid.XID_LAST_SEEN)} and on (instance, uuid) {EVER_HOSTS}"
+    alerts = alert_table(NODES, silent=LOST_HOSTS, choose=_concerning_the_job)
     return board(
         "Job",
         "Which rank holds the job up, and why?",
@@ -272,7 +273,7 @@ def dashboard() -> Dashboard:
         first_screen=[
             Line(3, _tiles(), (15, 3, 3, 3)),
             Line(8, [_ranks()]),
-            Line(6, [_stacks(), alert_table(NODES, choose=_concerning_the_job)], (13, 11)),
+            Line(6, [_stacks(), alerts], (13, 11)),
             Line(6, _waits()),
         ],
         rows=[Row("Over time", [Line(7, _trends())]), Row("By node", [Line(10, [_nodes()])])],

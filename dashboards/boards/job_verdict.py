@@ -5,8 +5,10 @@ from dashboards.kit.panels import Panel
 from dashboards.kit.promql import NODES, first_of, labelled
 from dashboards.kit.ranks import (
     COMPARED,
+    EVER_HOSTS,
     JOB,
     LOST,
+    LOST_HOSTS,
     NAMED,
     NOTABLE,
     PLACES,
@@ -25,6 +27,7 @@ from dashboards.kit.ranks import (
     with_code,
     with_doing,
 )
+from dashboards.kit.targets import cannot_be_scraped
 from dashboards.kit.tiles import Case, words
 from gpuvitals.catalog import diagnosis, ranks
 from gpuvitals.catalog.alerts.ranks import (
@@ -167,6 +170,8 @@ def verdict() -> Panel:
         *_stalls(),
         *_slow_ranks(),
         *_no_odd_rank(),
+        cannot_be_scraped(LOST_HOSTS),
+        Case("It no longer reports", EVER_HOSTS, Color.UNKNOWN),
         absent="No such job is reported",
         size=18,
     )

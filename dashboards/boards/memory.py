@@ -2,13 +2,14 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from dashboards.kit.alerts import alert_marks, xid_marks
-from dashboards.kit.board import Line, Row, any_of, board, choice, gpu_picker
+from dashboards.kit.alerts import XID_MEANINGS, alert_marks, of_the_card, xid_marks
+from dashboards.kit.board import Line, Row, any_of, board, choice, gpu_variables
 from dashboards.kit.palette import Color, Levels, State, fault_from, warn_from
 from dashboards.kit.panels import Panel, Series, band, events, graph, limit
-from dashboards.kit.promql import CARD, NODES, max_by, reading, sum_by, with_index
+from dashboards.kit.promql import CARD, NODE, NODES, max_by, reading, sum_by, with_index
 from dashboards.kit.tables import Column, Key, Link, share, table
-from dashboards.kit.tiles import Case, figure, words
+from dashboards.kit.targets import NODE_HAS_RESTARTED, NODE_IS_SILENT, cannot_be_scraped, unscraped
+from dashboards.kit.tiles import Case, Doubt, fault_count, figure, words
 from gpuvitals.catalog import Metric, allocators, gpu, workloads, xid
 from gpuvitals.catalog.alerts.memory import (
     GPU_ALLOCATOR_CACHE_GROWING,
@@ -26,15 +27,16 @@ CACHE_FULL_IN = GPU_ALLOCATOR_CACHE_GROWING["until_full_seconds"]
 WEEK = 7 * 86_400
 
 
+def _floor(series: str, windows_ago: int) -> str:
+    """The lowest value in a trend window. A series' peaks swing with every step."""
+    lowest = f"min_over_time({series}[${{trend}}s]{' offset ${trend}s' if windows_ago else ''})"
+    # PromQL has no arithmetic on durations, so each further offset is a subquery.
+    return lowest if windows_ago < 2 else f"last_over_time({lowest}[1s:1s] offset ${{trend}}s)"
+
+
 def _rise(series: str, windows_ago: int = 0) -> str:
-    """Bytes per second that a series' floor rose. Its peaks swing with every step."""
-
-    def floor(ago: int) -> str:
-        # PromQL has no arithmetic on durations, so each further offset is a subquery.
-        lowest = f"min_over_time({series}[${{trend}}s]{' offset ${trend}s' if ago else ''})"
-        return lowest if ago < 2 else f"last_over_time({lowest}[1s:1s] offset ${{trend}}s)"
-
-    return f"(({floor(windows_ago)} - {floor(windows_ago + 1)}) / $trend)"
+    """Bytes per second that a series' floor rose."""
+    return f"(({_floor(series, windows_ago)} - {_floor(series, windows_ago + 1)}) / $trend)"
 
 
 def _lasting_rise(metric: Metric) -> str:
@@ -45,6 +47,11 @@ def _lasting_rise(metric: Metric) -> str:
 
 LEAK = _lasting_rise(allocators.ALLOCATED)
 UNTIL_FULL = f"{POOLS(allocators.FREE)} / ({LEAK} > 0)"
+_FLOORS = [_floor(POOLS(allocators.ALLOCATED), ago) for ago in range(3)]
+FELL = f"({_FLOORS[0]} < 0.9 * {_FLOORS[1]} or {_FLOORS[1]} < 0.9 * {_FLOORS[2]})"
+"""A program that leaks and is restarted has a floor that falls, which is no sign of health."""
+HAS_A_TREND = f"({LEAK} and {POOLS(allocators.ALLOCATED)} unless {FELL})"
+UNSEEN = Doubt("None seen", f"{NODE_IS_SILENT} or {NODE_HAS_RESTARTED}")
 
 
 def _new(counter: Metric, window: str = "$__range") -> str:
@@ -86,12 +93,19 @@ def _verdict() -> Panel:
             f"{cache} < {CACHE_FULL_IN}",
             Color.WARNING,
         ),
-        Case("Steady: no leak, cache growth or fragmentation", LEAK, Color.GOOD),
+        Case(
+            "No trend yet: {program} has restarted, or freed memory",
+            f"{POOLS(allocators.ALLOCATED)} and {FELL}",
+            Color.PLAIN,
+        ),
+        Case("Steady: no leak, cache growth or fragmentation", HAS_A_TREND, Color.GOOD),
         Case(
             "Not short of memory; too little history for a trend",
             POOLS(allocators.ALLOCATED),
             Color.PLAIN,
         ),
+        cannot_be_scraped(unscraped(NODE)),
+        Case("{program} no longer reports", POOLS.in_range(allocators.ALLOCATED), Color.UNKNOWN),
         absent="No allocator is watched: use gpuvitals run, or watch_allocator()",
         size=20,
     )
@@ -113,24 +127,25 @@ def _tiles() -> list[Panel]:
             "When allocated memory reaches the limit, at its lasting rate. "
             f"Under {LEAK_FULL_IN} s is bad.",
             "dtdurations",
-            f"min({UNTIL_FULL} < {WEEK}) or {WEEK} * group({LEAK})",
+            f"min({UNTIL_FULL} < {WEEK}) or {WEEK} * group({HAS_A_TREND})",
             levels=Levels(Color.FAULT, ((3600, Color.WARNING), (LEAK_FULL_IN, Color.GOOD))),
             states={WEEK: State("Over a week", Color.GOOD)},
             absent="No trend yet",
         ).decimals(0),
-        figure(
+        fault_count(
             "Retries in range",
             "Times that the allocator flushed its cache to find room. Each stalls the GPU, and "
             "they come before an out-of-memory error.",
-            "none",
             f"sum({_new(allocators.RETRIES)})",
+            UNSEEN,
             levels=warn_from(1),
         ),
-        figure(
+        fault_count(
             "OOMs in range",
-            "Out-of-memory errors in the time range. Any is bad.",
-            "none",
+            "Out-of-memory errors in the time range. Any is bad. None seen means that the node "
+            "was down for a part of it.",
             f"sum({_new(allocators.OOMS)})",
+            UNSEEN,
             levels=fault_from(1),
         ),
     ]
@@ -273,12 +288,15 @@ def dashboard() -> Dashboard:
         "Memory",
         "Leak, cache or fragmentation?",
         variables=[
-            gpu_picker(),
+            *gpu_variables(),
             any_of("owner", CARD(allocators.RESERVED)),
             any_of("program", CARD(allocators.RESERVED, _CHOSEN[0])),
             choice("trend", "Trend window", windows, "5 min"),
         ],
-        annotations=[*alert_marks(CARD), xid_marks(CARD(xid.XID_LAST_SEEN))],
+        annotations=[
+            *alert_marks(NODES, choose=of_the_card),
+            xid_marks(CARD(xid.XID_LAST_SEEN), XID_MEANINGS),
+        ],
         first_screen=[
             Line(3, _tiles(), (12, 3, 3, 3, 3)),
             Line(10, _layers(), (16, 8)),

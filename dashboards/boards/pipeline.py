@@ -7,6 +7,7 @@ from dashboards.kit.alerts import alert_marks, xid_marks
 from dashboards.kit.board import Line, any_of, board, one_of
 from dashboards.kit.flow import (
     FLOW,
+    LOST_NODES,
     NO_END_TO_END,
     PIPELINE,
     SATURATED,
@@ -27,6 +28,7 @@ from dashboards.kit.panels import Panel, Series, band, graph
 from dashboards.kit.promql import NODES, first_of, labelled, max_by, sum_by
 from dashboards.kit.ranks import with_cause
 from dashboards.kit.tables import Column, Key, bar, share, table
+from dashboards.kit.targets import cannot_be_scraped
 from dashboards.kit.throttling import BRAKE, HEAT, throttled
 from dashboards.kit.tiles import Case, figure, words
 from gpuvitals.catalog import diagnosis, exporter, gpu, health, pipelines, xid
@@ -48,7 +50,7 @@ FAILING = STAGE_ERRORS_HIGH["error_ratio"]
 LATE_P99 = END_TO_END.late_ratios["p99"]
 MISSED = f"({END_TO_END.missed(FLOW)} or {IN_STAGE.missed(FLOW, 'stage')})"
 ITEMS = IN_STAGE.throughput(FLOW)
-BUSY = f"clamp_max(avg({used_gpus(NODES.rate(gpu.BUSY))}), 1)"
+BUSY = f"avg({used_gpus(f'clamp_max({NODES.rate(gpu.BUSY)}, 1) and {NODES(gpu.BUSY)}')})"
 THROTTLED = band("GPU throttled", used_gpus(throttled(NODES)))
 
 
@@ -66,6 +68,7 @@ def _verdict() -> Panel:
         found = labelled("bound", text, found, where="bound", matches=bound)
     sentence = "{stage} is the bottleneck, {bound}"
     held = max_by("stage", FLOW(pipelines.STAGE_OLDEST_IN_FLIGHT))
+    processes = FLOW(pipelines.PIPELINE_PROCESSES)
     diagnosed = NODES(exporter.COLLECTOR_SUCCESS, 'collector="diagnosis"')
     slow_rank = with_cause(f"topk(1, {FLOW(diagnosis.SLOW_RANK)})")
     held_up = "Rank {rank} on {instance} is slow, because of {cause}: see the Job dashboard"
@@ -76,7 +79,13 @@ def _verdict() -> Panel:
         "has a bottleneck. Where an objective is missed without one, this gives the cause of the "
         "slow items. A distributed job's slow rank comes before its bottleneck. "
         "The node's status page gives the evidence.",
-        Case("The job has ended", f"sum({FLOW(pipelines.PIPELINE_PROCESSES)}) == 0", Color.UNKNOWN),
+        cannot_be_scraped(f"{LOST_NODES} unless on () {processes} > 0"),
+        Case(
+            "It no longer reports",
+            f"{FLOW.in_range(pipelines.PIPELINE_PROCESSES)} unless on () {processes}",
+            Color.UNKNOWN,
+        ),
+        Case("The job has ended", f"sum({processes}) == 0", Color.UNKNOWN),
         Case(
             "Nothing moves: an item is held in {stage}",
             f"topk(1, {held} > 10) and on () {ITEMS} == 0",
@@ -106,8 +115,13 @@ def _verdict() -> Panel:
             f"{ITEMS} and on () {FLOW(diagnosis.UNKNOWN)}",
             Color.UNKNOWN,
         ),
+        Case(
+            "No bottleneck seen, but {instance} cannot be scraped",
+            f"topk(1, {LOST_NODES})",
+            Color.UNKNOWN,
+        ),
         Case("No bottleneck found", ITEMS, Color.GOOD),
-        Case("No verdict: it has no stages", FLOW(pipelines.PIPELINE_PROCESSES), Color.UNKNOWN),
+        Case("No verdict: it has no stages", processes, Color.UNKNOWN),
         absent="No such pipeline is reported",
         size=20,
     )
@@ -144,8 +158,9 @@ def _gpu_state() -> Panel:
             f"{BUSY} < {STARVED} and on () {elsewhere}",
             Color.WARNING,
         ),
+        cannot_be_scraped(LOST_NODES, Color.UNKNOWN),
         Case("Up, not throttled", used_gpus(NODES(gpu.THROTTLED)), Color.GOOD),
-        Case("Not reported", FLOW(pipelines.STAGE_GPU_INFO), Color.UNKNOWN),
+        Case("Not reported", FLOW.in_range(pipelines.STAGE_GPU_INFO), Color.UNKNOWN),
         absent="No stage declares a GPU",
     )
 
@@ -226,7 +241,7 @@ def _stages() -> Panel:
         "Saturation is the share of its workers' time that a stage is at work; near 100% it limits "
         f"the pipeline. {IN_STAGE.what_is_bad} "
         "A loader's time is the wait for its next batch.",
-        [Key("stage", "Stage")],
+        [Key("stage", "Stage", link=pipeline_rows.TO_THE_STAGE)],
         [
             bar("Saturation", saturation(), high=SATURATED, width=260),
             Column("Workers", sum_by("stage", FLOW(pipelines.STAGE_WORKERS))),
@@ -328,7 +343,10 @@ def dashboard() -> Dashboard:
             any_of("variant", PIPELINE(known)),
             one_of("stage", FLOW(pipelines.STAGE_INFO)).label("Stage in detail"),
         ],
-        annotations=[*alert_marks(FLOW), xid_marks(used_gpus(NODES(xid.XID_LAST_SEEN)))],
+        annotations=[
+            *alert_marks(NODES, choose=pipeline_rows.its_alerts),
+            xid_marks(used_gpus(NODES(xid.XID_LAST_SEEN))),
+        ],
         first_screen=[
             Line(3, _tiles(), (10, 5, 5, 4)),
             Line(2, _explanation(), (6, 6, 9, 3)),

@@ -1,12 +1,15 @@
 """The Pipeline dashboard below its first screen."""
 
-from dashboards.kit.alerts import alert_table
+from dashboards.kit.alerts import OF_A_NODE, Alerts, alert_table
 from dashboards.kit.board import Line, Row
 from dashboards.kit.flow import (
     FLOW,
+    ITS_NODES,
+    LOST_NODES,
     NO_END_TO_END,
     PIPELINE,
     SATURATED,
+    at_work,
     bottlenecks,
     its_hosts,
     its_programs,
@@ -36,7 +39,14 @@ from gpuvitals.catalog import Metric, allocators, gpu, host, pipelines
 
 STAGE = FLOW.narrowed('stage="$stage"')
 _KEPT = ("instance", "owner", "pipeline", "variant")
+TO_THE_STAGE = Link("pipeline", ("stage",), _KEPT)
 NO_QUEUES = "No queue is watched"
+
+
+def its_alerts(alerts: Alerts) -> str:
+    """The pipeline's own alerts, and those of its whole nodes."""
+    its_own = alerts(*FLOW.matchers[len(NODES.matchers) :])
+    return f"({its_own} or {alerts(*OF_A_NODE)} and on (instance) {ITS_NODES})"
 
 
 def _time_split() -> Panel:
@@ -51,7 +61,7 @@ def _time_split() -> Panel:
         "What each stage's time is made of",
         "On a CPU: more workers help. Waiting for a core is bad: more workers make it worse. Off "
         "the CPU is I/O, a GPU, a lock or the GIL. n/a where the split cannot be measured.",
-        [Key("stage", "Stage", 120, Link("pipeline", ("stage",), _KEPT))],
+        [Key("stage", "Stage", 120, TO_THE_STAGE)],
         [
             *(bar(heading, f"{rate} / {whole}") for heading, rate in rates.items()),
             Column("Oldest item", FLOW(pipelines.STAGE_OLDEST_IN_FLIGHT), "s", width=100),
@@ -73,7 +83,7 @@ def _saturation() -> Panel:
 
 def _one_stage() -> list[Panel]:
     def workers(metric: Metric) -> str:
-        return sum_by("", STAGE.rate(metric))
+        return sum_by("", at_work(STAGE, metric))
 
     return [
         graph(
@@ -143,7 +153,7 @@ def _side_by_side(title: str, description: str, scope: Scope, label: str, headin
     """The pipeline end to end, with a row for each of the 50 slowest values of a label."""
     running = sum_by(label, scope(pipelines.PIPELINE_PROCESSES))
     slowest = first_of(END_TO_END.quantile(scope, "p99", label), f"0 * {running}", on=label)
-    kept = tuple(name for name in _KEPT if name != label)
+    kept = tuple(name for name in (*_KEPT, "stage") if name != label)
     return table(
         title,
         description,
@@ -229,14 +239,16 @@ def _gpus() -> Panel:
         ],
         rows=f"topk(50, {used_gpus(state)})",
         highest="State",
-        absent="No stage declares a GPU",
+        absent="No stage declares a GPU that is reported",
     )
 
 
 def _host() -> list[Panel]:
     def per_program(expr: str) -> str:
-        return max_by("program", its_programs(expr))
+        # The kernel adds up the time held back on each core, and a rate is an estimate.
+        return f"clamp_max({max_by('program', its_programs(expr))}, 1)"
 
+    pressure = max_by("resource", its_hosts(NODES.rate(host.PRESSURE)))
     cores = f"{NODES.rate(pipelines.PROGRAM_CPU)} / {NODES(pipelines.PROGRAM_CORES)}"
     return [
         graph(
@@ -261,7 +273,7 @@ def _host() -> list[Panel]:
             "The share of time in which some task waited, on the worst node. Above 10% for long "
             "is bad.",
             "percentunit",
-            Series("{{resource}}", max_by("resource", its_hosts(NODES.rate(host.PRESSURE)))),
+            Series("{{resource}}", f"clamp_max({pressure}, 1)"),
             names=in_turn("cpu", "memory", "io"),
         ),
         graph(
@@ -333,9 +345,10 @@ def rows() -> list[Row]:
         "Node",
     )
     every_stage = Line(8, [_time_split(), _saturation(), end_to_end], (11, 6, 7))
+    alerts = alert_table(NODES, silent=LOST_NODES, choose=its_alerts)
     variants, *by_variant = _variants()
     return [
-        Row("Alerts, GPUs and nodes", [Line(7, [alert_table(FLOW), _gpus()]), Line(6, [nodes])]),
+        Row("Alerts, GPUs and nodes", [Line(7, [alerts, _gpus()]), Line(6, [nodes])]),
         Row("Why it is slow", [every_stage, Line(8, _one_stage())]),
         Row("Queues", [Line(7, _queues())]),
         Row("Loaders and routes", [Line(6, [_loaders(), _routes()])]),

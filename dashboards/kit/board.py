@@ -8,12 +8,18 @@ from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.models import dashboard as model
 
 from dashboards.kit.panels import DATASOURCE, Panel
-from dashboards.kit.promql import NODES, Scope, joined
+from dashboards.kit.promql import CARD, NODES, Scope, first_of, joined
+from dashboards.kit.tables import Link
+from dashboards.kit.targets import UNSEEN_GPUS, scraped
 from gpuvitals.catalog import exporter, gpu
+from gpuvitals.catalog.alerts.node import GPUVITALS_DOWN
 
 COLUMNS = 24
 TAG = "gpuvitals"
 ALL = model.VariableOption(selected=True, text="All", value="$__all")
+# Grafana offers its default data source only if both the text and the value are this word.
+DEFAULT_SOURCE = model.VariableOption(selected=True, text="default", value="default")
+IN_CLUSTER = 'cluster=~"$cluster"'
 
 
 class Line(NamedTuple):
@@ -49,6 +55,17 @@ def any_of(label: str, series: str) -> build.QueryVariable:
     return one_of(label, series).multi(True).include_all(True).all_value(".+").current(ALL)
 
 
+def optional(name: str, label: str, series: str) -> build.QueryVariable:
+    """Like `any_of`, for a label that may be missing: All also matches the series without it."""
+    return any_of(label, series).name(name).label(name.capitalize()).all_value(".*")
+
+
+def exporters(scope: Scope) -> str:
+    """A node that is down stays a choice, or Grafana would show other nodes in its place."""
+    names = f'__name__=~"{exporter.BUILD_INFO.name}|ALERTS"'
+    return scope("", names, f'alertname=~"{GPUVITALS_DOWN.name}|"')
+
+
 def choice(name: str, label: str, options: Mapping[str, int], default: str) -> build.CustomVariable:
     listed = [
         model.VariableOption(text == default, text, str(value)) for text, value in options.items()
@@ -62,20 +79,40 @@ def choice(name: str, label: str, options: Mapping[str, int], default: str) -> b
     )
 
 
-def gpu_picker() -> build.QueryVariable:
-    """The variable `uuid`, whose choices read "node-3 GPU 2"."""
-    seen = f"group by (instance, gpu, uuid) (last_over_time({NODES(gpu.UP)}[$__range]))"
-    named = joined("place", " GPU ", ("instance", "gpu"), seen)
-    return _variable("uuid", "GPU", f"query_result({named})").regex(
-        '/place="(?<text>[^"]+)".*uuid="(?<value>[^"]+)"/'
+def gpu_variables() -> list[build.QueryVariable]:
+    """The variable `uuid`, whose choices read "node-3 GPU 2", and the hidden `node` that has it."""
+
+    def known(scope: Scope) -> str:
+        places = (scope(gpu.UP), scope(UNSEEN_GPUS), scope.in_range(gpu.UP))
+        return f"group by (instance, gpu, uuid) ({first_of(*places, on='uuid')})"
+
+    named = joined("place", " GPU ", ("instance", "gpu"), known(NODES))
+    node = f"group by (instance) ({first_of(known(CARD), scraped(NODES))})"
+    picker = _variable("uuid", "GPU", f"query_result({named})")
+    hidden = _variable("node", "Node", f"query_result({node})").hide(
+        model.VariableHide.HIDE_VARIABLE
     )
+    # Or a link from the Node dashboard could set it to a node that does not have the GPU.
+    hidden.build().skip_url_sync = True
+    return [
+        picker.regex('/place="(?<text>[^"]+)".*uuid="(?<value>[^"]+)"/'),
+        hidden.regex('/instance="(?<value>[^"]+)"/'),
+    ]
+
+
+def node_link() -> build.DashboardLink:
+    """Opens the Node dashboard on the variable `node`."""
+    url = f"{Link('node', ()).url()}&var-instance=${{node:percentencode}}"
+    return build.DashboardLink("This node's GPUs").type(model.DashboardLinkType.LINK).url(url)
 
 
 def board(
     title: str,
     question: str,
     *,
+    by_cluster: bool = False,
     variables: Sequence[build.QueryVariable | build.CustomVariable] = (),
+    links: Sequence[build.DashboardLink] = (),
     annotations: Sequence[build.AnnotationQuery],
     first_screen: Sequence[Line],
     rows: Sequence[Row],
@@ -90,14 +127,21 @@ def board(
         .time("now-1h", "now")
         .refresh("30s")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
-        .link(others.as_dropdown(True).include_vars(True).keep_time(True))
+        .links([*links, others.as_dropdown(True).include_vars(True).keep_time(True)])
         .annotations(list(annotations))
         .with_variable(
-            build.DatasourceVariable("datasource").label("Data source").type("prometheus")
+            build.DatasourceVariable("datasource")
+            .label("Data source")
+            .type("prometheus")
+            .current(DEFAULT_SOURCE)
         )
-        .with_variable(any_of("job", exporter.BUILD_INFO.name))
-        .with_variable(any_of("instance", Scope(('job=~"$job"',))(exporter.BUILD_INFO)))
+        .with_variable(any_of("job", exporters(Scope(()))))
     )
+    scope = Scope(('job=~"$job"',))
+    if by_cluster:
+        dashboard.with_variable(optional("cluster", "cluster", exporters(scope)))
+        scope = scope.narrowed(IN_CLUSTER)
+    dashboard.with_variable(any_of("instance", exporters(scope)))
     for variable in variables:
         dashboard.with_variable(variable)
 
@@ -114,6 +158,6 @@ def board(
         dashboard.with_row(build.Row(row.title).id(next(ids)))
         place(row.lines)
     # By default the SDK tucks these into a menu that only the newest Grafana has.
-    for control in (others.build(), *(mark.build() for mark in annotations)):
-        vars(control)["placement"] = None
+    for control in (*links, others, *annotations):
+        vars(control.build())["placement"] = None
     return dashboard.build()

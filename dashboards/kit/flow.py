@@ -1,6 +1,7 @@
 """Queries about pipelines."""
 
 from dashboards.kit.promql import NODES, Scope, first_of, labelled, max_by, sum_by, worded
+from dashboards.kit.targets import unscraped
 from gpuvitals.catalog import Metric, diagnosis, pipelines
 from gpuvitals.catalog.alerts.job import GPU_STARVED
 
@@ -9,10 +10,18 @@ PIPELINE = NODES.narrowed('owner="$owner"', 'pipeline="$pipeline"')
 FLOW = PIPELINE.narrowed('variant=~"$variant"')
 NO_END_TO_END = "No item was timed with begin() and end()"
 SATURATED = GPU_STARVED["saturation_ratio"]
+ITS_NODES = f"({FLOW.in_range(pipelines.PIPELINE_PROCESSES)} > 0)"
+"""Those that ran the pipeline at some time in the range."""
+LOST_NODES = unscraped(NODES, ITS_NODES)
+
+
+def at_work(scope: Scope, seconds: Metric) -> str:
+    """A rate outlives its series, so it counts only where the stage still has workers."""
+    return f"({scope.rate(seconds)} and {scope(pipelines.STAGE_WORKERS)} > 0)"
 
 
 def saturation() -> str:
-    busy = sum_by("stage", FLOW.rate(pipelines.STAGE_BUSY))
+    busy = sum_by("stage", at_work(FLOW, pipelines.STAGE_BUSY))
     # A rate is an estimate, and can come out a little over what the workers can do.
     return f"clamp_max({busy} / ({sum_by('stage', FLOW(pipelines.STAGE_WORKERS))} > 0), 1)"
 

@@ -41,11 +41,14 @@ class Latency:
         return sum_by(by, scope.rate(self.items))
 
     def share_over(self, scope: Scope, objective: str, by: str = "") -> str:
-        slow = sum_by(by, scope.rate(self.over_objective, f'objective="{objective}"'))
         # Items count only where the objective is declared, or another variant would dilute it.
-        declared = scope(self.objective, f'objective="{objective}"')
+        # Slow ones too, since their rate outlives a node that has gone.
+        chosen = f'objective="{objective}"'
+        declared = scope(self.objective, chosen)
+        slow = sum_by(by, f"{scope.rate(self.over_objective, chosen)} and {declared}")
         items = sum_by(by, f"{scope.rate(self.items)} and ignoring (objective) {declared}")
-        return f"{slow} / ({items} > 0)"
+        # Each rate is extrapolated on its own, so just after a start they can differ a little.
+        return f"clamp_max({slow} / ({items} > 0), 1)"
 
     def missed(self, scope: Scope, by: str = "") -> str:
         """Has data where more items are slow than an objective's alert allows."""

@@ -25,8 +25,14 @@ class Scope:
     def rate(self, counter: Metric | str, *matchers: str) -> str:
         return f"rate({self(counter, *matchers)}[$__rate_interval])"
 
+    def in_range(self, metric: Metric | str, *matchers: str) -> str:
+        """Each series' highest value in the time range, also if it has ended or been reset."""
+        return f"max_over_time({self(metric, *matchers)}[$__range] @ end())"
+
 
 NODES = Scope(('job=~"$job"', 'instance=~"$instance"'))
+THE_NODE = 'instance="$node"'
+NODE = NODES.narrowed(THE_NODE)
 CARD = NODES.narrowed('uuid="$uuid"')
 
 

@@ -2,6 +2,7 @@
 
 from dashboards.kit.flow import PIPELINE
 from dashboards.kit.promql import NODES, first_of, joined, labelled, max_by, worded
+from dashboards.kit.targets import unscraped
 from gpuvitals.catalog import Metric, diagnosis, gpu, ranks
 
 JOB = PIPELINE.narrowed('rank_job="$rank_job"')
@@ -40,6 +41,8 @@ HOSTS = (
     f"({JOB(ranks.INFO)} or on ({RANK}) last_over_time({JOB(ranks.INFO)}[30m])))"
 )
 """Each rank's GPU, also after its node has gone."""
+EVER_HOSTS = JOB.in_range(ranks.INFO)
+LOST_HOSTS = unscraped(NODES, EVER_HOSTS)
 
 _CAUSES = {
     "loader": "its loader",
@@ -137,7 +140,9 @@ def oddness() -> str:
     """From 0 to 1, for ordering. Ranks that the rules or their nodes single out come first."""
     least, most = f"scalar(min({SUSPICION}))", f"scalar(max({SUSPICION}))"
     scaled = f"({max_by(RANK, SUSPICION)} - {least}) / ({most} - {least} + 1e-9)"
-    suspected = f"{scaled} + (group by ({RANK}) ({NAMED}) / 1000 or 0 * {max_by(RANK, SUSPICION)})"
+    suspected = (
+        f"0.999 * {scaled} + (group by ({RANK}) ({NAMED}) / 1000 or 0 * {max_by(RANK, SUSPICION)})"
+    )
     # The ranks that still run count as one more stack.
     stacks = f"(group by ({RANK}, stack) ({JOB(ranks.STALLED)}) or on ({RANK}) {REPORTING})"
     rarity = f"{stacks} / on (stack) group_left () count by (stack) ({stacks})"

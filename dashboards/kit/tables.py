@@ -18,6 +18,7 @@ from dashboards.kit.promql import labelled, max_by
 from gpuvitals.catalog.alerts import Limit
 
 MISSING = "n/a"
+_NO_STAGE = "|[(]untimed[)]"
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,15 @@ class Link:
     labels: tuple[str, ...]
     kept: tuple[str, ...] = ()
     """More of this dashboard's own variables to pass on."""
+    stage: bool = False
+    """Also passes the row's stage, if it has one. The row needs `with_stage` and `STAGE_KEYS`."""
 
     def url(self) -> str:
         parts = [
             "${__url_time_range}",
             *(f"${{{name}:queryparam}}" for name in ("datasource", "job", *self.kept)),
             *(f"var-{label}={cell(label)}" for label in self.labels),
+            *([f"{cell('stage_parameter')}={cell('stage')}"] if self.stage else []),
         ]
         return f"/d/gpuvitals-{self.dashboard}?{'&'.join(parts)}"
 
@@ -55,6 +59,17 @@ class Key:
     """True for a label that only the table's `rows` query has."""
 
 
+NODE_KEY = Key("instance", "Node", link=Link("node", ("instance",)))
+STAGE_KEYS = ("stage", "stage_parameter")
+
+
+def with_stage(rows: str) -> str:
+    """Grafana would take an empty `var-stage` for a stage's name, so such a row sets none."""
+    rows = labelled("stage_parameter", "var-stage", rows)
+    rows = labelled("stage_parameter", "no-stage", rows, where="stage", matches=_NO_STAGE)
+    return labelled("stage", "none", rows, where="stage", matches="")
+
+
 @dataclass(frozen=True)
 class Column:
     heading: str
@@ -69,9 +84,8 @@ class Column:
 
 
 def gpu_keys(dashboard: str = "gpu") -> list[Key]:
-    """The node and index of a GPU, which open one of its dashboards."""
-    link = Link(dashboard, ("instance", "uuid"))
-    return [Key("instance", "Node", link=link), Key("gpu", "GPU", 55, link), Key("uuid")]
+    """The node of a GPU, which opens the Node dashboard, and its index, which opens its own."""
+    return [NODE_KEY, Key("gpu", "GPU", 55, Link(dashboard, ("instance", "uuid"))), Key("uuid")]
 
 
 def _key_look(key: Key) -> dict[str, object]:

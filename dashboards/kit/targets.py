@@ -1,18 +1,50 @@
 """Which nodes are watched."""
 
-from dashboards.kit.promql import NODES
+from dashboards.kit.palette import Color
+from dashboards.kit.promql import NODE, Scope, labelled
+from dashboards.kit.tiles import Case
 from gpuvitals.catalog import driver, exporter, gpu, host
 from gpuvitals.catalog.alerts.node import GPUVITALS_DOWN
 
-_DOWN = f'alertname="{GPUVITALS_DOWN.name}"'
-_NAMED_JOB = NODES("up", "job=<<job>>")
-# A dead exporter serves no build_info, but its alert knows it under any job name.
-_KNOWN = f"{NODES(exporter.BUILD_INFO)} or {NODES('ALERTS', _DOWN)}"
-# With the job variable on All, `up` alone would bring in every other target of the site.
-SCRAPED = f"({_NAMED_JOB} or ({NODES('up')} and on (job) ({_KNOWN})))"
-SIMULATED = NODES(exporter.BUILD_INFO, 'simulated="true"')
-# Only where a GPU should be: a node that just runs pipelines needs no driver.
-NO_DRIVER = (
-    f"{NODES(driver.NVML_UP)} == 0 unless {NODES(driver.NVML_RELEASED)} == 1"
-    f" and on (job, instance) ({NODES(gpu.UP)} or {NODES(host.EXPECTED_GPUS)} > 0)"
+DOWN_ALERT = f'alertname="{GPUVITALS_DOWN.name}"'
+KNOWN_GPUS = "gpu:gpuvitals_gpu_known:info"
+UNSEEN_GPUS = "gpu:gpuvitals_gpu_unseen:info"
+
+
+def scraped(scope: Scope) -> str:
+    """`up` of each exporter. Only its alert knows of one that has left service discovery."""
+    alerts = scope("ALERTS", DOWN_ALERT)
+    # With the job variable on All, `up` alone would bring in every other target of the site.
+    ours = f"last_over_time({scope(exporter.BUILD_INFO)}[1h]) or {alerts}"
+    targets = f"{scope('up', 'job=<<job>>')} or ({scope('up')} and on (job) ({ours}))"
+    return f"({targets} or on (cluster, job, instance) 0 * {alerts})"
+
+
+def unscraped(scope: Scope, among: str = "") -> str:
+    """The exporters that do not answer, on all nodes or on those of the series `among`."""
+    return f"({scraped(scope)} == 0{f' and on (instance) {among}' if among else ''})"
+
+
+def cannot_be_scraped(nodes: str, color: Color = Color.FAULT) -> Case:
+    return Case("{instance} cannot be scraped", f"topk(1, {nodes})", color)
+
+
+def simulated(scope: Scope) -> str:
+    return scope(exporter.BUILD_INFO, 'simulated="true"')
+
+
+def no_driver(scope: Scope) -> str:
+    """Only where a GPU should be: a node that just runs pipelines needs no driver."""
+    return (
+        f"{scope(driver.NVML_UP)} == 0 unless {scope(driver.NVML_RELEASED)} == 1"
+        f" and on (job, instance) ({scope(gpu.UP)} or {scope(host.EXPECTED_GPUS)} > 0)"
+    )
+
+
+NODE_IS_SILENT = labelled("instance", "$node", f"absent({NODE(exporter.BUILD_INFO)})")
+_STARTED = NODE(exporter.START_TIME)
+NODE_HAS_RESTARTED = (
+    f"(1000 * {_STARTED} > $__from and on () (min_over_time({_STARTED}[$__range]) < "
+    f"scalar(max({_STARTED})) or {NODE('up')} offset $__range == 0))"
 )
+"""Its exporter was away for a part of the time range, and counts from 0 again."""

@@ -56,6 +56,33 @@ def figure(
     )
 
 
+class Doubt(NamedTuple):
+    """What a count says in place of a green 0, while `expr` has data."""
+
+    text: str
+    expr: str
+    color: Color = Color.UNKNOWN
+
+
+def fault_count(
+    title: str,
+    description: str,
+    count: str,
+    *doubts: Doubt,
+    levels: Levels,
+    absent: str = NOT_REPORTED,
+) -> stat.Panel:
+    """A count of bad things, whose 0 gives way to the first doubt that holds."""
+    codes = {-number: doubt for number, doubt in enumerate(doubts, 1)}
+    doubt = first_of(*(f"{code} * group({each.expr})" for code, each in codes.items()))
+    any_doubt = " or ".join(each.expr for each in doubts)
+    # This drops a 0 that is in doubt, with no need to count twice.
+    trusted = f"({count}) != (0 * group({any_doubt}) or vector(-1))"
+    states: States = {code: State(each.text, each.color) for code, each in codes.items()}
+    expr = first_of(trusted, doubt)
+    return figure(title, description, "none", expr, levels=levels, states=states, absent=absent)
+
+
 def words(
     title: str, description: str, *cases: Case, absent: str = NOT_REPORTED, size: int = 16
 ) -> stat.Panel:

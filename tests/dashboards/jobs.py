@@ -106,7 +106,7 @@ def _write_jobs(jobs):
     small("over", place=ENDED, busy=0)
 
 
-def _write(prometheus, series):
+def write(prometheus, series):
     if series:
         headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}
         body = write_request((one.labels, one) for one in series)
@@ -114,20 +114,25 @@ def _write(prometheus, series):
         assert reply.status == 204, reply.text
 
 
+def evaluate(prometheus, rule, moment):
+    """What a rule writes. An alert fires without its wait."""
+    added = {"__name__": rule.get("record", "ALERTS")}
+    if "alert" in rule:
+        added |= {"alertname": rule["alert"], "alertstate": "firing"}
+        added["severity"] = rule["labels"]["severity"]
+    question = urlencode({"query": rule["expr"], "time": moment}).encode()
+    rows = json.loads(fetch(f"{prometheus.url}/api/v1/query", data=question).body)["data"]
+    return [
+        Series(row["metric"] | added, [(moment, float(row["value"][1]))]) for row in rows["result"]
+    ]
+
+
 def _evaluate_rules(prometheus, moment):
-    """Each rule of the ranks once, in order. An alert fires without its wait."""
+    """Each rule of the ranks once, in order."""
+    alerts = JOB_HUNG.name, JOB_RANK_SLOW.name
     for rule in shipped.RULES:
-        if rule.get("record", "").startswith("rank:"):
-            added = {"__name__": rule["record"]}
-        elif rule.get("alert") in (JOB_HUNG.name, JOB_RANK_SLOW.name):
-            added = {"__name__": "ALERTS", "alertname": rule["alert"], "alertstate": "firing"}
-            added["severity"] = rule["labels"]["severity"]
-        else:
-            continue
-        question = urlencode({"query": rule["expr"], "time": moment}).encode()
-        rows = json.loads(fetch(f"{prometheus.url}/api/v1/query", data=question).body)["data"]
-        results = [(row["metric"], float(row["value"][1])) for row in rows["result"]]
-        _write(prometheus, [Series(labels | added, [(moment, value)]) for labels, value in results])
+        if rule.get("record", "").startswith("rank:") or rule.get("alert") in alerts:
+            write(prometheus, evaluate(prometheus, rule, moment))
 
 
 @contextmanager
@@ -138,6 +143,6 @@ def serve(folder, end, length=420):
     flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.retention.time=100y"]
     with Prometheus(folder, {}, flags=flags) as prometheus:
         for start in range(0, len(jobs.series), 4000):
-            _write(prometheus, jobs.series[start : start + 4000])
+            write(prometheus, jobs.series[start : start + 4000])
         _evaluate_rules(prometheus, end + 1)
         yield prometheus

@@ -29,8 +29,13 @@ def records(file):
     return {rule["record"] for group in groups for rule in group["rules"] if "record" in rule}
 
 
-RECORDS = {"fleet": records("fleet.rules.yml"), "job": records("ranks.rules.yml")}
+RECORDS = {
+    "fleet": records("fleet.rules.yml"),
+    "node": records("fleet.rules.yml"),
+    "job": records("ranks.rules.yml"),
+}
 """The other dashboards work without the rules."""
+FILTERS = {"cluster", "no_such_label", "workload_namespace"}
 
 
 def selectors(board):
@@ -106,7 +111,24 @@ def test_every_selector_follows_the_variables_and_names_what_exists(board):
         if selector.name in {"up", "ALERTS", *RECORDS.get(board, ())}:
             continue
         metric = METRICS[selector.name.removesuffix("_bucket")]
-        assert {name for name, _ in matchers} <= {"job", "instance", *metric.labels}, query.name
+        assert {name for name, _ in matchers} <= {
+            "job",
+            "instance",
+            *metric.labels,
+            *(FILTERS if board == "fleet" else ()),
+        }, query.name
+        assert board != "fleet" or ("cluster", "$cluster") in matchers, query.name
+
+
+@every_board
+def test_it_opens_on_the_default_data_source(board):
+    current = variables(board)["datasource"]["current"]
+    assert (current["text"], current["value"]) == ("default", "default")
+
+
+def test_every_fleet_query_follows_the_namespace_and_the_model():
+    for query in queries("fleet"):
+        assert 'workload_namespace=~"$namespace", name=~"$model"' in query.expr, query.name
 
 
 def test_every_fleet_record_is_used():

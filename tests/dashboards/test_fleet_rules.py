@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dashboards.boards.fleet import TROUBLES
+from dashboards.kit.gpus import TROUBLES
 from rig import tools
 from tests.alerts import shipped
 

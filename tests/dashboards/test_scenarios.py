@@ -38,8 +38,11 @@ DEMOS = {
     ],
     "slow": ["slow-resize", "leak", "gpu-lost", "hang", "old-driver"],
 }
-NOT_IN_DEMOS = {"job": {"Xids", "Warning alerts", "Data wait: rank {{rank}} on {{instance}}"}}
-"""Queries that have data only in test_job.py: none of these demos has a slow rank."""
+NOT_IN_DEMOS = {
+    "job": {"Xids", "Warning alerts", "Data wait: rank {{rank}} on {{instance}}"},
+    "fleet": {"GPUs in trouble: not seen"},
+}
+"""Queries that have data only in written histories: no demo has a slow rank, or goes down."""
 FASTER = 15
 SCRAPE = 2
 
@@ -316,7 +319,7 @@ def selections(board):
     """Choices of variables that between them show everything."""
     if board in {"fleet", "exporter"}:
         return [{}]
-    if board == "job":
+    if board in {"job", "node"}:
         return [{"instance": node} for node in ("slow", "hot")]
     if board == "pipeline":
         return [

@@ -2,6 +2,10 @@
 
 from gpuvitals.catalog.alerts.model import RuleGroup
 
+_GPU = "cluster, job, instance, gpu, uuid"
+_MODELS = f"group by ({_GPU}, name) (gpuvitals_gpu_info)"
+_KNOWN_LATELY = "last_over_time(gpu:gpuvitals_gpu_known:info[5m])"
+
 _fleet = RuleGroup("gpuvitals-fleet", "30s")
 
 _fleet.record(
@@ -44,7 +48,7 @@ _fleet.record(
         or 0 * gpuvitals_gpu_up
     """,
     comment="One series per GPU: the rank of the worst thing that is true of it. The first line "
-    "that has the GPU wins. dashboards/boards/fleet.py has the words for each rank.",
+    "that has the GPU wins. dashboards/kit/gpus.py has the words for each rank.",
 )
 _fleet.record(
     "gpu:gpuvitals_gpu_memory_used_bytes:idle15m",
@@ -55,24 +59,59 @@ _fleet.record(
     comment="Every CUDA context takes some hundreds of MiB, so less than 1 GiB does not count.",
 )
 _fleet.record(
+    "gpu:gpuvitals_gpu_known:info",
+    f"""
+        group by ({_GPU}, workload_namespace) (gpuvitals_gpu_workload_info)
+          * on ({_GPU}) group_left (name) topk by ({_GPU}) (1, {_MODELS})
+        or on ({_GPU}) {_MODELS}
+        or {_KNOWN_LATELY} and on ({_GPU}) gpuvitals_gpu_up == 0
+        or {_KNOWN_LATELY} and on (cluster, job, instance) (
+          up == 0 or gpuvitals_nvml_up == 0 or ALERTS{{alertname="GpuvitalsDown"}}
+        )
+    """,
+    comment="Each GPU's model, once for each namespace that uses it. A GPU that is down, or whose "
+    "node is, keeps its last ones, so that the Fleet dashboard's filters still find it.",
+)
+_fleet.record(
+    "gpu:gpuvitals_gpu_unseen:info",
+    f"""
+        group by ({_GPU}) (
+          gpu:gpuvitals_gpu_known:info unless on (cluster, job, instance, uuid) gpuvitals_gpu_up
+        )
+    """,
+    comment="The GPUs of the nodes that no longer report them.",
+)
+_fleet.record(
+    "gpu:gpuvitals_gpu_throttled:bool",
+    """
+        max without (reason) (
+          rate(gpuvitals_gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal"}[2m])
+            > bool <<GpuThermalThrottling.throttled_ratio>>
+          unless gpuvitals_gpu_throttled_seconds_total{reason="sw_thermal"} * ignoring (reason)
+            group_left gpu:gpuvitals_gpu_holds_target:info
+          or rate(gpuvitals_gpu_throttled_seconds_total{reason="hw_power_brake"}[2m])
+            > bool <<GpuPowerBrake.throttled_ratio>>
+        )
+        and gpuvitals_gpu_up == 1
+    """,
+)
+_fleet.record(
+    "gpu:gpuvitals_gpu_busy_seconds:rate2m",
+    """
+        clamp_max(rate(gpuvitals_gpu_busy_seconds_total[2m]), 1)
+        and gpuvitals_gpu_busy_seconds_total
+    """,
+    comment="A rate outlives its series by its window, so only the GPUs that still report count. "
+    "One GPU's rate can be a little over 1, since scrapes and refreshes are not in step.",
+)
+_fleet.record(
     "instance:gpuvitals_gpu_down:count",
     "sum without (gpu, uuid) (gpu:gpuvitals_gpu_trouble:rank == bool 11)",
     comment="These three are 0 on a node that has the reading, and absent on one that lacks it.",
 )
 _fleet.record(
     "instance:gpuvitals_gpu_throttled:count",
-    """
-        sum without (gpu, uuid) (
-          max without (reason) (
-            rate(gpuvitals_gpu_throttled_seconds_total{reason=~"sw_thermal|hw_thermal"}[2m])
-              > bool <<GpuThermalThrottling.throttled_ratio>>
-            unless gpuvitals_gpu_throttled_seconds_total{reason="sw_thermal"} * ignoring (reason)
-              group_left gpu:gpuvitals_gpu_holds_target:info
-            or rate(gpuvitals_gpu_throttled_seconds_total{reason="hw_power_brake"}[2m])
-              > bool <<GpuPowerBrake.throttled_ratio>>
-          )
-        )
-    """,
+    "sum without (gpu, uuid) (gpu:gpuvitals_gpu_throttled:bool)",
 )
 _fleet.record(
     "instance:gpuvitals_gpu_errored:count",
@@ -92,11 +131,11 @@ _fleet.record(
 )
 _fleet.record(
     "instance:gpuvitals_gpu_busy_seconds:sum_rate2m",
-    "sum without (gpu, uuid) (rate(gpuvitals_gpu_busy_seconds_total[2m]))",
+    "sum without (gpu, uuid) (gpu:gpuvitals_gpu_busy_seconds:rate2m)",
 )
 _fleet.record(
     "instance:gpuvitals_gpu_busy_seconds:count",
-    "count without (gpu, uuid) (gpuvitals_gpu_busy_seconds_total)",
+    "count without (gpu, uuid) (gpu:gpuvitals_gpu_busy_seconds:rate2m)",
 )
 _fleet.record(
     "instance:gpuvitals_gpu_memory_used_bytes:sum",

@@ -1,0 +1,66 @@
+"""The Fleet dashboard's filters by cluster, namespace and model.
+
+The cluster is a label of every series. A namespace and a model choose GPUs, and through them nodes
+and pipelines. They hide only what is known to lie outside them, so a node that has never said what
+GPUs it has stays in view.
+"""
+
+from collections.abc import Callable
+
+from grafana_foundation_sdk.builders.dashboard import QueryVariable
+
+from dashboards.kit.alerts import Alerts
+from dashboards.kit.board import IN_CLUSTER, optional
+from dashboards.kit.promql import NODES, Scope
+from dashboards.kit.targets import KNOWN_GPUS
+from gpuvitals.catalog import pipelines
+
+FLEET = NODES.narrowed(IN_CLUSTER)
+IN_NAMESPACE = FLEET.narrowed('workload_namespace=~"$namespace"')
+PIPELINE = "owner, pipeline, variant"
+_NODE = "cluster, instance"
+_GPU = "instance, uuid"
+
+# No series has this label, and the pattern matches its absence only while both variables are on
+# All. So just one of these two scopes selects anything, and a filter that is off costs nothing.
+_UNFILTERED = FLEET.narrowed('no_such_label=~"$namespace$model"')
+_FILTERED = FLEET.narrowed('no_such_label!~"$namespace$model"')
+_CHOSEN = _FILTERED(KNOWN_GPUS, 'workload_namespace=~"$namespace"', 'name=~"$model"')
+
+
+def variables() -> list[QueryVariable]:
+    return [
+        optional("namespace", "workload_namespace", FLEET(KNOWN_GPUS)),
+        optional("model", "name", FLEET(KNOWN_GPUS)),
+    ]
+
+
+def on_gpus(expr: str) -> str:
+    """Keeps the series of the chosen GPUs."""
+    return f"(({expr}) unless on ({_GPU}) ({_FILTERED(KNOWN_GPUS)} unless on ({_GPU}) {_CHOSEN}))"
+
+
+def on_nodes(expr: str) -> str:
+    """Keeps the series of the nodes that have a chosen GPU."""
+    others = f"{_FILTERED(KNOWN_GPUS)} unless on ({_NODE}) {_CHOSEN}"
+    return f"(({expr}) unless on ({_NODE}) ({others}))"
+
+
+def of_pipelines(expr: str) -> str:
+    """Keeps the pipelines that use a chosen GPU, or that declare none and run beside one."""
+    running, declared = _FILTERED(pipelines.PIPELINE_PROCESSES), _FILTERED(pipelines.STAGE_GPU_INFO)
+    chosen = (
+        f"{declared} and on ({_GPU}) {_CHOSEN}"
+        f" or ({running} unless on ({PIPELINE}) {declared}) and on ({_NODE}) {_CHOSEN}"
+    )
+    return f"(({expr}) unless on ({PIPELINE}) ({running} unless on ({PIPELINE}) ({chosen})))"
+
+
+def chosen_alerts(alerts: Alerts) -> str:
+    return of_pipelines(on_nodes(on_gpus(alerts('workload_namespace=~"$namespace|"'))))
+
+
+def node_totals(record: str, of_a_gpu: Callable[[Scope], str], combine: str = "sum") -> str:
+    """Each node's record, or under a filter the same worked out from its chosen GPUs."""
+    chosen = f"{combine} by ({_NODE}) (({of_a_gpu(_FILTERED)}) and on ({_GPU}) {_CHOSEN})"
+    return f"({_UNFILTERED(f'instance:gpuvitals_gpu_{record}')} or {chosen})"

@@ -1,0 +1,90 @@
+"""Each GPU's state in a word, and tables of GPUs and of their Xids."""
+
+from dashboards.kit.alerts import with_xid_names
+from dashboards.kit.palette import Color, State, States, warn_below
+from dashboards.kit.panels import Panel
+from dashboards.kit.promql import Scope, max_by
+from dashboards.kit.tables import Column, Key, bar, share, table
+from dashboards.kit.targets import UNSEEN_GPUS
+from gpuvitals.catalog import gpu, xid
+from gpuvitals.catalog.alerts.faults import GPU_XID_CRITICAL
+from gpuvitals.catalog.alerts.throttling import GPU_THERMAL_MARGIN_LOW
+
+LOW_MARGIN = GPU_THERMAL_MARGIN_LOW["margin_celsius"]
+XID_AGE = GPU_XID_CRITICAL["age_seconds"]
+NO_RULES = "No GPU is reported, or fleet.rules.yml is not loaded"
+TROUBLE = "gpu:gpuvitals_gpu_trouble:rank"
+TROUBLES: States = {
+    0: State("OK", Color.GOOD),
+    1: State("Released", Color.UNKNOWN),
+    2: State("Warning alert", Color.WARNING),
+    3: State("Near its heat limit", Color.WARNING),
+    4: State("PCIe lanes lost", Color.WARNING),
+    5: State("Critical alert", Color.FAULT),
+    6: State("Throttled by heat", Color.FAULT),
+    7: State("Power brake", Color.FAULT),
+    8: State("Critical Xid", Color.FAULT),
+    9: State("Needs recovery", Color.FAULT),
+    10: State("Uncorrected ECC", Color.FAULT),
+    11: State("Down", Color.FAULT),
+}
+"""The ranks of `TROUBLE`. Two more states fit between them."""
+_UNSEEN, _EARLIER_XID = 1.5, 4.5
+STATES: States = {
+    **TROUBLES,
+    _UNSEEN: State("Not seen", Color.UNKNOWN),
+    _EARLIER_XID: State("Had a critical Xid", Color.WARNING),
+}
+_CRITICAL = "|".join(str(code) for code, it in xid.MEANINGS.items() if it.severity == "critical")
+_PLACE = "instance, gpu, uuid"
+
+
+def earlier_xids(scope: Scope) -> str:
+    """Recent critical Xids that their node no longer reports, as after a reboot."""
+    kinds = (scope(xid.XID_LAST_SEEN, f'xid=~"{_CRITICAL}"'), scope(xid.XID_LAST_FATAL))
+    times = " or ".join(f"max_over_time({kind}[{XID_AGE}s])" for kind in kinds)
+    return f"(time() - ({times}) < {XID_AGE} unless on (uuid, xid) {scope(xid.XID_LAST_SEEN)})"
+
+
+def state(scope: Scope) -> str:
+    """Each GPU's key in `STATES`."""
+    present = f"({scope(TROUBLE)} or {_UNSEEN} * {scope(UNSEEN_GPUS)})"
+    earlier = f"{_EARLIER_XID} * group by ({_PLACE}) ({earlier_xids(scope)})"
+    return max_by(_PLACE, f"{present} or {earlier}")
+
+
+def load_columns(scope: Scope) -> list[Column]:
+    margins = warn_below(LOW_MARGIN, Color.PLAIN)
+    return [
+        Column("State", state(scope), states=STATES, width=150),
+        bar("Busy", scope(gpu.UTILIZATION), width=130),
+        share("Memory", f"{scope(gpu.MEMORY_USED)} / {scope(gpu.MEMORY_TOTAL)}", width=80),
+        Column("Temp", scope(gpu.TEMPERATURE), "celsius", width=70),
+        Column("Margin", scope(gpu.THERMAL_MARGIN), "celsius", margins, width=75),
+        Column("Power", scope(gpu.POWER), "watt", width=75, decimals=0),
+    ]
+
+
+def xid_table(scope: Scope, *keys: Key) -> Panel:
+    """Of one node or one of its GPUs."""
+    seen = scope.in_range(xid.XID_LAST_SEEN)
+    return table(
+        "Xids",
+        "Every Xid that the exporter knew of in the time range, newest first, also from before a "
+        "reboot. The count is the most between two restarts. A critical one is a fault of the "
+        "GPU; the first of a burst is usually the cause.",
+        [
+            *keys,
+            Key("xid", "Xid", 70),
+            Key("xid_name", "Name", 260, from_rows=True),
+            Key("xid_severity", "Severity", 80, from_rows=True),
+            Key("xid_action", "What to do", from_rows=True),
+        ],
+        [
+            Column("Count", scope.in_range(xid.XID_ERRORS), width=65),
+            Column("Last", f"1000 * {seen}", "dateTimeFromNow", width=150),
+        ],
+        rows=with_xid_names(seen),
+        highest="Last",
+        absent="No Xid was reported",
+    )
