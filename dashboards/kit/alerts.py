@@ -5,7 +5,7 @@ from functools import partial
 
 from grafana_foundation_sdk.builders.dashboard import AnnotationQuery
 
-from dashboards.kit.palette import Color, State
+from dashboards.kit.palette import Color, State, States
 from dashboards.kit.panels import DATASOURCE, Panel
 from dashboards.kit.promql import NODE, NODES, THE_NODE, Scope, constant, joined, labelled
 from dashboards.kit.tables import STAGE_KEYS, Column, Key, Link, cell, table, with_stage
@@ -79,7 +79,7 @@ def alert_table(
         for name, rank in ranks.items()
     )
     ranked += f" or 1.5 * {labelled('alertname', 'No readings, so no alerts', unpaged)}"
-    states = {rank: State(name, SEVERITIES[name]) for name, rank in ranks.items()}
+    states: States = {rank: State(name, SEVERITIES[name]) for name, rank in ranks.items()}
     return table(
         "Firing alerts",
         "Up to 50 alerts, critical ones first, and the nodes that cannot raise any. Any row is "
