@@ -6,7 +6,8 @@ groups:
     interval: 30s
     rules:
       # One series per GPU: the rank of the worst thing that is true of it. The first line that
-      # has the GPU wins. dashboards/kit/gpus.py has the words for each rank.
+      # has the GPU wins. A fault that several GPUs share has one alert, which names none of
+      # them. dashboards/kit/gpus.py has the words for each rank.
       - record: gpu:gpuvitals_gpu_trouble:rank
         expr: |
           1 * (gpuvitals_gpu_up == bool 0 and ignoring (gpu, uuid) gpuvitals_nvml_released == 1) > 0
@@ -30,8 +31,11 @@ groups:
               group_left gpu:gpuvitals_gpu_holds_target:info
           )
           or 5 * (
-            gpuvitals_gpu_up and on (job, instance, uuid)
-            ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical"}
+            gpuvitals_gpu_up and on (job, instance, uuid) (
+              ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical"}
+              or gpu:gpuvitals_gpu_nvlink_fault:value and on (cluster, job, instance, cause)
+                ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical", uuid=""}
+            )
           )
           or 4 * sgn(gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected))
           or 3 * group without () (
@@ -40,8 +44,11 @@ groups:
             unless gpu:gpuvitals_gpu_desktop:info
           )
           or 2 * (
-            gpuvitals_gpu_up and on (job, instance, uuid)
-            ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning"}
+            gpuvitals_gpu_up and on (job, instance, uuid) (
+              ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning"}
+              or gpu:gpuvitals_gpu_nvlink_fault:value and on (cluster, job, instance, cause)
+                ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning", uuid=""}
+            )
           )
           or 0 * gpuvitals_gpu_up
 
@@ -51,13 +58,14 @@ groups:
           gpuvitals_gpu_memory_used_bytes > 2^30
           and rate(gpuvitals_gpu_busy_seconds_total[15m]) < 0.01
 
-      # Each GPU's model, once for each namespace that uses it. A GPU that is down, or whose
-      # node is, keeps its last ones, so that the Fleet dashboard's filters still find it.
+      # Each GPU's model and serial number, once for each workload that has it. A GPU that is
+      # down, or whose node is, keeps its last ones, so that the dashboards still find it.
       - record: gpu:gpuvitals_gpu_known:info
         expr: |
-          group by (cluster, job, instance, gpu, uuid, workload_namespace) (gpuvitals_gpu_workload_info)
-            * on (cluster, job, instance, gpu, uuid) group_left (name) topk by (cluster, job, instance, gpu, uuid) (1, group by (cluster, job, instance, gpu, uuid, name) (gpuvitals_gpu_info))
-          or on (cluster, job, instance, gpu, uuid) group by (cluster, job, instance, gpu, uuid, name) (gpuvitals_gpu_info)
+          group by (cluster, job, instance, gpu, uuid, workload_namespace, workload_pod, slurm_job, user) (
+            gpuvitals_gpu_workload_info
+          ) * on (cluster, job, instance, gpu, uuid) group_left (name, serial) topk by (cluster, job, instance, gpu, uuid) (1, group by (cluster, job, instance, gpu, uuid, name, serial) (gpuvitals_gpu_info))
+          or on (cluster, job, instance, gpu, uuid) group by (cluster, job, instance, gpu, uuid, name, serial) (gpuvitals_gpu_info)
           or last_over_time(gpu:gpuvitals_gpu_known:info[5m]) and on (cluster, job, instance, gpu, uuid) gpuvitals_gpu_up == 0
           or last_over_time(gpu:gpuvitals_gpu_known:info[5m]) and on (cluster, job, instance) (
             up == 0 or gpuvitals_nvml_up == 0 or ALERTS{alertname="GpuvitalsDown"}
@@ -65,10 +73,7 @@ groups:
 
       # The GPUs of the nodes that no longer report them.
       - record: gpu:gpuvitals_gpu_unseen:info
-        expr: |
-          group by (cluster, job, instance, gpu, uuid) (
-            gpu:gpuvitals_gpu_known:info unless on (cluster, job, instance, uuid) gpuvitals_gpu_up
-          )
+        expr: gpu:gpuvitals_gpu_known:info unless on (cluster, job, instance, uuid) gpuvitals_gpu_up
 
       - record: gpu:gpuvitals_gpu_throttled:bool
         expr: |

@@ -31,6 +31,7 @@ from dashboards.kit.gpus import (
     earlier_xids,
     load_columns,
     state,
+    unseen,
 )
 from dashboards.kit.latency import END_TO_END, IN_STAGE
 from dashboards.kit.palette import Color, fault_from
@@ -72,7 +73,7 @@ UNSCRAPED = on_nodes(unscraped(FLEET))
 def _fault_tiles() -> list[Panel]:
     unwatched = on_nodes(f"{unscraped(FLEET)} or ({no_driver(FLEET)})")
     released = on_nodes(f"{FLEET(driver.NVML_RELEASED)} == 1")
-    unseen = Doubt("None seen", f"{unwatched} or {released}")
+    none_seen = Doubt("None seen", f"{unwatched} or {released}")
     with_missing, down = (
         FLEET(f"instance:gpuvitals_gpu_{name}:count") for name in ("down_or_missing", "down")
     )
@@ -86,7 +87,7 @@ def _fault_tiles() -> list[Panel]:
             "GPUs down",
             f"Lost, hung, set aside or missing. Any is bad. {in_doubt}",
             f"{DOWN} + ({missing} or vector(0))",
-            unseen,
+            none_seen,
             levels=fault_from(1),
         ),
         fault_count(
@@ -94,7 +95,7 @@ def _fault_tiles() -> list[Panel]:
             "GPUs slowed by heat or the power brake. Any is bad. The power cap does not count. "
             + in_doubt,
             THROTTLED,
-            unseen,
+            none_seen,
             levels=fault_from(1),
         ),
         fault_count(
@@ -104,7 +105,7 @@ def _fault_tiles() -> list[Panel]:
             f"before its node went down or restarted. {in_doubt}",
             ERRORED,
             Doubt("Earlier Xid", on_gpus(earlier_xids(FLEET)), Color.WARNING),
-            unseen,
+            none_seen,
             levels=fault_from(1),
         ),
         figure(
@@ -245,7 +246,8 @@ def _idle_gpus() -> Panel:
 
 
 def _workloads() -> Panel:
-    holders = on_gpus(by_workload(IN_NAMESPACE, workloads.WORKLOAD_INFO))
+    present, lost = (by_workload(IN_NAMESPACE, it) for it in (workloads.WORKLOAD_INFO, UNSEEN_GPUS))
+    holders = on_gpus(f"{present} or {lost}")
     held = f"group by (workload, instance, uuid) ({holders})"
     states = f"{held} * on (instance, uuid) group_left () {max_by('instance, uuid', state(FLEET))}"
     memory = on_gpus(on_each_gpu(IN_NAMESPACE, workloads.WORKLOAD_MEMORY))
@@ -253,7 +255,7 @@ def _workloads() -> Panel:
         "Workloads",
         f"The {ROWS} pods and Slurm jobs on the worst GPUs. Memory and busy time are a workload's "
         "own, also on a shared GPU. Many GPUs that are hardly busy are bad. A row opens the "
-        "workload's worst GPU.",
+        "workload's worst GPU. Those of a node that is down stay listed.",
         [
             Key("workload", "Workload", link=Link("gpu", ("instance", "uuid"))),
             Key("instance", from_rows=True),
@@ -288,7 +290,7 @@ def _trends() -> list[Panel]:
             Series("down", DOWN, Color.FAULT),
             Series("with errors", ERRORED, Color.SECOND),
             Series("throttled", THROTTLED, Color.WARNING),
-            Series("not seen", f"count({on_gpus(FLEET(UNSEEN_GPUS))})", Color.UNKNOWN),
+            Series("not seen", f"count({on_gpus(unseen(FLEET))})", Color.UNKNOWN),
             absent=NO_RULES,
             stacked=True,
         )

@@ -17,7 +17,13 @@ from dashboards.kit.gpus import LOW_MARGIN
 from dashboards.kit.palette import Color
 from dashboards.kit.panels import Panel, Series, graph, limit
 from dashboards.kit.promql import CARD, NODE, NODES, reading
-from dashboards.kit.targets import NODE_HAS_RESTARTED, NODE_IS_SILENT, cannot_be_scraped, unscraped
+from dashboards.kit.targets import (
+    NODE_HAS_RESTARTED,
+    NODE_IS_SILENT,
+    UNSEEN_GPUS,
+    cannot_be_scraped,
+    unscraped,
+)
 from dashboards.kit.throttling import (
     BRAKE,
     HEAT,
@@ -70,6 +76,7 @@ def _serial() -> Panel:
         "What a supplier asks for when a card is returned. It stays here while the card or its "
         "node is down. Most desktop cards have none.",
         Case("{serial}", CARD.in_range(gpu.INFO, 'serial!=""'), Color.PLAIN),
+        Case("{serial}", CARD(UNSEEN_GPUS, 'serial!=""'), Color.PLAIN),
     )
 
 

@@ -257,6 +257,8 @@ def _stages() -> Panel:
 
 def _queues() -> Panel:
     depth = queue_total(pipelines.QUEUE_DEPTH)
+    # One variant's queue may be bounded while another's is not.
+    full = f"{queue_total(pipelines.QUEUE_DEPTH, bounded=True)} / {queue_total(pipelines.QUEUE_CAPACITY)}"
     ends = labelled("consumer", "-", FLOW(pipelines.QUEUE_INFO), where="consumer", matches="")
     return table(
         "Queues, fullest first",
@@ -264,7 +266,7 @@ def _queues() -> Panel:
         "latency matters; a prefetch buffer is full by design. An unbounded one shows n/a.",
         [Key("queue", "Queue"), Key("consumer", "Feeds", from_rows=True)],
         [
-            bar("Full", f"{depth} / {queue_total(pipelines.QUEUE_CAPACITY)}", high=FULL, width=140),
+            bar("Full", full, high=FULL, width=140),
             Column("Items", depth, "short", width=65),
         ],
         rows=ends,

@@ -52,9 +52,9 @@ def _routed(alerts: str) -> str:
     alerts = joined("subject", " ", (*parts, "workload_pod", "slurm_job"), alerts)
     alerts = labelled("subject", "$1", alerts, where="device", matches="(.+)")
     alerts = labelled("subject", "node", alerts, where="subject", matches=" *")
-    alerts = labelled("dashboard", "exporter", alerts)
+    alerts = labelled("dashboard", "node", alerts)
     # These three go by an alert's labels, and the others by its name. A later route wins.
-    declared = {each.dashboard.name for each in ALERTS.values()} - {"exporter", "gpu", "pipeline"}
+    declared = {each.dashboard.name for each in ALERTS.values()} - {"node", "gpu", "pipeline"}
     alerts = labelled("dashboard", "gpu", alerts, where="uuid", matches=".+")
     alerts = labelled("dashboard", "pipeline", alerts, where="pipeline", matches=".+")
     for dashboard in sorted(declared):

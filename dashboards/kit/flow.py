@@ -26,11 +26,12 @@ def saturation() -> str:
     return f"clamp_max({busy} / ({sum_by('stage', FLOW(pipelines.STAGE_WORKERS))} > 0), 1)"
 
 
-def queue_total(metric: Metric) -> str:
+def queue_total(metric: Metric, *, bounded: bool = False) -> str:
     """By queue. Nodes' own queues add up; a watched one, such as a broker's, counts once."""
     watched = FLOW(pipelines.QUEUE_INFO, 'scope="watched"')
-    own = sum_by("queue", f"{FLOW(metric)} unless on (instance, variant, queue) {watched}")
-    return f"({own} or {max_by('queue', FLOW(metric))})"
+    each = f"({FLOW(metric)} and {FLOW(pipelines.QUEUE_CAPACITY)})" if bounded else FLOW(metric)
+    own = sum_by("queue", f"{each} unless on (instance, variant, queue) {watched}")
+    return f"({own} or {max_by('queue', each)})"
 
 
 def bottlenecks(scope: Scope, by: str, running: str) -> str:

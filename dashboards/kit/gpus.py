@@ -39,6 +39,11 @@ _CRITICAL = "|".join(str(code) for code, it in xid.MEANINGS.items() if it.severi
 _PLACE = "instance, gpu, uuid"
 
 
+def unseen(scope: Scope) -> str:
+    """One series for each GPU whose node no longer reports it."""
+    return f"group by ({_PLACE}) ({scope(UNSEEN_GPUS)})"
+
+
 def earlier_xids(scope: Scope) -> str:
     """Recent critical Xids that their node no longer reports, as after a reboot."""
     kinds = (scope(xid.XID_LAST_SEEN, f'xid=~"{_CRITICAL}"'), scope(xid.XID_LAST_FATAL))
@@ -48,9 +53,8 @@ def earlier_xids(scope: Scope) -> str:
 
 def state(scope: Scope) -> str:
     """Each GPU's key in `STATES`."""
-    present = f"({scope(TROUBLE)} or {_UNSEEN} * {scope(UNSEEN_GPUS)})"
     earlier = f"{_EARLIER_XID} * group by ({_PLACE}) ({earlier_xids(scope)})"
-    return max_by(_PLACE, f"{present} or {earlier}")
+    return max_by(_PLACE, f"{scope(TROUBLE)} or {earlier} or {_UNSEEN} * {unseen(scope)}")
 
 
 def load_columns(scope: Scope) -> list[Column]:

@@ -4,10 +4,10 @@ from dashboards.kit.promql import Scope, max_by, sum_by, worded
 from gpuvitals.catalog import Metric, workloads
 
 
-def by_workload(scope: Scope, metric: Metric) -> str:
+def by_workload(scope: Scope, metric: Metric | str) -> str:
     """The metric with a label `workload`: "namespace/pod", or "job 42 (user)"."""
     pods = scope(metric, 'workload_pod!=""')
-    jobs = scope(metric, 'workload_pod=""')
+    jobs = scope(metric, 'workload_pod=""', 'slurm_job!=""')
     return (
         f"({worded('workload', '{workload_namespace}/{workload_pod}', pods)}"
         f" or {worded('workload', 'job {slurm_job} ({user})', jobs)})"

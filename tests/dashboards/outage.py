@@ -5,9 +5,9 @@ Times are seconds from the start. Series end with a staleness marker, as a faile
 | Node | Cluster | GPUs | Story |
 |---|---|---|---|
 | crash | east | 2 H100, for ml | Xid 79, then down, then a reboot |
-| calm | east | 2 H100, one shared by ml and web; an idle L4 | None |
+| calm | east | 2 H100, one shared by ml and web; an idle L4 | A pipeline is late |
 | left | west | 1 A100, for web | It leaves service discovery |
-| bare | none | 1 A100, for no workload | None |
+| bare | none | 1 A100, for no workload | Its fabric fails at the end |
 """
 
 import struct
@@ -21,6 +21,7 @@ from tests.dashboards.jobs import evaluate, write
 
 FAULT, DOWN, PAGED, BACK, LENGTH = 960, 1020, 1140, 1440, 1860
 SCRAPE, RULES = 15, 60
+AT_THE_END = range(LENGTH - 60, LENGTH + 1)
 GIB = 2**30
 (STALE,) = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))
 _RECORDS = [
@@ -39,7 +40,7 @@ class Node:
         self.labels = {"job": "gpus"} | labels
 
     def add(self, name, value, /, *, during=range(LENGTH + 1), **labels):
-        scraped = name not in ("up", "ALERTS")
+        scraped = name not in ("up", "ALERTS") and ":" not in name
         samples, alive = [], False
         for t in range(0, LENGTH + 1, SCRAPE):
             was_alive, alive = alive, t in during and not (scraped and t in self.away)
@@ -83,7 +84,7 @@ class Node:
         add("gpu_memory_used_bytes", 40 * GIB)
         add("gpu_memory_total_bytes", 80 * GIB)
         add("gpu_temperature_celsius", 60)
-        add("gpu_thermal_margin_celsius", watts / 20)
+        add("gpu_thermal_margin_celsius", 20)
         add("gpu_throttled", 0, reason="sw_thermal")
         add("gpu_throttled_seconds_total", 0, reason="sw_thermal")
         add("gpu_pcie_link_width", 16)
@@ -111,6 +112,10 @@ class Node:
             add("stage_workers", 2, stage=stage)
             add("stage_busy_seconds_total", self.counter(1), stage=stage)
         add("stage_gpu_info", 1, stage="infer", uuid=uuid)
+        add("queue_info", 1, queue="decoded", scope="private")
+        add("queue_depth", 8, queue="decoded")
+        if not self.away:
+            add("queue_capacity", 10, queue="decoded")
         if late:
             add("pipeline_bottleneck", 1, stage="infer", bound="gpu")
         if rank:
@@ -151,14 +156,18 @@ def _nodes(series, start):
     calm.pipeline("serve", 0)
     calm.pipeline("late", 1, late=1)
     late = {"owner": "ada", "pipeline": "late", "variant": "default"}
-    calm.alert("StageP99LatencyHigh", range(LENGTH - 60, LENGTH + 1), stage="infer", **late)
-    calm.alert("PipelineP99LatencyHigh", range(LENGTH - 60, LENGTH + 1), **late)
+    calm.alert("StageP99LatencyHigh", AT_THE_END, stage="infer", **late)
+    calm.alert("PipelineP99LatencyHigh", AT_THE_END, **late)
 
     left = node(range(DOWN, LENGTH + 1), instance="left", cluster="west")
     left.exporter(discovered=range(DOWN)).gpu(0, "A100", "web", watts=300)
     left.alert("GpuvitalsDown", range(DOWN, LENGTH + 1))
 
-    node(instance="bare").exporter().gpu(0, "A100", watts=200)
+    bare = node(instance="bare").exporter()
+    bare.gpu(0, "A100", watts=200)
+    bare.alert("GpuFabricUnhealthy", AT_THE_END, cause="refused")
+    fault = {"gpu": "0", "uuid": "GPU-bare-0", "cause": "refused"}
+    bare.add("gpu:gpuvitals_gpu_nvlink_fault:value", 1, during=AT_THE_END, **fault)
 
 
 def _record(prometheus, start):
@@ -174,11 +183,11 @@ def _record(prometheus, start):
 
 
 @contextmanager
-def serve(folder, start, version=3):
+def serve(folder, start):
     series = []
     _nodes(series, start)
     flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.retention.time=100y"]
-    with Prometheus(folder, {}, version=version, flags=flags) as prometheus:
+    with Prometheus(folder, {}, version=3, flags=flags) as prometheus:
         write(prometheus, series)
         _record(prometheus, start)
         yield prometheus

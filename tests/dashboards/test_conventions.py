@@ -32,6 +32,7 @@ def records(file):
 RECORDS = {
     "fleet": records("fleet.rules.yml"),
     "node": records("fleet.rules.yml"),
+    "gpu": {"gpu:gpuvitals_gpu_unseen:info"},
     "job": records("ranks.rules.yml"),
 }
 """The other dashboards work without the rules."""

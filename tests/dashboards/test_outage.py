@@ -80,6 +80,14 @@ def test_a_gpu_lists_its_own_alerts_and_its_nodes_and_no_others(view):
     assert not alerts(view("gpu", LENGTH, uuid="GPU-calm-1"))
 
 
+def test_the_one_alert_of_a_dead_fabric_reaches_the_nodes_gpus(view):
+    assert alerts(view("gpu", LENGTH, uuid="GPU-bare-0")) == {("GpuFabricUnhealthy", "bare")}
+    fleet = view("fleet", LENGTH, instance="bare")
+    assert [row["State"] for row in fleet.table(WORST)] == ["Critical alert"]
+    opened = fleet.click(ALERTS, "alertname", fleet.table(ALERTS)[0])
+    assert (opened.board, opened.values["node"]) == ("node", "bare")
+
+
 @pytest.mark.parametrize("moment", [JUST_DOWN, LONG_DOWN, REBOOTED])
 def test_a_gpus_fault_and_serial_number_outlast_the_outage_and_the_reboot(view, moment):
     gpu = view("gpu", moment, uuid="GPU-crash-0")
@@ -119,6 +127,10 @@ def test_the_nodes_that_answer_do_not_vouch_for_one_that_does_not(view):
         assert fleet.shows(tile)[0][0] == "None seen"
     assert fleet.figure("Nodes unwatched") == 2
     assert fleet.values_of("GPUs in trouble")["not seen"] == 3
+    workloads = {
+        row["workload"]: (row["Worst GPU"], row["GPUs"]) for row in fleet.table("Workloads")
+    }
+    assert workloads == {"ml/app": ("Had a critical Xid", 4), "web/app": ("Not seen", 2)}
     assert {"GPUs down", "Throttled"} <= green(view("fleet", LONG_DOWN, instance="calm"))
     assert view("pipeline", WELL, pipeline="serve").says("Verdict")[1] == "good"
     serve = view("pipeline", LONG_DOWN, pipeline="serve")
@@ -131,6 +143,7 @@ def test_a_node_that_left_service_discovery_before_the_range_can_still_be_chosen
     assert "left" in gpu.options("instance")
     assert gpu.options("uuid")["left GPU 0"] == "GPU-left-0"
     assert alerts(gpu) == {("GpuvitalsDown", "left")}
+    assert gpu.says("Serial number")[0] == "00left-0"
     assert view("exporter", LENGTH, 300).says("Verdict") == ("left cannot be scraped", "fault")
     (row,) = view("node", LENGTH, 300, instance="left").table("GPUs side by side")
     assert (row["name"], row["State"]) == ("A100", "Not seen")
@@ -147,7 +160,7 @@ def test_a_node_that_left_service_discovery_before_the_range_can_still_be_chosen
 )
 def test_no_share_leaves_0_to_100_percent(view, board, chosen):
     opened, checked = view(board, LENGTH, LENGTH, **chosen), 0
-    for panel in panels(board):
+    for panel in (it for it in panels(board) if "percentunit" in str(it["fieldConfig"])):
         for query in targets(panel):
             # Tiles and tables too are asked for at every step of the history.
             for series in opened.run(query._replace(instant=False)):

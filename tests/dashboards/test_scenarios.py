@@ -351,5 +351,6 @@ def test_every_query_has_data_in_some_scenario_and_fails_in_none(view, site, boa
                 one.run(query)
 
     for name, variable in variables(board).items():
-        if variable["type"] == "query":
+        # The demos run Slurm jobs and no pods. test_outage.py has namespaces.
+        if variable["type"] == "query" and name != "namespace":
             assert view(board, **selections(board)[0]).options(name), name

@@ -3,7 +3,7 @@
 from gpuvitals.catalog.alerts.model import RuleGroup
 
 _GPU = "cluster, job, instance, gpu, uuid"
-_MODELS = f"group by ({_GPU}, name) (gpuvitals_gpu_info)"
+_MODELS = f"group by ({_GPU}, name, serial) (gpuvitals_gpu_info)"
 _KNOWN_LATELY = "last_over_time(gpu:gpuvitals_gpu_known:info[5m])"
 
 _fleet = RuleGroup("gpuvitals-fleet", "30s")
@@ -32,8 +32,11 @@ _fleet.record(
             group_left gpu:gpuvitals_gpu_holds_target:info
         )
         or 5 * (
-          gpuvitals_gpu_up and on (job, instance, uuid)
-          ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical"}
+          gpuvitals_gpu_up and on (job, instance, uuid) (
+            ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical"}
+            or gpu:gpuvitals_gpu_nvlink_fault:value and on (cluster, job, instance, cause)
+              ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="critical", uuid=""}
+          )
         )
         or 4 * sgn(gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected))
         or 3 * group without () (
@@ -42,13 +45,17 @@ _fleet.record(
           unless gpu:gpuvitals_gpu_desktop:info
         )
         or 2 * (
-          gpuvitals_gpu_up and on (job, instance, uuid)
-          ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning"}
+          gpuvitals_gpu_up and on (job, instance, uuid) (
+            ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning"}
+            or gpu:gpuvitals_gpu_nvlink_fault:value and on (cluster, job, instance, cause)
+              ALERTS{alertname=~"Gpu.+", alertstate="firing", severity="warning", uuid=""}
+          )
         )
         or 0 * gpuvitals_gpu_up
     """,
     comment="One series per GPU: the rank of the worst thing that is true of it. The first line "
-    "that has the GPU wins. dashboards/kit/gpus.py has the words for each rank.",
+    "that has the GPU wins. A fault that several GPUs share has one alert, which names none of "
+    "them. dashboards/kit/gpus.py has the words for each rank.",
 )
 _fleet.record(
     "gpu:gpuvitals_gpu_memory_used_bytes:idle15m",
@@ -61,24 +68,21 @@ _fleet.record(
 _fleet.record(
     "gpu:gpuvitals_gpu_known:info",
     f"""
-        group by ({_GPU}, workload_namespace) (gpuvitals_gpu_workload_info)
-          * on ({_GPU}) group_left (name) topk by ({_GPU}) (1, {_MODELS})
+        group by ({_GPU}, workload_namespace, workload_pod, slurm_job, user) (
+          gpuvitals_gpu_workload_info
+        ) * on ({_GPU}) group_left (name, serial) topk by ({_GPU}) (1, {_MODELS})
         or on ({_GPU}) {_MODELS}
         or {_KNOWN_LATELY} and on ({_GPU}) gpuvitals_gpu_up == 0
         or {_KNOWN_LATELY} and on (cluster, job, instance) (
           up == 0 or gpuvitals_nvml_up == 0 or ALERTS{{alertname="GpuvitalsDown"}}
         )
     """,
-    comment="Each GPU's model, once for each namespace that uses it. A GPU that is down, or whose "
-    "node is, keeps its last ones, so that the Fleet dashboard's filters still find it.",
+    comment="Each GPU's model and serial number, once for each workload that has it. A GPU that is "
+    "down, or whose node is, keeps its last ones, so that the dashboards still find it.",
 )
 _fleet.record(
     "gpu:gpuvitals_gpu_unseen:info",
-    f"""
-        group by ({_GPU}) (
-          gpu:gpuvitals_gpu_known:info unless on (cluster, job, instance, uuid) gpuvitals_gpu_up
-        )
-    """,
+    "gpu:gpuvitals_gpu_known:info unless on (cluster, job, instance, uuid) gpuvitals_gpu_up",
     comment="The GPUs of the nodes that no longer report them.",
 )
 _fleet.record(
