@@ -124,7 +124,7 @@ class View:
     def options(self, name: str) -> dict[str, str]:
         """A query variable's values, by the text that it shows for them."""
         variable = variables(self.board)[name]
-        call = re.fullmatch(r"(\w+)\((.*)\)", variable["query"], re.DOTALL)
+        call = re.fullmatch(r"(\w+)\((.*)\)", variable["query"])
         assert call, variable["query"]
         kind, inner = call.groups()
         if kind == "label_values":

@@ -65,7 +65,9 @@ def _total(record: str, of_a_gpu: Metric | str | Callable[[Scope], str]) -> str:
 
 
 DOWN = _total("down:count", lambda scope: f"{scope(TROUBLE)} == bool 11")
-ERRORED = _total("errored:count", lambda scope: f"abs({scope(TROUBLE)} - 9) <= bool 1")
+ERRORED = _total(
+    "errored:count", lambda scope: f"({scope(TROUBLE)} >= bool 8) * ({scope(TROUBLE)} <= bool 10)"
+)
 THROTTLED = _total("throttled:count", "gpu:gpuvitals_gpu_throttled:bool")
 UNSCRAPED = on_nodes(unscraped(FLEET))
 

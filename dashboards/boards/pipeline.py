@@ -258,7 +258,8 @@ def _stages() -> Panel:
 def _queues() -> Panel:
     depth = queue_total(pipelines.QUEUE_DEPTH)
     # One variant's queue may be bounded while another's is not.
-    full = f"{queue_total(pipelines.QUEUE_DEPTH, bounded=True)} / {queue_total(pipelines.QUEUE_CAPACITY)}"
+    bounded = queue_total(pipelines.QUEUE_DEPTH, bounded=True)
+    full = f"{bounded} / {queue_total(pipelines.QUEUE_CAPACITY)}"
     ends = labelled("consumer", "-", FLOW(pipelines.QUEUE_INFO), where="consumer", matches="")
     return table(
         "Queues, fullest first",

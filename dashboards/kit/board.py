@@ -40,7 +40,8 @@ def _variable(name: str, label: str, query: str) -> build.QueryVariable:
         build.QueryVariable(name)
         .label(label)
         .datasource(DATASOURCE)
-        .query(query)
+        # Grafana's pattern for these calls does not match across lines.
+        .query(query.replace("\n", " "))
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.NATURAL_ASC)
     )
@@ -89,9 +90,8 @@ def gpu_variables() -> list[build.QueryVariable]:
     named = joined("place", " GPU ", ("instance", "gpu"), known(NODES))
     node = f"group by (instance) ({first_of(known(CARD), scraped(NODES))})"
     picker = _variable("uuid", "GPU", f"query_result({named})")
-    hidden = _variable("node", "Node", f"query_result({node})").hide(
-        model.VariableHide.HIDE_VARIABLE
-    )
+    hidden = _variable("node", "Node", f"query_result({node})")
+    hidden.hide(model.VariableHide.HIDE_VARIABLE)
     # Or a link from the Node dashboard could set it to a node that does not have the GPU.
     hidden.build().skip_url_sync = True
     return [
