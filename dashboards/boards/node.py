@@ -5,7 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from dashboards.kit.alerts import XID_MEANINGS, alert_marks, alert_table, xid_marks
 from dashboards.kit.board import Line, Row, board, exporters, one_of
 from dashboards.kit.gpus import NO_RULES, load_columns, state, xid_table
-from dashboards.kit.palette import Color, fault_from
+from dashboards.kit.palette import Color, fault_from, in_turn
 from dashboards.kit.panels import Panel, Series, graph
 from dashboards.kit.promql import NODE, NODES, first_of, labelled, max_by, sum_by
 from dashboards.kit.tables import Column, Key, bar, gpu_keys, share, table
@@ -50,7 +50,10 @@ def _gpus() -> Panel:
 
 
 def _by_gpu(title: str, description: str, unit: str, expr: str) -> Panel:
-    return graph(title, description, unit, Series("GPU {{gpu}}", max_by("gpu, uuid", expr)))
+    lines = Series("GPU {{gpu}}", max_by("gpu, uuid", expr))
+    # By name, so that a GPU keeps its colour in a graph that lacks another.
+    colors = in_turn(*(f"GPU {index}" for index in range(8)))
+    return graph(title, description, unit, lines, names=colors)
 
 
 def _load() -> list[Panel]:

@@ -70,7 +70,7 @@ def _routed(alerts: str) -> str:
 def alert_table(
     scope: Scope, *, silent: str, choose: Choice = lambda alerts: alerts(), show_node: bool = True
 ) -> Panel:
-    """Each of the `silent` nodes has a row until its alert fires: none of its others can."""
+    """Each of the `silent` nodes has a row until its alert fires: it can raise no other."""
     ranks = {"critical": 2, "warning": 1}
     paged = scope("ALERTS", DOWN_ALERT, 'alertstate="firing"')
     unpaged = f"group by (instance) ({silent}) unless on (instance) {paged}"
@@ -78,7 +78,7 @@ def alert_table(
         constant(rank, choose(partial(firing, scope, f'severity="{name}"')))
         for name, rank in ranks.items()
     )
-    ranked += f" or 1.5 * {labelled('alertname', 'No readings, so no alerts', unpaged)}"
+    ranked += f" or 1.5 * {labelled('alertname', 'No readings from the node', unpaged)}"
     states: States = {rank: State(name, SEVERITIES[name]) for name, rank in ranks.items()}
     return table(
         "Firing alerts",

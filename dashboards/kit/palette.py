@@ -72,7 +72,8 @@ NOT_REPORTED = "Not reported"
 
 def in_turn(*names: str) -> dict[str, Color]:
     """Gives each name the next of the colours that say nothing about health."""
-    return dict(zip(names, (Color.FIRST, Color.SECOND, Color.THIRD, Color.FOURTH), strict=False))
+    colors = list(Color)
+    return dict(zip(names, colors[colors.index(Color.FIRST) :], strict=False))
 
 
 def fixed(color: Color) -> FieldColor:

@@ -60,7 +60,7 @@ def test_no_table_of_alerts_is_empty_while_the_node_is_down(view, board):
         return alerts(view(board, moment, **ON_THE_NODE[board]))
 
     assert not listed(WELL)
-    assert listed(JUST_DOWN) == {("No readings, so no alerts", "crash")}
+    assert listed(JUST_DOWN) == {("No readings from the node", "crash")}
     assert listed(PAGED) == {("GpuvitalsDown", "crash")}
     assert not listed(REBOOTED)
 
