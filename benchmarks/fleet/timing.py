@@ -1,4 +1,4 @@
-"""How long the store takes over each rule group and each query of the Fleet dashboard."""
+"""How long the store takes over each rule group and each query of a dashboard."""
 
 import time
 from collections.abc import Callable, Iterator, Sized
@@ -58,14 +58,16 @@ def rule_groups(store: Store, end: int) -> Iterator[Timing]:
         )
 
 
-def fleet_dashboard(store: Store, end: int) -> Iterator[Timing]:
-    """With no filter, and then with the costliest: a model that every GPU has."""
+def dashboard(store: Store, board: str, end: int) -> Iterator[Timing]:
     timing = {"seconds": HISTORY_SECONDS, "scrape": SCRAPE_SECONDS, "end": end}
-    view = grafana.View(store.url, "fleet", **timing)
-    (model,) = view.options("model")
-    filtered = grafana.View(store.url, "fleet", **timing, model=model)
-    asks = {query.name: partial(view.run, query) for query in grafana.queries("fleet")}
-    asks |= {f"${name}": partial(view.options, name) for name in ("job", "instance", "model")}
-    asks |= {f"By model, {it.name}": partial(filtered.run, it) for it in grafana.queries("fleet")}
+    view = grafana.View(store.url, board, **timing)
+    asks = {query.name: partial(view.run, query) for query in grafana.queries(board)}
+    asks |= {f"${name}": partial(view.options, name) for name in ("job", "instance")}
+    if board == "fleet":
+        # The costliest filter is a model that every GPU has.
+        (model,) = view.options("model")
+        filtered = grafana.View(store.url, board, **timing, model=model)
+        asks["$model"] = partial(view.options, "model")
+        asks |= {f"By model, {it.name}": partial(filtered.run, it) for it in grafana.queries(board)}
     for name, ask in asks.items():
         yield _timed(store, name.removesuffix(": {{column}}"), QUERY_LIMIT_SECONDS, ask)

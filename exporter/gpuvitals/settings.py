@@ -9,6 +9,7 @@ from gpuvitals.catalog.alerts.config import DEFAULTS, AlertConfig
 from gpuvitals.histogram import classic_buckets
 
 DEFAULT_PORT = 10445
+SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class SetupError(Exception):
@@ -22,6 +23,15 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class DcgmCounter(NamedTuple):
+    """A line of one of dcgm-exporter's counters files."""
+
+    line: int
+    name: str
+    kind: str
+    help: str
 
 
 class Simulation(NamedTuple):
@@ -53,6 +63,9 @@ class Settings:
     kmsg: Path = Path("/dev/kmsg")
     kubelet_socket: Path | None = None
     pod_logs_dir: Path = Path("/var/log/pods")
+    slurm_jobs_dir: Path | None = None
+    node_condition: bool = False
+    service_account_dir: Path = SERVICE_ACCOUNT_DIR
     simulation: Simulation | None = None
     alerts: AlertConfig = DEFAULTS
     journal: JournalLimits = JournalLimits()
@@ -64,3 +77,15 @@ class Settings:
     telemetry_path: str = "/metrics"
     web_config_file: Path | None = None
     compat_dcgm: bool = False
+    compat_dcgm_counters: tuple[DcgmCounter, ...] | None = None
+    compat_dcgm_exported_labels: bool = False
+    compat_dcgm_engine_active: bool = False
+
+    def __post_init__(self) -> None:
+        for flag, given in (
+            ("counters", self.compat_dcgm_counters),
+            ("exported-labels", self.compat_dcgm_exported_labels),
+            ("engine-active", self.compat_dcgm_engine_active),
+        ):
+            if given and not self.compat_dcgm:
+                raise SetupError(f"--compat.dcgm-{flag} needs --compat.dcgm")

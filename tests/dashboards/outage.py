@@ -163,6 +163,9 @@ def _nodes(series, start):
     left.exporter(discovered=range(DOWN)).gpu(0, "A100", "web", watts=300)
     left.alert("GpuvitalsDown", range(DOWN, LENGTH + 1))
 
+    idle = {"workload_namespace": "web", "workload_pod": "app", "cluster": "east"}
+    node().alert("WorkloadGpusIdle", AT_THE_END, "warning", **idle)
+
     bare = node(instance="bare").exporter()
     bare.gpu(0, "A100", watts=200)
     bare.alert("GpuFabricUnhealthy", AT_THE_END, cause="refused")

@@ -34,6 +34,7 @@ RECORDS = {
     "node": records("fleet.rules.yml"),
     "gpu": {"gpu:gpuvitals_gpu_unseen:info"},
     "job": records("ranks.rules.yml"),
+    "usage": records("usage.rules.yml"),
 }
 """The other dashboards work without the rules."""
 FILTERS = {"cluster", "no_such_label", "workload_namespace"}
@@ -42,6 +43,9 @@ FILTERS = {"cluster", "no_such_label", "workload_namespace"}
 def selectors(board):
     """Every selector, with its query. An undeclared variable is a KeyError."""
     values = BUILT_IN | {name: f"${name}" for name in variables(board)} | {"trend": "300"}
+    values |= {
+        name: it["query"] for name, it in variables(board).items() if it["type"] == "textbox"
+    }
     found = []
     for query in queries(board):
 
@@ -139,7 +143,8 @@ def test_every_fleet_record_is_used():
 @every_board
 def test_rates_follow_the_zoom(board):
     windows = {w for q in queries(board) for w in re.findall(r"\brate\([^\[]*\[(.*?)\]", q.expr)}
-    assert windows == {"$__rate_interval"}
+    # Usage reads only records.
+    assert windows == (set() if board == "usage" else {"$__rate_interval"})
 
 
 @every_board

@@ -227,6 +227,14 @@ def test_the_filters_keep_their_own_faults_also_of_a_node_that_is_down(view):
     assert list(fleet.options("namespace")) == ["ml", "web"]
 
 
+def test_a_ticket_that_names_no_node_goes_by_its_namespace_and_opens_usage(view):
+    ml, web = (view("fleet", LENGTH, namespace=name) for name in ("ml", "web"))
+    assert ("WorkloadGpusIdle", None) not in alerts(ml) | alerts(view("node", LENGTH))
+    (row,) = (row for row in web.table(ALERTS) if row["alertname"] == "WorkloadGpusIdle")
+    opened = web.click(ALERTS, "alertname", row)
+    assert (opened.board, opened.values["workload_namespace"]) == ("usage", "web")
+
+
 def test_a_stages_alert_opens_that_stage_and_links_keep_it(view):
     fleet = view("fleet", LENGTH)
     rows = {row["alertname"]: row for row in fleet.table(ALERTS)}

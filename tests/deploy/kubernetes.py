@@ -17,13 +17,14 @@ from rig.waiting import wait_for
 from tests.deploy.programs import from_conda_forge, run
 
 CHART = ROOT / "deploy/helm/gpuvitals"
-_OPERATOR_KINDS = ("ServiceMonitor", "PrometheusRule")
+_OPERATOR_KINDS = {"ServiceMonitor": "v1", "PrometheusRule": "v1", "AlertmanagerConfig": "v1alpha1"}
 _MODELS = ("cloudcoil==0.6.0", "cloudcoil-models-prometheus-operator==0.80.1.0")
 _WRITE_SCHEMAS = """
 import json, pathlib, sys
-from cloudcoil.models.prometheus_operator import v1
+from cloudcoil.models.prometheus_operator import v1, v1alpha1
 for kind in sys.argv[2:]:
-    schema = getattr(v1, f"{kind}Spec").model_json_schema()
+    module = v1alpha1 if kind == "AlertmanagerConfig" else v1
+    schema = getattr(module, f"{kind}Spec").model_json_schema()
     pathlib.Path(sys.argv[1], kind).write_text(json.dumps(schema))
 """
 
@@ -46,8 +47,41 @@ def render(values=None, chart=CHART):
 
 
 class Cluster:
-    def __init__(self, config):
-        self.flag = f"--kubeconfig={config}"
+    def __init__(self, folder, command, address, token):
+        self.flag = f"--kubeconfig={folder / 'kubeconfig'}"
+        self.folder, self.address, self._command, self._token = folder, address, command, token
+        self._trust = ssl.create_default_context(cafile=folder / "ca.pem")
+
+    def start(self):
+        """Starts the API server, or starts it again with all that it has stored."""
+        self.server = Process(self._command, self.folder / "server.log")
+        self.server.wait_for_log("Serving securely", 120)
+        wait_for(lambda: self.request("GET", "/readyz").status == 200, 120)
+
+    def kill(self):
+        self.server.popen.kill()
+        self.server.popen.wait()
+
+    def request(self, method, path, body=None, token=None):
+        """As the administrator, unless a token is given."""
+        kind = "strategic-merge-patch+json" if method == "PATCH" else "json"
+        headers = {
+            "Authorization": f"Bearer {token or self._token}",
+            "Content-Type": f"application/{kind}",
+        }
+        data = None if body is None else json.dumps(body).encode()
+        return fetch(f"https://{self.address}{path}", headers, data, self._trust, method)
+
+    def json(self, *request, **options):
+        reply = self.request(*request, **options)
+        assert reply.status < 300, reply.text
+        return json.loads(reply.body)
+
+    def token(self, namespace, account, pod=None):
+        """With `pod`, the token that the kubelet would ask for, and mount in that pod."""
+        bound = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod}} if pod else {}
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.json("POST", path, {"spec": bound})["status"]["token"]
 
     def kubectl(self, *arguments, **options):
         cache = f"--cache-dir={self.flag.partition('=')[2]}.cache"
@@ -92,6 +126,7 @@ def api_server(folder):
         *(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"),
         "--service-account-issuer=gpuvitals-tests",
         "--endpoint-reconciler-type=none",
+        "--authorization-mode=RBAC",
         "--allow-privileged",
     ]
     config = {
@@ -106,15 +141,11 @@ def api_server(folder):
         "current-context": "test",
     }
     (folder / "kubeconfig").write_text(yaml.safe_dump(config))
-    trust = ssl.create_default_context(cafile=folder / "ca.pem")
+    cluster = Cluster(folder, server, port, token)
     with ExitStack() as stack:
         stack.enter_context(Process(etcd, folder / "etcd.log"))
-        stack.enter_context(Process(server, folder / "server.log")).wait_for_log(
-            "Serving securely", 120
-        )
-        headers = {"Authorization": f"Bearer {token}"}
-        wait_for(lambda: fetch(f"https://{port}/readyz", headers, context=trust).status == 200, 120)
-        cluster = Cluster(folder / "kubeconfig")
+        stack.callback(cluster.kill)
+        cluster.start()
         for kind in _OPERATOR_KINDS:
             cluster.kubectl("create", "-f-", input=json.dumps(_definition(kind)))
         cluster.kubectl("wait", "--for=condition=Established", "crd", "--all", "--timeout=60s")
@@ -132,12 +163,21 @@ def _operator_schemas():
             run(sys.executable, "-m", "pip", "install", f"--target={scratch}", *_MODELS)
             run(sys.executable, "-c", _WRITE_SCHEMAS, folder, *_OPERATOR_KINDS, cwd=scratch)
 
-    return tools.cached("prometheus-operator-schemas", write)
+    return tools.cached("-".join(_OPERATOR_KINDS).lower(), write)
 
 
 def _definition(kind):
     schema = json.loads((_operator_schemas() / kind).read_text())
-    whole = {"type": "object", "properties": {"spec": _structural(schema, schema["$defs"])}}
+    spec = _structural(schema, schema["$defs"])
+    if kind == "AlertmanagerConfig":
+        # The definition takes anything as a child route, which the operator then reads strictly.
+        route = spec["properties"]["route"]
+        del route["properties"]["routes"]
+        for _ in range(2):
+            children = {"routes": {"type": "array", "items": route}}
+            route = route | {"properties": route["properties"] | children}
+        spec["properties"]["route"] = route
+    whole = {"type": "object", "properties": {"spec": spec}}
     plural = f"{kind.lower()}s"
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -149,7 +189,7 @@ def _definition(kind):
             "names": {"kind": kind, "plural": plural},
             "versions": [
                 {
-                    "name": "v1",
+                    "name": _OPERATOR_KINDS[kind],
                     "served": True,
                     "storage": True,
                     "schema": {"openAPIV3Schema": whole},
