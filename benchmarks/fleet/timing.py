@@ -59,8 +59,15 @@ def rule_groups(store: Store, end: int) -> Iterator[Timing]:
 
 
 def dashboard(store: Store, board: str, end: int) -> Iterator[Timing]:
-    view = grafana.View(store.url, board, seconds=HISTORY_SECONDS, scrape=SCRAPE_SECONDS, end=end)
+    timing = {"seconds": HISTORY_SECONDS, "scrape": SCRAPE_SECONDS, "end": end}
+    view = grafana.View(store.url, board, **timing)
     asks = {query.name: partial(view.run, query) for query in grafana.queries(board)}
     asks |= {f"${name}": partial(view.options, name) for name in ("job", "instance")}
+    if board == "fleet":
+        # The costliest filter is a model that every GPU has.
+        (model,) = view.options("model")
+        filtered = grafana.View(store.url, board, **timing, model=model)
+        asks["$model"] = partial(view.options, "model")
+        asks |= {f"By model, {it.name}": partial(filtered.run, it) for it in grafana.queries(board)}
     for name, ask in asks.items():
         yield _timed(store, name.removesuffix(": {{column}}"), QUERY_LIMIT_SECONDS, ask)

@@ -48,6 +48,7 @@ DEMOS = {
 }
 NOT_IN_DEMOS = {
     "job": {"Xids", "Warning alerts", "Data wait: rank {{rank}} on {{instance}}"},
+    "fleet": {"namespace", "GPUs in trouble: not seen"},
     "usage": {
         "workload_namespace",
         "GPU-hours by namespace, most idle first: {{column}}",
@@ -55,7 +56,7 @@ NOT_IN_DEMOS = {
         "GPUs of the chosen namespaces and users: use unknown",
     },
 }
-"""Only test_job.py and test_usage.py give these data: no demo has a slow rank, pod or A100."""
+"""Only written histories give these data: no demo has a slow rank, pod or A100, or goes down."""
 FASTER = 15
 SCRAPE = 2
 
@@ -342,7 +343,7 @@ def selections(board):
     """Choices of variables that between them show everything."""
     if board in {"fleet", "usage", "exporter"}:
         return [{}]
-    if board == "job":
+    if board in {"job", "node"}:
         return [{"instance": node} for node in ("slow", "hot")]
     if board == "pipeline":
         return [
