@@ -100,7 +100,7 @@ def site(tmp_path_factory):
 def test_heat_pages_once_with_the_clock_the_card_and_who_is_hurt(site):
     alert = site.delivered("hot", "GpuThermalThrottling", gpu="0", severity="critical")
     assert re.search(r"SM clock is \d{3} MHz of 1980 MHz", alert["annotations"]["description"])
-    assert re.fullmatch(r"GPU 0 is GPU-[-\w]+, serial \d+", alert["annotations"]["gpus"])
+    assert re.fullmatch(r"GPU 0 is GPU-[-\w]+, serial SIMULATED0000", alert["annotations"]["gpus"])
     assert "It holds back pipeline thumbnails" in alert["annotations"]["workloads"]
     site.wait_minutes(15, 'pipeline:gpuvitals_pipeline_late:info{instance="hot"}')
     [page] = site.notifications("hot")
