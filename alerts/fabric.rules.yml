@@ -85,7 +85,7 @@ groups:
             }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -146,7 +146,7 @@ groups:
             }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -207,7 +207,7 @@ groups:
             }}/GpuFabricUnhealthy.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 

@@ -93,7 +93,7 @@ groups:
             }}/GpuNvlinkDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -150,7 +150,7 @@ groups:
             }}/GpuNvlinkDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -211,7 +211,7 @@ groups:
             }}/GpuNvlinkDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -259,7 +259,7 @@ groups:
             }}/GpuPcieDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -307,7 +307,7 @@ groups:
             }}/GpuPcieDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -357,6 +357,6 @@ groups:
             }}/GpuPcieDegraded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}

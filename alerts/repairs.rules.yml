@@ -46,7 +46,7 @@ groups:
             }}/GpuSramThresholdExceeded.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -90,7 +90,7 @@ groups:
             }}/GpuMemoryUnrepairable.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -134,7 +134,7 @@ groups:
             }}/GpuRepairPending.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -179,7 +179,7 @@ groups:
             }}/GpuEccDisabled.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -224,7 +224,7 @@ groups:
             }}/GpuRowRemapPending.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -269,7 +269,7 @@ groups:
             }}/GpuEccCorrectedStorm.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}
 
@@ -315,6 +315,6 @@ groups:
             }}/GpuFaultsRecurring.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
           dashboard_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "grafana" }}{{ end
-            }}/d/gpuvitals-gpu?var-instance={{
+            }}/d/gpuvitals-{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance={{
             urlquery $labels.instance }}&var-uuid={{
             urlquery $labels.uuid }}

@@ -168,6 +168,9 @@ def test_every_alert_links_to_a_dashboard_and_is_listed_on_the_fleet_one():
     listed = re.search(r'alertname=~"(.*?)"', table["targets"][0]["expr"])[1]
     for alert in shipped.ALERTS:
         link = alert["annotations"]["dashboard_url"]
+        if "{{ if $labels.uuid }}gpu{{ else }}node{{ end }}?var-instance=" in link:
+            assert "instance" in variables("node")
+            link = link.replace("{{ if $labels.uuid }}", "")
         target = re.search(r"/d/([\w-]+)", link)[1]
         (board,) = (name for name in NAMES if BOARDS[name]["uid"] == target)
         assert set(re.findall(r"var-(\w+)=", link)) <= set(variables(board)), alert["alert"]

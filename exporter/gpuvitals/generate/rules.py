@@ -56,6 +56,8 @@ def _alert(alert: Alert, rule: Rule, config: AlertConfig) -> str:
     # Prometheus would run a label's value as a template.
     labels = {name: text.replace("{{", '{{ "{{" }}') for name, text in rule.labels.items()}
     board, variables = alert.dashboard
+    if board == "gpu":  # An alert that several GPUs share has no UUID.
+        board = "{{ if $labels.uuid }}gpu{{ else }}node{{ end }}"
     query = "&".join(f"var-{name}={{{{\nurlquery $labels.{name} }}}}" for name in variables)
     of_gpu = _UUID_QUERY if alert.has_uuid else ""
     annotations = {

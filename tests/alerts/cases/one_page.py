@@ -4,6 +4,7 @@ from tests.alerts.cases import case
 from tests.alerts.cases.hardware import COOL_IT, THROTTLED
 
 HOT = {"reason": "hw_thermal", "severity": "critical"}
+SIDE_BY_SIDE = "node", "instance", "uuid"
 
 
 def late_pipeline(node, gpu, late, blamed=None, **verdict):
@@ -38,7 +39,7 @@ def dead_fabric(node, status=None, end=20):
         gpu.set("gpu_nvlinks_expected", 2)
         for link in 0, 1:
             gpu.set("gpu_nvlink_missing", {0: 1, end: None}, link=link)
-    node.dashboard = gpu.dashboard
+    node.dashboard = SIDE_BY_SIDE
 
 
 @case(35)
@@ -159,7 +160,7 @@ def switch_that_takes_links_from_two_of_three_gpus(site):
         "Only 50% of the NVLinks that the worst of GPUs 0, 2 on node-1 should have are usable."
         " Check Fabric Manager, then reset the GPUs."
     )
-    node.dashboard = gpu.dashboard
+    node.dashboard = SIDE_BY_SIDE
     node.fires("GpuNvlinkDegraded", 6, 20, says, cause="link_down")
 
 
