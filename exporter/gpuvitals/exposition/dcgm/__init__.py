@@ -1,6 +1,7 @@
 """The same readings under dcgm-exporter's names, units and labels: --compat.dcgm."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import cast
 
 import structlog
@@ -17,10 +18,11 @@ log = structlog.get_logger()
 
 # A rate needs two readings, which are up to five refreshes apart.
 _REFRESHES_TO_READ_ALL = 20
+_NO_OPTIONS = Settings(pipeline_dir=Path(), state_dir=Path())
 
 
 class DcgmNames:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings = _NO_OPTIONS) -> None:
         listed = settings.compat_dcgm_counters
         counters = _servable(listed) if listed else _default_counters()
         self._entities = Entities(
