@@ -30,22 +30,21 @@ groups:
 
       - alert: GpuFabricUnhealthy
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing", cause="refused"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
-            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="refused", alertstate="firing"}
-            or (
-              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"})
-              and on (cluster, job, instance) (
-                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}) > 1
-                or ALERTS{alertname="GpuFabricUnhealthy", cause="refused", uuid=""}
-              )
-              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
+          gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
+          and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="refused", alertstate="firing"}
+          or (
+            min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"})
+            and on (cluster, job, instance) (
+              count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}) > 1
+              or ALERTS{alertname="GpuFabricUnhealthy", cause="refused", uuid=""}
             )
+            or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", cause="refused"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -58,7 +57,7 @@ groups:
         annotations:
           summary: The NVLink fabric does not work as it should for a GPU.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The NVLink fabric has refused {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "refused" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} (NVML code
             {{ $value }}), so CUDA programs fail with error 802.{{ end }}
@@ -91,22 +90,21 @@ groups:
 
       - alert: GpuFabricUnhealthy
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing", cause="unhealthy"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
-            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy", alertstate="firing"}
-            or (
-              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"})
-              and on (cluster, job, instance) (
-                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}) > 1
-                or ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy", uuid=""}
-              )
-              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
+          gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
+          and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy", alertstate="firing"}
+          or (
+            min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"})
+            and on (cluster, job, instance) (
+              count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}) > 1
+              or ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy", uuid=""}
             )
+            or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -119,7 +117,7 @@ groups:
         annotations:
           summary: The NVLink fabric does not work as it should for a GPU.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The NVLink fabric is unhealthy for {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "unhealthy" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }}, so
             its traffic to other GPUs may fail.{{ end }}
@@ -152,22 +150,21 @@ groups:
 
       - alert: GpuFabricUnhealthy
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing", cause="limited_capacity"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
-            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity", alertstate="firing"}
-            or (
-              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"})
-              and on (cluster, job, instance) (
-                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}) > 1
-                or ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity", uuid=""}
-              )
-              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
+          gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
+          and on (cluster, job, instance, uuid) ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity", alertstate="firing"}
+          or (
+            min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"})
+            and on (cluster, job, instance) (
+              count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}) > 1
+              or ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity", uuid=""}
             )
+            or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -180,7 +177,7 @@ groups:
         annotations:
           summary: The NVLink fabric does not work as it should for a GPU.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The NVLink fabric has limited capacity for {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "limited_capacity" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
             {{ $labels.instance }}, so collectives may be slower.{{ end }}
@@ -213,16 +210,15 @@ groups:
 
       - alert: NvswitchSxidFatal
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="NvswitchSxidFatal", alertstate="firing"})
+          time() - last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds{kind="fatal"}[5m]) < 1800
+          unless last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds[5m])
+            <= ignoring (sxid, kind) group_left
+            last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="NvswitchSxidFatal"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="NvswitchSxidFatal", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            time() - last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds{kind="fatal"}[5m]) < 1800
-            unless last_over_time(gpuvitals_nvswitch_sxid_last_timestamp_seconds[5m])
-              <= ignoring (sxid, kind) group_left
-              last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -234,7 +230,7 @@ groups:
         annotations:
           summary: An NVSwitch reported a fatal error.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The NVSwitch at {{ $labels.pci_address }} on {{ $labels.instance }} had the fatal SXid
             {{ $labels.sxid }} {{ $value | printf "%.0f" | humanizeDuration }} ago.{{ end }}
@@ -264,14 +260,13 @@ groups:
       # switch that restarts would drain every node on it.
       - alert: InfinibandPortDown
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDown", alertstate="firing"})
+          gpuvitals_infiniband_port_active == 0
+          and gpuvitals_infiniband_port_rate_expected_bytes_per_second
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDown"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDown", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_infiniband_port_active == 0
-            and gpuvitals_infiniband_port_rate_expected_bytes_per_second
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -283,7 +278,7 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port that was active is down.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down. Jobs that span nodes may look like hung GPUs.{{ end }}
             Check its cable, its switch port and the subnet manager.
@@ -304,13 +299,12 @@ groups:
 
       - alert: InfinibandPortDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", alertstate="firing", cause="flapping"})
+          round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", cause="flapping"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDegraded", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -323,7 +317,7 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port flaps, is slow or has errors.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} went down {{ $value }} times in half an hour.{{ end }}
             Reseat or replace its cable and transceivers.
@@ -344,14 +338,13 @@ groups:
 
       - alert: InfinibandPortDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", alertstate="firing", cause="rate"})
+          gpuvitals_infiniband_port_rate_bytes_per_second
+            / (gpuvitals_infiniband_port_rate_expected_bytes_per_second > 0) < 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", cause="rate"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDegraded", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_infiniband_port_rate_bytes_per_second
-              / (gpuvitals_infiniband_port_rate_expected_bytes_per_second > 0) < 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -364,7 +357,7 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port flaps, is slow or has errors.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} runs at {{ $value | humanizePercentage }} of the rate that it had.{{ end }}
             Reseat or replace its cable and transceivers.
@@ -385,13 +378,12 @@ groups:
 
       - alert: InfinibandPortDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", alertstate="firing", cause="errors"})
+          round(increase(gpuvitals_infiniband_port_errors_total[10m])) > 10
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", cause="errors"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDegraded", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            round(increase(gpuvitals_infiniband_port_errors_total[10m])) > 10
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -404,7 +396,7 @@ groups:
         annotations:
           summary: An InfiniBand or RoCE port flaps, is slow or has errors.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} had {{ $value }} link errors in ten minutes.{{ end }}
             Reseat or replace its cable and transceivers.

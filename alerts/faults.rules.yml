@@ -11,16 +11,15 @@ groups:
       # no longer inhibit this one. A GPU may come back under another index.
       - alert: GpuDown
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuDown", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_up[90s]) == 0
+          unless ignoring (gpu) gpuvitals_gpu_up == 1
+          unless ignoring (gpu, uuid) last_over_time(gpuvitals_nvml_released[90s]) == 1
+          unless ignoring (gpu, uuid) (last_over_time(gpuvitals_nvml_up[90s]) == 0 unless gpuvitals_nvml_up)
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuDown"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuDown", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_up[90s]) == 0
-            unless ignoring (gpu) gpuvitals_gpu_up == 1
-            unless ignoring (gpu, uuid) last_over_time(gpuvitals_nvml_released[90s]) == 1
-            unless ignoring (gpu, uuid) (last_over_time(gpuvitals_nvml_up[90s]) == 0 unless gpuvitals_nvml_up)
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -32,7 +31,7 @@ groups:
         annotations:
           summary: A GPU does not answer.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} is down
             {{- range printf "gpuvitals_gpu_error{job=%q, instance=%q, gpu=%q, uuid=%q}"
@@ -80,22 +79,21 @@ groups:
       # read and a driver is installed. It waits less than GpuDown, which it inhibits.
       - alert: GpuDriverUnavailable
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuDriverUnavailable", alertstate="firing"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_nvml_up == 0
-            and (
-              gpuvitals_host_expected_gpus > 0
-              or count without (gpu, uuid) (gpuvitals_gpu_up)
-              or (
-                group without (reason) (gpuvitals_nvml_error{reason!="library_not_found"})
-                unless gpuvitals_host_expected_gpus
-              )
+          gpuvitals_nvml_up == 0
+          and (
+            gpuvitals_host_expected_gpus > 0
+            or count without (gpu, uuid) (gpuvitals_gpu_up)
+            or (
+              group without (reason) (gpuvitals_nvml_error{reason!="library_not_found"})
+              unless gpuvitals_host_expected_gpus
             )
-            unless gpuvitals_nvml_released == 1
+          )
+          unless gpuvitals_nvml_released == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuDriverUnavailable"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuDriverUnavailable", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 1m
         labels:
@@ -107,7 +105,7 @@ groups:
         annotations:
           summary: The NVIDIA driver does not answer.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             No GPU on {{ $labels.instance }} can be read
             {{- range printf "gpuvitals_nvml_error{cluster=%q, job=%q, instance=%q}"
@@ -146,13 +144,12 @@ groups:
       # last_over_time keeps the alert from ending, and paging anew, at an exporter restart.
       - alert: GpuEccUncorrected
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuEccUncorrected", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_ecc_errors_total{kind="uncorrected"}[5m]) > 0
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuEccUncorrected"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuEccUncorrected", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_ecc_errors_total{kind="uncorrected"}[5m]) > 0
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -164,7 +161,7 @@ groups:
         annotations:
           summary: GPU memory had an error that ECC could not correct.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has had {{ $value }} uncorrected ECC
             error(s) since its last reset.{{ end }}
@@ -199,13 +196,12 @@ groups:
 
       - alert: GpuRowRemapFailed
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRowRemapFailed", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_row_remap_failed[5m]) == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuRowRemapFailed"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRowRemapFailed", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_row_remap_failed[5m]) == 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -217,7 +213,7 @@ groups:
         annotations:
           summary: A GPU could not replace a bad row of its memory.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             A row remap failed on GPU {{ $labels.gpu }} on {{ $labels.instance }}, and no reset
             cures that.{{ end }}
@@ -244,14 +240,13 @@ groups:
 
       - alert: GpuRecoveryActionRequired
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRecoveryActionRequired", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_recovery_action[5m]) > 0
+          unless ignoring (action) gpuvitals_gpu_recovery_action == 0
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuRecoveryActionRequired"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRecoveryActionRequired", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_recovery_action[5m]) > 0
-            unless ignoring (action) gpuvitals_gpu_recovery_action == 0
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -263,7 +258,7 @@ groups:
         annotations:
           summary: The driver asks for a recovery action.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The driver asks for {{ $labels.action }} for GPU {{ $labels.gpu }} on
             {{ $labels.instance }}.{{ end }}
@@ -314,25 +309,24 @@ groups:
       # otherwise the reset that cures them would be followed by a page for the old Xid.
       - alert: GpuXidCritical
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuXidCritical", alertstate="firing"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < 1800
-            unless (
-              gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m
-              < on (job, instance, uuid) group_left
-              max by (job, instance, uuid) (
-                max_over_time(timestamp(ALERTS{
-                  alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"
-                })[1800s:30s])
-              )
-              unless on (job, instance, uuid) ALERTS{
+          time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < 1800
+          unless (
+            gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m
+            < on (job, instance, uuid) group_left
+            max by (job, instance, uuid) (
+              max_over_time(timestamp(ALERTS{
                 alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"
-              }
+              })[1800s:30s])
             )
+            unless on (job, instance, uuid) ALERTS{
+              alertname=~"GpuDown|GpuEccUncorrected|GpuRecoveryActionRequired", alertstate="firing"
+            }
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuXidCritical"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuXidCritical", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 3m
         labels:
@@ -344,7 +338,7 @@ groups:
         annotations:
           summary: The driver reported a fault of the GPU.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had Xid {{ $labels.xid }}
             {{ $value | printf "%.0f" | humanizeDuration }} ago.
@@ -375,18 +369,11 @@ groups:
 
       - alert: GpuXidApplication
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuXidApplication", alertstate="firing"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            time() - gpuvitals_gpu_xid_last_timestamp_seconds < 1800
-            and on (job, instance, xid) gpuvitals_xid_info{xid_severity="warning"}
-            unless gpuvitals_gpu_xid_last_timestamp_seconds
-              <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m
-            unless on (job, instance, xid) gpuvitals_xid_info{xid_class=~"hardware|unknown", xid!="94"}
-          )
+          time() - gpuvitals_gpu_xid_last_timestamp_seconds < 1800
+          and on (job, instance, xid) gpuvitals_xid_info{xid_severity="warning"}
+          unless gpuvitals_gpu_xid_last_timestamp_seconds
+            <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m
+          unless on (job, instance, xid) gpuvitals_xid_info{xid_class=~"hardware|unknown", xid!="94"}
         for: 3m
         labels:
           severity: warning
@@ -397,13 +384,11 @@ groups:
         annotations:
           summary: The driver reported an error that stops a program, not the GPU.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
-            this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had Xid {{ $labels.xid }}
             {{ $value | printf "%.0f" | humanizeDuration }} ago.
             {{- range printf "last_over_time(gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}[5m])"
             $labels.cluster $labels.job $labels.instance $labels.xid | query }}
-            {{ .Labels.xid_name }}: {{ .Labels.xid_action }}{{ end }}{{ end }}
+            {{ .Labels.xid_name }}: {{ .Labels.xid_action }}{{ end }}
           gpus: >-
             GPU {{ $labels.gpu }} is {{ $labels.uuid }}
             {{- range printf "group by (serial) (last_over_time(gpuvitals_gpu_info{uuid=%q, serial!=''}[1d]))"
@@ -426,18 +411,17 @@ groups:
 
       - alert: GpuXidSuspect
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuXidSuspect", alertstate="firing"})
+          time() - gpuvitals_gpu_xid_last_timestamp_seconds < 1800
+          and on (job, instance, xid) gpuvitals_xid_info{xid_severity="warning"}
+          unless gpuvitals_gpu_xid_last_timestamp_seconds
+            <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m
+          and on (job, instance, xid) gpuvitals_xid_info{xid_class=~"hardware|unknown", xid!="94"}
+          unless time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < 1800
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuXidSuspect"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuXidSuspect", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            time() - gpuvitals_gpu_xid_last_timestamp_seconds < 1800
-            and on (job, instance, xid) gpuvitals_xid_info{xid_severity="warning"}
-            unless gpuvitals_gpu_xid_last_timestamp_seconds
-              <= ignoring (gpu, xid) group_left gpu:gpuvitals_gpu_xid_acknowledged_timestamp_seconds:max5m
-            and on (job, instance, xid) gpuvitals_xid_info{xid_class=~"hardware|unknown", xid!="94"}
-            unless time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < 1800
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 3m
         labels:
@@ -449,7 +433,7 @@ groups:
         annotations:
           summary: The driver reported an error that may be a fault of the GPU.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had Xid {{ $labels.xid }}
             {{ $value | printf "%.0f" | humanizeDuration }} ago.

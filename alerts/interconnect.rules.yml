@@ -38,22 +38,21 @@ groups:
 
       - alert: GpuNvlinkDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing", cause="link_down"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
-            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", alertstate="firing"}
-            or (
-              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"})
-              and on (cluster, job, instance) (
-                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}) > 1
-                or ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", uuid=""}
-              )
-              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
+          gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
+          and on (cluster, job, instance, uuid) ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", alertstate="firing"}
+          or (
+            min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"})
+            and on (cluster, job, instance) (
+              count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}) > 1
+              or ALERTS{alertname="GpuNvlinkDegraded", cause="link_down", uuid=""}
             )
+            or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", cause="link_down"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 6m
         labels:
@@ -66,7 +65,7 @@ groups:
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             Only {{ $value | humanizePercentage }} of the NVLinks that {{ with $labels.gpu }}GPU {{ . }}{{ else }}the worst of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "link_down" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
             {{ $labels.instance }} should have are usable.{{ end }}
@@ -99,18 +98,17 @@ groups:
 
       - alert: GpuNvlinkDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing", cause="errors"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            count without (link) (
-              group without (kind) (
-                rate(gpuvitals_gpu_nvlink_errors_total{kind="crc"}[4m]) > 100
-                or rate(gpuvitals_gpu_nvlink_errors_total{kind=~"recovery|recovery_failed"}[4m]) > 0
-              )
+          count without (link) (
+            group without (kind) (
+              rate(gpuvitals_gpu_nvlink_errors_total{kind="crc"}[4m]) > 100
+              or rate(gpuvitals_gpu_nvlink_errors_total{kind=~"recovery|recovery_failed"}[4m]) > 0
             )
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", cause="errors"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 6m
         labels:
@@ -123,7 +121,7 @@ groups:
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             {{ $value }} NVLink(s) of GPU {{ $labels.gpu }} on {{ $labels.instance }} keep having
             errors.{{ end }}
@@ -156,22 +154,21 @@ groups:
 
       - alert: GpuNvlinkDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing", cause="fabric"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
-            and on (cluster, job, instance, uuid) ALERTS{alertname="GpuNvlinkDegraded", cause="fabric", alertstate="firing"}
-            or (
-              min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"})
-              and on (cluster, job, instance) (
-                count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}) > 1
-                or ALERTS{alertname="GpuNvlinkDegraded", cause="fabric", uuid=""}
-              )
-              or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
+          gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
+          and on (cluster, job, instance, uuid) ALERTS{alertname="GpuNvlinkDegraded", cause="fabric", alertstate="firing"}
+          or (
+            min without (gpu, uuid) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"})
+            and on (cluster, job, instance) (
+              count by (cluster, job, instance) (gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}) > 1
+              or ALERTS{alertname="GpuNvlinkDegraded", cause="fabric", uuid=""}
             )
+            or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", cause="fabric"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 6m
         labels:
@@ -184,7 +181,7 @@ groups:
         annotations:
           summary: A GPU's NVLinks are down or failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             {{ with $labels.gpu }}GPU {{ . }}{{ else }}Each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "fabric" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
             programs may fail to start.{{ end }}
@@ -217,13 +214,12 @@ groups:
 
       - alert: GpuPcieDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", alertstate="firing", cause="width"})
+          gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected)
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", cause="width"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPcieDegraded", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected)
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -236,7 +232,7 @@ groups:
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} runs at x{{ $value }}
             {{- range printf "gpuvitals_gpu_pcie_link_width_expected{job=%q, instance=%q, uuid=%q}"
@@ -266,14 +262,13 @@ groups:
       # An idle GPU lowers its generation to save power.
       - alert: GpuPcieDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", alertstate="firing", cause="generation"})
+          gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
+          and gpu:gpuvitals_gpu_busy_seconds:rate5m > 0.5
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", cause="generation"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPcieDegraded", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
-            and gpu:gpuvitals_gpu_busy_seconds:rate5m > 0.5
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -286,7 +281,7 @@ groups:
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} stays at Gen{{ $value }} under load,
             below what its slot allows.{{ end }}
@@ -313,17 +308,16 @@ groups:
 
       - alert: GpuPcieDegraded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", alertstate="firing", cause="errors"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
+          rate(gpuvitals_gpu_pcie_replays_total[4m]) > 1
+          or max without (kind) (
+            increase(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[30m]) > 0
+            and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
           )
-          or on (cluster, job, instance) (
-            rate(gpuvitals_gpu_pcie_replays_total[4m]) > 1
-            or max without (kind) (
-              increase(gpuvitals_gpu_pcie_errors_total{kind="fatal"}[30m]) > 0
-              and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
-            )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", cause="errors"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPcieDegraded", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -336,7 +330,7 @@ groups:
         annotations:
           summary: A GPU's PCIe link is slow or failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The link of GPU {{ $labels.gpu }} on {{ $labels.instance }} keeps replaying packets, or
             had a fatal error.{{ end }}

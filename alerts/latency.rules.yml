@@ -15,7 +15,7 @@ groups:
           and stage:gpuvitals_stage_over_objective:increase1h >= 10
           and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= 100
           unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
-          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
+          unless on (cluster, job, instance, owner, pipeline, variant, stage) stage:gpuvitals_stage_cause_pages:info
         for: 2m
         labels:
           severity: critical
@@ -103,7 +103,7 @@ groups:
           and stage:gpuvitals_stage_over_objective:increase1h >= 10
           and ignoring (objective) stage:gpuvitals_stage_items:increase1h >= 100
           unless ignoring (stage, objective) gpuvitals_pipeline_processes == 0
-          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
+          unless on (cluster, job, instance, owner, pipeline, variant, stage) stage:gpuvitals_stage_cause_pages:info
         for: 2m
         labels:
           severity: critical
@@ -403,7 +403,7 @@ groups:
             - stage:gpuvitals_stage_duration_seconds:median1d_p95_rate5m > 0.005
           and stage:gpuvitals_stage_items:rate5m > 0.2
           unless ignoring (objective) gpuvitals_stage_objective_seconds
-          unless on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info
+          unless on (cluster, job, instance, owner, pipeline, variant, stage) stage:gpuvitals_stage_cause_pages:info
         for: 16m
         labels:
           severity: warning

@@ -16,9 +16,9 @@ groups:
             last_over_time(gpuvitals_build_info[1h])
             or last_over_time(ALERTS{alertname="GpuvitalsDown"}[1h])
           )
-          or on (cluster, job, instance) group without (alertname, alertstate) (ALERTS{alertname="GpuvitalsDown", alertstate="firing"})
-          and on (cluster, job, instance) instance:gpuvitals_awaited:info
-          unless on (cluster, job, instance) gpuvitals_build_info
+          or on (cluster, job, instance) group without (alertname, alertstate) (ALERTS{alertname="GpuvitalsDown"}
+            and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuvitalsDown", alertstate="firing"}[1h]))
+          and on (cluster, job, instance) instance:gpuvitals_awaited:info unless on (cluster, job, instance) up
         for: 2m
         labels:
           severity: critical
@@ -149,14 +149,13 @@ groups:
       # The window bridges a restart of the exporter.
       - alert: GpuMissing
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuMissing", alertstate="firing"})
+          last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > 0
+          unless gpuvitals_nvml_up == 0
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuMissing"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuMissing", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > 0
-            unless gpuvitals_nvml_up == 0
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -168,7 +167,7 @@ groups:
         annotations:
           summary: The driver sees fewer GPUs than the node should have.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             {{ $value }} GPU(s) on {{ $labels.instance }} did not come up.
             {{- range printf "gpuvitals_host_missing_gpu_info{cluster=%q, job=%q, instance=%q}"

@@ -22,8 +22,8 @@ groups:
           and on (cluster, job, instance) ALERTS{simulated!=""}
 
       # Of those, the nodes that may come back. One that left service discovery long ago will
-      # not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, or
-      # one at whose address another program answers.
+      # not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, one
+      # at whose address another program answers, or one that is now scraped under another job.
       - record: instance:gpuvitals_awaited:info
         expr: |
           group without () (
@@ -34,3 +34,9 @@ groups:
             last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[10m]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[150s]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool
           )
           unless on (cluster, job, instance) (up == 1 unless on (cluster, job, instance) gpuvitals_build_info)
+          unless on (cluster, job, instance) (
+            instance:gpuvitals_last_discovered_timestamp_seconds:max and on (cluster, instance) gpuvitals_build_info unless on (cluster, job, instance) up
+          )
+
+      - record: instance:gpuvitals_awaited_and_silent:info
+        expr: instance:gpuvitals_awaited:info unless on (cluster, job, instance) gpuvitals_build_info

@@ -7,13 +7,12 @@ groups:
     rules:
       - alert: GpuSramThresholdExceeded
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuSramThresholdExceeded", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_ecc_sram_threshold_exceeded[5m]) == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuSramThresholdExceeded"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuSramThresholdExceeded", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_ecc_sram_threshold_exceeded[5m]) == 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -25,7 +24,7 @@ groups:
         annotations:
           summary: A GPU has had more SRAM errors than NVIDIA allows.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The uncorrected SRAM errors of GPU {{ $labels.gpu }} on {{ $labels.instance }} have
             passed NVIDIA's threshold, and no reset cures that.{{ end }}
@@ -52,13 +51,12 @@ groups:
 
       - alert: GpuMemoryUnrepairable
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryUnrepairable", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_memory_unrepairable[5m]) == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryUnrepairable"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuMemoryUnrepairable", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_memory_unrepairable[5m]) == 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 2m
         labels:
@@ -70,7 +68,7 @@ groups:
         annotations:
           summary: A GPU has bad memory that it cannot repair.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has bad memory that it cannot repair.{{ end }}
             Take it out of service and run the field diagnostic for an RMA.
@@ -96,13 +94,12 @@ groups:
 
       - alert: GpuRepairPending
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRepairPending", alertstate="firing"})
+          gpuvitals_gpu_repair_pending == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuRepairPending"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRepairPending", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_gpu_repair_pending == 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -114,7 +111,7 @@ groups:
         annotations:
           summary: A GPU waits to replace a bad part with a spare.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has a {{ $labels.kind }} repair pending.{{ end }}
             Reboot the node when its jobs end.
@@ -140,13 +137,12 @@ groups:
 
       - alert: GpuEccDisabled
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuEccDisabled", alertstate="firing"})
+          gpuvitals_gpu_ecc_mode < gpuvitals_gpu_ecc_mode_expected
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuEccDisabled"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuEccDisabled", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_gpu_ecc_mode < gpuvitals_gpu_ecc_mode_expected
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -158,7 +154,7 @@ groups:
         annotations:
           summary: ECC is off on a GPU that had it on.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             ECC has been turned off on GPU {{ $labels.gpu }} on {{ $labels.instance }}, so memory
             errors go unnoticed.{{ end }}
@@ -185,13 +181,12 @@ groups:
 
       - alert: GpuRowRemapPending
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRowRemapPending", alertstate="firing"})
+          gpuvitals_gpu_row_remap_pending == 1 or gpuvitals_gpu_retired_pages_pending == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuRowRemapPending"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRowRemapPending", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_gpu_row_remap_pending == 1 or gpuvitals_gpu_retired_pages_pending == 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -203,7 +198,7 @@ groups:
         annotations:
           summary: A GPU needs a reset to stop using bad memory.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has a bad row or page that stays in use
             until a reset.{{ end }}
@@ -230,13 +225,12 @@ groups:
 
       - alert: GpuEccCorrectedStorm
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuEccCorrectedStorm", alertstate="firing"})
+          increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > 100
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuEccCorrectedStorm"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuEccCorrectedStorm", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > 100
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -248,7 +242,7 @@ groups:
         annotations:
           summary: A GPU corrects ECC errors at a high rate.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} corrected {{ $value | printf "%.0f" }}
             ECC errors in ten minutes.{{ end }}
@@ -275,13 +269,12 @@ groups:
 
       - alert: GpuFaultsRecurring
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFaultsRecurring", alertstate="firing"})
+          last_over_time(gpuvitals_gpu_recent_faults[5m]) >= 3
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuFaultsRecurring"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFaultsRecurring", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            last_over_time(gpuvitals_gpu_recent_faults[5m]) >= 3
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -293,7 +286,7 @@ groups:
         annotations:
           summary: A GPU keeps failing.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} has failed {{ $value }} times in
             30 days.{{ end }}

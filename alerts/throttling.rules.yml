@@ -41,14 +41,13 @@ groups:
 
       - alert: GpuThermalThrottling
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", alertstate="firing", reason="hw_thermal"})
+          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > 0.1
+          unless ignoring (reason) gpu:gpuvitals_gpu_cold:info
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", reason="hw_thermal"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThermalThrottling", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > 0.1
-            unless ignoring (reason) gpu:gpuvitals_gpu_cold:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 3m
         labels:
@@ -61,7 +60,7 @@ groups:
         annotations:
           summary: Heat holds a GPU's clocks down.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was throttled ({{ $labels.reason }})
             {{ $value | humanizePercentage }} of the last two minutes.
@@ -99,14 +98,13 @@ groups:
 
       - alert: GpuThermalThrottling
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", alertstate="firing", reason="sw_thermal"})
+          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > 0.1
+          unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", reason="sw_thermal"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThermalThrottling", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > 0.1
-            unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -119,7 +117,7 @@ groups:
         annotations:
           summary: Heat holds a GPU's clocks down.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was throttled ({{ $labels.reason }})
             {{ $value | humanizePercentage }} of the last two minutes.
@@ -157,18 +155,17 @@ groups:
 
       - alert: GpuThrottledWhileCold
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThrottledWhileCold", alertstate="firing"})
+          max without (reason) (
+            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"}
+            or gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"}
+              unless ignoring (reason) gpu:gpuvitals_gpu_holds_target:info
+          ) > 0.1
+          and gpu:gpuvitals_gpu_cold:info
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThrottledWhileCold"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThrottledWhileCold", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            max without (reason) (
-              gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"}
-              or gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"}
-                unless ignoring (reason) gpu:gpuvitals_gpu_holds_target:info
-            ) > 0.1
-            and gpu:gpuvitals_gpu_cold:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -180,7 +177,7 @@ groups:
         annotations:
           summary: A thermal flag holds a cold GPU's clocks down.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was cold, yet slowed by a thermal flag,
             {{ $value | humanizePercentage }} of the last two minutes.
@@ -219,13 +216,12 @@ groups:
 
       - alert: GpuPowerBrake
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPowerBrake", alertstate="firing"})
+          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > 0.1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuPowerBrake"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPowerBrake", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > 0.1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 3m
         labels:
@@ -237,7 +233,7 @@ groups:
         annotations:
           summary: The server's power brake holds a GPU's clocks down.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was braked
             {{ $value | humanizePercentage }} of the last two minutes.
@@ -275,15 +271,14 @@ groups:
 
       - alert: GpuHardwareSlowdown
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuHardwareSlowdown", alertstate="firing"})
+          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_slowdown"} > 0.1
+          unless ignoring (reason)
+          gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuHardwareSlowdown"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuHardwareSlowdown", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_slowdown"} > 0.1
-            unless ignoring (reason)
-            gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -295,7 +290,7 @@ groups:
         annotations:
           summary: The hardware holds a GPU's clocks down and names no cause.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} was in hardware slowdown
             {{ $value | humanizePercentage }} of the last two minutes.
@@ -334,21 +329,20 @@ groups:
       # A desktop card's target may be that very temperature, so it has to be past it.
       - alert: GpuThermalMarginLow
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
+          avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < 5
+          unless (
+            gpu:gpuvitals_gpu_desktop:info
+            and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) >= -2
           )
-          or on (cluster, job, instance) (
-            avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) < 5
-            unless (
-              gpu:gpuvitals_gpu_desktop:info
-              and avg_over_time(gpuvitals_gpu_thermal_margin_celsius[5m]) >= -2
-            )
-            unless on (cluster, job, instance, uuid) (
-              last_over_time(ALERTS{alertname=~"GpuThermalThrottling", alertstate="firing", uuid!=""}[5m])
-              unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"}
-            )
+          unless on (cluster, job, instance, uuid) (
+            last_over_time(ALERTS{alertname=~"GpuThermalThrottling", alertstate="firing", uuid!=""}[5m])
+            unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"}
+          )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalMarginLow"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -360,7 +354,7 @@ groups:
         annotations:
           summary: A GPU is close to the temperature at which it throttles.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} had {{ $value | printf "%.1f" }} °C left
             before this model throttles, on average over five minutes.
@@ -396,21 +390,20 @@ groups:
       # built to run hotter than HBM, so none is assumed for it.
       - alert: GpuMemoryHot
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryHot", alertstate="firing"})
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
+          avg_over_time(gpuvitals_gpu_memory_temperature_celsius[5m])
+          > (
+            max without (threshold) (gpuvitals_gpu_temperature_threshold_celsius{threshold="memory_max"})
+            or 95 * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info
+          ) - 5
+          unless on (cluster, job, instance, uuid) (
+            last_over_time(ALERTS{alertname=~"GpuThermalThrottling", alertstate="firing", uuid!=""}[5m])
+            unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuMemoryHot", alertstate="firing"}
           )
-          or on (cluster, job, instance) (
-            avg_over_time(gpuvitals_gpu_memory_temperature_celsius[5m])
-            > (
-              max without (threshold) (gpuvitals_gpu_temperature_threshold_celsius{threshold="memory_max"})
-              or 95 * gpuvitals_gpu_up > 0 unless gpu:gpuvitals_gpu_desktop:info
-            ) - 5
-            unless on (cluster, job, instance, uuid) (
-              last_over_time(ALERTS{alertname=~"GpuThermalThrottling", alertstate="firing", uuid!=""}[5m])
-              unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuMemoryHot", alertstate="firing"}
-            )
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryHot"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuMemoryHot", alertstate="firing"}[1h]))
+            and on (cluster, job, instance) instance:gpuvitals_awaited:info
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 10m
         labels:
@@ -422,7 +415,7 @@ groups:
         annotations:
           summary: A GPU's memory is close to its temperature limit.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The memory of GPU {{ $labels.gpu }} on {{ $labels.instance }} was at
             {{ $value | printf "%.0f" }} °C on average over five minutes, close to its limit.
@@ -456,16 +449,15 @@ groups:
 
       - alert: GpuStuckAtIdleClock
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuStuckAtIdleClock", alertstate="firing"})
+          max_over_time(gpuvitals_gpu_clock_hertz{clock="sm"}[2m])
+            / ignoring (clock) gpuvitals_gpu_clock_max_hertz{clock="sm"} > 0 < 0.25
+          and avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > 0.85
+          unless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuStuckAtIdleClock"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuStuckAtIdleClock", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            max_over_time(gpuvitals_gpu_clock_hertz{clock="sm"}[2m])
-              / ignoring (clock) gpuvitals_gpu_clock_max_hertz{clock="sm"} > 0 < 0.25
-            and avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > 0.85
-            unless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -477,7 +469,7 @@ groups:
         annotations:
           summary: A GPU is fully busy at its idle clock.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             GPU {{ $labels.gpu }} on {{ $labels.instance }} is fully busy at only
             {{ $value | humanizePercentage }} of its top clock.{{ end }}
@@ -509,13 +501,12 @@ groups:
 
       - alert: GpuSensorFailing
         expr: |
-          -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuSensorFailing", alertstate="firing"})
+          gpuvitals_gpu_sensor_failing == 1
+          or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
+            group without (alertname, alertstate) (ALERTS{alertname="GpuSensorFailing"}
+              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuSensorFailing", alertstate="firing"}[1h]))
             and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) gpuvitals_build_info
-          )
-          or on (cluster, job, instance) (
-            gpuvitals_gpu_sensor_failing == 1
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
           )
         for: 5m
         labels:
@@ -527,7 +518,7 @@ groups:
         annotations:
           summary: A GPU's sensor has stopped giving readings.
           description: >-
-            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped answering, and
+            {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
             The {{ $labels.sensor }} reading of GPU {{ $labels.gpu }} on {{ $labels.instance }} used
             to work and now fails. That can come before the GPU hangs.{{ end }}

@@ -56,7 +56,8 @@ def _without_its_last_result(rule):
 
 def labels_of(expression, known):
     # An alert that falls back on itself, while its node is off, gets no new label from that.
-    expression = re.sub(r"group without \(alertname, alertstate\) \(ALERTS.*", "up", expression)
+    falling_back = r"(?s)\nor on \([^)]*\) (-Inf \* \(|group without \(alertname, alertstate\)).*"
+    expression = re.sub(falling_back, "", expression)
     return _labels(promql.parse(expression), known)
 
 

@@ -19,6 +19,24 @@ FIRING = {
 # The rule looks back 90 s to bridge a failed scrape. It cannot tell that the GPU which answers now
 # is the one that had no UUID, so it goes on for that long after the cure.
 OUTLASTS_ITS_FAULT = {"gpu_that_never_gave_its_uuid": [("GpuDown", 15)]}
+# A hardware alert also lasts for two minutes after its node is back, while the GPUs are read.
+OUTLASTS_ITS_FAULT |= {
+    "reboot_after_a_lost_gpu_does_not_page_for_its_xid": [
+        (alert, minute) for alert in ("GpuDown", "GpuXidCritical") for minute in (16, 17)
+    ],
+    "reboot_under_a_dead_driver_does_not_page_for_its_gpus": [
+        (alert, minute) for alert in ("GpuDriverUnavailable", "GpuDown") for minute in (11, 12)
+    ],
+    "node_that_comes_back_with_its_faults_does_not_page_again": [
+        *(("GpuThermalThrottling", 16), ("GpuThermalThrottling", 17), ("GpuRowRemapFailed", 16))
+    ],
+} | dict.fromkeys(
+    (
+        "node_that_is_switched_off_keeps_its_fault_until_it_is_seen_cured",
+        "node_that_is_off_and_leaves_service_discovery",
+    ),
+    (("GpuRowRemapPending", 30), ("GpuRowRemapPending", 31)),
+)
 QUIET = [name for name, site in SITES.items() if site.short_of & JUDGED]
 
 
@@ -41,7 +59,7 @@ def test_each_minute_in_which_a_case_fires_has_the_finding(name):
         for it in firings
         for minute in range(it.start, it.end)
         if missed(found, minute, it.alert, it.labels)
-    ] == OUTLASTS_ITS_FAULT.get(name, [])
+    ] == list(OUTLASTS_ITS_FAULT.get(name, []))
     for it in firings:
         severities = {
             finding.severity

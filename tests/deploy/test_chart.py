@@ -117,8 +117,8 @@ def test_an_extra_variable_replaces_the_charts():
 
 
 @heavy
-def test_with_gkes_values_the_exporter_finds_the_nodes_library(tmp_path, standin, serve):
-    pod = pod_of(platform("gke"))
+def test_with_gkes_values_the_exporter_finds_the_nodes_library(standin, serve):
+    pod = pod_of(platform("gke") | {"extraEnv": [{"name": "TZ", "value": "UTC"}]})
     (container,) = pod["containers"]
     assert container["securityContext"]["privileged"]
     assert "runtimeClassName" not in pod
@@ -126,8 +126,7 @@ def test_with_gkes_values_the_exporter_finds_the_nodes_library(tmp_path, standin
     (mount,) = (one for one in container["volumeMounts"] if one["name"] == volume["name"])
     (variable,) = (one for one in container["env"] if one["name"] == "LD_LIBRARY_PATH")
     driver = standin()
-    (tmp_path / "lib64").symlink_to(driver.env["LD_LIBRARY_PATH"])
-    path = variable["value"].replace(mount["mountPath"], str(tmp_path))
+    path = variable["value"].replace(mount["mountPath"], driver.env["LD_LIBRARY_PATH"])
     exporter = serve(standin=driver, env={"LD_LIBRARY_PATH": path})
     exporter.scrape_until(lambda scrape: scrape.value("nvml_up") == 1)
 

@@ -137,6 +137,7 @@ def test_the_rules_fit_in_the_annotation_that_kubectl_apply_and_argo_cd_write(va
         (routed(pages=""), "alertmanagerConfig.pages must be the name of one of"),
         (routed(tickets="dsk"), 'alertmanagerConfig.receivers, not "dsk"'),
         (routed() | {"prometheusRule": {"enabled": False}}, "needs prometheusRule.enabled"),
+        (routed() | {"labels": {"namespace": "gpus"}}, "hides it from the AlertmanagerConfig"),
     ],
 )
 def test_routes_that_would_lose_alerts_are_refused(values, cause):

@@ -90,6 +90,18 @@ def test_a_node_that_left_service_discovery_is_forgotten_unless_kubernetes_waits
     }
 
 
+def test_the_fault_of_a_node_that_is_off_outlasts_a_restart_of_prometheus(tmp_path):
+    site = Site("a", 15)
+    gpu = site.node().gpu()
+    gpu.node.outage(0, 99)
+    # What the Prometheus before the restart has left, which is out of sight after two minutes.
+    left = {"alertname": "GpuRowRemapPending", "alertstate": "firing", "severity": "warning"}
+    site.series["ALERTS", tuple((gpu.labels | left | {"simulated": "false"}).items())] = [1] * 4
+    firing = promtool.firing([site], write_rules(tmp_path, AlertConfig()), tmp_path)
+    minutes = [at for at, labels in firing if labels["alertname"] == "GpuRowRemapPending"]
+    assert minutes[-8:] == list(range(8, 16))
+
+
 def test_user_may_be_an_extra_label_as_in_released_configurations(tmp_path):
     (tmp_path / "alerts.yml").write_text("labels: {user: ops, namespace: gpus}")
     assert alert_config.load(tmp_path / "alerts.yml").labels == {"user": "ops", "namespace": "gpus"}

@@ -77,6 +77,8 @@ hostPaths:
   state: /var/lib/gpuvitals
   podResources: /var/lib/kubelet/pod-resources
   podLogs: /var/log/pods
+  # The folder with the driver's libnvidia-ml.so.1, on nodes where no runtime brings it.
+  driverLibraries: ""
 
 # No CPU limit: a throttled exporter reads late.
 resources:

@@ -10,13 +10,8 @@ kernelLog:
 # A container has only the devices that existed when it started. GKE's device plugin waits for this too.
 waitFor: /dev/nvidia-uvm
 
-extraVolumes:
-  - name: driver
-    hostPath: {path: /home/kubernetes/bin/nvidia, type: Directory}
-extraVolumeMounts:
-  - {name: driver, mountPath: /usr/local/nvidia, readOnly: true}
-extraEnv:
-  - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
+hostPaths:
+  driverLibraries: /home/kubernetes/bin/nvidia/lib64
 
 affinity:
   nodeAffinity:

@@ -60,8 +60,8 @@ def reboot_after_a_lost_gpu_does_not_page_for_its_xid(site):
     gpu.set("gpu_up", {0: 1, 5: 0, 16: 1})
     gpu.xid(79, 5)
     gpu.node.outage(9.5, 16)
-    gpu.fires("GpuDown", 7, 16)
-    gpu.fires("GpuXidCritical", 8, 16, xid=79)
+    gpu.fires("GpuDown", 7, 18)
+    gpu.fires("GpuXidCritical", 8, 18, xid=79)
     gpu.node.fires("GpuvitalsDown", 12, 16)
 
 

@@ -160,8 +160,8 @@ def reboot_under_a_dead_driver_does_not_page_for_its_gpus(site):
     gpu.set("gpu_up", {0: 1, 5: 0, 11: 1})
     gpu.node.outage(10, 11)
     site.finding_may_be["GpuDown"] = [None]
-    gpu.node.fires("GpuDriverUnavailable", 6, 11)
-    gpu.fires("GpuDown", 7, 11)
+    gpu.node.fires("GpuDriverUnavailable", 6, 13)
+    gpu.fires("GpuDown", 7, 13)
 
 
 @case()

@@ -80,6 +80,17 @@ def late_pipeline_that_waits_for_its_other_gpu(site):
 
 
 @case()
+def hot_gpu_hides_its_own_late_stage_and_no_other(site):
+    node = site.node()
+    gpu = overheated(node, end=99)
+    pipeline = late_pipeline(node, gpu, 0)
+    pipeline.stage("infer", gpus=[gpu]).objective("p99", 0.1, {0: 0, 2: 5, 10: 0})
+    (upload := pipeline.stage("upload")).objective("p99", 0.1, {0: 0, 15: 9})
+    gpu.fires("GpuThermalThrottling", 6, 26, **HOT)
+    upload.fires("StageP99LatencyHigh", 18, 26, objective="p99")
+
+
+@case()
 def pipeline_that_paged_before_its_gpu_got_hot_is_not_resolved(site):
     node = site.node()
     gpu = overheated(node, start=10, end=99)
@@ -184,7 +195,7 @@ def _fault_then_off(site, name="node-1"):
 def node_that_is_switched_off_keeps_its_fault_until_it_is_seen_cured(site):
     gpu = _fault_then_off(site)
     gpu.node.outage(7, 30)
-    gpu.fires("GpuRowRemapPending", 5, 30)
+    gpu.fires("GpuRowRemapPending", 5, 32)
     gpu.node.fires("GpuvitalsDown", 9, 30)
 
 
@@ -197,7 +208,30 @@ def node_that_is_off_and_leaves_service_discovery(site):
     # Kubernetes ends a node's pods before it shuts down, so no scrape need fail.
     gpu = _fault_then_off(site)
     gpu.node.leave_discovery(7, 30)
-    gpu.fires("GpuRowRemapPending", 5, 30)
+    gpu.fires("GpuRowRemapPending", 5, 32)
+
+
+@case()
+def node_that_comes_back_with_its_faults_does_not_page_again(site):
+    node = site.node()
+    hot, worn = overheated(node, end=99), node.gpu()
+    worn.set("gpu_row_remap_failed", 1)
+    node.rewrite("gpu_", 8, 17, restart=True)  # The exporter answers before it has read the GPUs.
+    node.outage(8, 16)
+    hot.fires("GpuThermalThrottling", 6, 26, **HOT)
+    worn.fires("GpuRowRemapFailed", 2, 26)
+    node.fires("GpuvitalsDown", 10, 16)
+
+
+@case()
+def scrape_job_that_is_renamed_leaves_no_alert_behind(site):
+    old, new = site.node(job="old").gpu(), site.node().gpu()
+    for gpu in old, new:
+        gpu.set("gpu_row_remap_pending", {0: 1, 20: 0})
+    old.node.leave_discovery(8, 99)
+    new.node.leave_discovery(0, 8)
+    old.fires("GpuRowRemapPending", 5, 8)
+    new.fires("GpuRowRemapPending", 13, 20)
 
 
 @case(35)

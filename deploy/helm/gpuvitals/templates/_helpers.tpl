@@ -61,6 +61,7 @@ default account, which may hold a site's pull secrets. */}}
   (dict "name" "GPUVITALS_EXPECT_ALL_GPUS" "value" "true")
   (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) -}}
 {{- if .Values.mig.enabled }}{{ $ours = append $ours (dict "name" "NVIDIA_MIG_MONITOR_DEVICES" "value" "all") }}{{ end -}}
+{{- if .Values.hostPaths.driverLibraries }}{{ $ours = append $ours (dict "name" "LD_LIBRARY_PATH" "value" "/usr/local/nvidia/lib64") }}{{ end -}}
 {{- $kept := list -}}
 {{- range $ours }}{{ if not (has .name $taken) }}{{ $kept = append $kept . }}{{ end }}{{ end -}}
 {{- concat $kept $extra | toYaml -}}

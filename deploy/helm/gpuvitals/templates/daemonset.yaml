@@ -164,6 +164,9 @@ spec:
             {{- if .Values.compat.counters }}
             - {name: counters, mountPath: /etc/gpuvitals-counters, readOnly: true}
             {{- end }}
+            {{- if .Values.hostPaths.driverLibraries }}
+            - {name: driver, mountPath: /usr/local/nvidia/lib64, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -200,6 +203,10 @@ spec:
         {{- with .Values.waitFor }}
         - name: wait-for
           hostPath: {path: {{ dir . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with .Values.hostPaths.driverLibraries }}
+        - name: driver
+          hostPath: {path: {{ quote . }}, type: Directory}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -11,6 +11,9 @@
 {{- $changes := get ($.Values.alerts | default dict) (.alert | default "") | default dict }}
 {{- include "gpuvitals.tuneRule" (list $ . $changes) }}
 {{- if dig "enabled" true $changes }}
+{{- if and .alert (include "gpuvitals.hasRoutes" $) (ne .labels.namespace $.Release.Namespace) }}
+{{- fail (printf "%s has the label namespace=%s, which hides it from the AlertmanagerConfig: remove that label" .alert .labels.namespace) }}
+{{- end }}
 {{- $rules = append $rules . }}
 {{- if and (hasKey $copies (.alert | default "")) (eq .labels.severity "warning") }}
 {{- $rules = append $rules (set (deepCopy .) "alert" (get $copies .alert)) }}

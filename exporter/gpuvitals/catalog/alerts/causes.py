@@ -3,8 +3,12 @@
 from gpuvitals.catalog.alerts.model import RuleGroup
 from gpuvitals.catalog.alerts.shared import GPU, HELD_BACK, PIPELINE, SLOWDOWNS
 
-CAUSE_PAGES = "pipeline:gpuvitals_pipeline_cause_pages:info"
-UNLESS_ITS_CAUSE_PAGES = f"unless on ({PIPELINE}) {CAUSE_PAGES}"
+_CAUSE_PAGES = "pipeline:gpuvitals_pipeline_cause_pages:info"
+_STAGES_CAUSE_PAGES = "stage:gpuvitals_stage_cause_pages:info"
+UNLESS_ITS_CAUSE_PAGES = {
+    "pipeline": f"unless on ({PIPELINE}) {_CAUSE_PAGES}",
+    "stage": f"unless on ({PIPELINE}, stage) {_STAGES_CAUSE_PAGES}",
+}
 
 _FAULTS = f'alertname=~"GpuDown|{SLOWDOWNS}"'
 _BLAMED = "stage:gpuvitals_stage_waits_for_gpu:info"
@@ -37,7 +41,7 @@ _causes.record(
     "own waits for those of its pipeline.",
 )
 _causes.record(
-    CAUSE_PAGES,
+    _CAUSE_PAGES,
     f"""
         group without (uuid) (
           last_over_time({HELD_BACK}[5m])
@@ -52,4 +56,15 @@ _causes.record(
     "after the fault, while its late items are still in their window. A fault that is about to page "
     "counts for five minutes only, since one that comes and goes may never page. A pipeline that has "
     "paged already is left out, or its page would be called resolved.",
+)
+_causes.record(
+    _STAGES_CAUSE_PAGES,
+    f"""
+        group by ({PIPELINE}, stage) (
+          gpuvitals_stage_gpu_info and on ({PIPELINE}, uuid) last_over_time({HELD_BACK}[5m])
+          or last_over_time({_BLAMED}[5m])
+        )
+        and on ({PIPELINE}) {_CAUSE_PAGES}
+    """,
+    comment="Their stages that use that GPU or wait for it. Any other is late for a reason of its own.",
 )

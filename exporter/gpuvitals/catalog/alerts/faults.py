@@ -237,6 +237,7 @@ GPU_XID_APPLICATION = _faults.alert(
         expr=f"{_RECENT_WARNING}    unless on (job, instance, xid) {_MAY_BE_THE_GPU}",
         description=_XID_DESCRIPTION,
     ),
+    outlasts_outage=False,
     limits=[XID_AGE],
     dashboard=GPU_DASHBOARD,
     check="xid",

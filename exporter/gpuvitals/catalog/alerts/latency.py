@@ -61,7 +61,7 @@ def _objective_alert(level: str, objective: str, late_ratio: float) -> Alert:
             wait="2m",
             when=f"Over <<late_ratio%>> of a {level}'s items miss its {goal}",
             expr=expr,
-            unless=UNLESS_ITS_CAUSE_PAGES,
+            unless=UNLESS_ITS_CAUSE_PAGES[level],
             description=description,
         ),
         limits=[
@@ -125,7 +125,7 @@ STAGE_LATENCY_REGRESSED = _regressions.alert(
             and stage:gpuvitals_stage_items:rate5m > <<items_per_second>>
             unless ignoring (objective) gpuvitals_stage_objective_seconds
         """,
-        unless=UNLESS_ITS_CAUSE_PAGES,
+        unless=UNLESS_ITS_CAUSE_PAGES["stage"],
         description="""
             Stage {{ $labels.stage }} of {{ $labels.pipeline }} on {{ $labels.instance }}: the p95
             is {{ $value | printf "%.1f" }} times that of the past day.

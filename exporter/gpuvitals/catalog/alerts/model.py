@@ -160,7 +160,7 @@ class RuleGroup:
         not_judged: str = "",
         role: Role = "fault",
         has_uuid: bool | None = None,
-        outlasts_outage: bool = False,
+        outlasts_outage: bool | None = None,
     ) -> Alert:
         if bool(check) == bool(not_judged):
             raise ValueError(f"{name} needs either a check, or the reason why it is not judged")
@@ -194,7 +194,7 @@ class RuleGroup:
             not_judged,
             role,
             has_uuid,
-            outlasts_outage or self.outlasts_outage,
+            self.outlasts_outage if outlasts_outage is None else outlasts_outage,
         )
         self.members.append(alert)
         return alert

@@ -3,7 +3,7 @@
 from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter, host
 from gpuvitals.catalog.alerts.affected import MISSING_CARDS, NODE_USERS
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.outages import unanswered
+from gpuvitals.catalog.alerts.outages import awaiting
 from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD, FLEET_DASHBOARD, NODE
 
 _node = RuleGroup("gpuvitals-node", "30s")
@@ -26,7 +26,7 @@ or up == 0 and on ({NODE}) (
   last_over_time(gpuvitals_build_info[1h])
   or last_over_time(ALERTS{{alertname="GpuvitalsDown"}}[1h])
 )
-or on ({NODE}) {unanswered("GpuvitalsDown")}""",
+or on ({NODE}) {awaiting("GpuvitalsDown")} unless on ({NODE}) up""",
         description="Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.",
         next_step="Check that the node is up, then read the exporter's log.",
     ),

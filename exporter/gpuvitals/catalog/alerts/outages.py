@@ -12,6 +12,7 @@ from gpuvitals.catalog.alerts.shared import NODE, alerts_of
 _READY = "instance:gpuvitals_kubernetes_node_ready:bool"
 _DISCOVERED = "instance:gpuvitals_last_discovered_timestamp_seconds:max"
 _AWAITED = "instance:gpuvitals_awaited:info"
+_SILENT = "instance:gpuvitals_awaited_and_silent:info"
 
 _outages = RuleGroup("gpuvitals-outages", "30s")
 
@@ -44,31 +45,40 @@ _outages.record(
           last_over_time({_READY}[10m]) unless last_over_time({_READY}[150s]) and on (cluster) {_READY}
         )
         unless on ({NODE}) (up == 1 unless on ({NODE}) gpuvitals_build_info)
+        unless on ({NODE}) (
+          {_DISCOVERED} and on (cluster, instance) gpuvitals_build_info unless on ({NODE}) up
+        )
     """,
     comment="Of those, the nodes that may come back. One that left service discovery long ago will "
-    "not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, or one "
-    "at whose address another program answers.",
+    "not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, one "
+    "at whose address another program answers, or one that is now scraped under another job.",
 )
+_outages.record(_SILENT, f"{_AWAITED} unless on ({NODE}) gpuvitals_build_info")
 
 
-def unanswered(alert: str, rule: Rule | None = None) -> str:
-    """A query for the alerts that were firing when their node stopped answering."""
-    firing = alerts_of(alert, alertstate="firing", **(rule.labels if rule else {}))
+def awaiting(alert: str, rule: Rule | None = None) -> str:
+    """A query for the alerts that have fired, on nodes that may come back.
+
+    After a restart of Prometheus they are pending again.
+    """
+    labels = rule.labels if rule else {}
     return (
-        f"group without (alertname, alertstate) ({firing})\n"
-        f"and on ({NODE}) {_AWAITED}\n"
-        f"unless on ({NODE}) gpuvitals_build_info"
+        f"group without (alertname, alertstate) ({alerts_of(alert, **labels)}\n"
+        f"  and ignoring (alertstate) last_over_time({alerts_of(alert, alertstate='firing')}[1h]))\n"
+        f"and on ({NODE}) {_AWAITED}"
     )
 
 
 def outlasting(alert: str, rule: Rule) -> Rule:
     """The rule, made to go on while its node is off. Its value is then -Inf, for no reading."""
-    held, own = (textwrap.indent(each, "  ") for each in (unanswered(alert, rule), rule.query))
+    # Once the node is back, it takes a moment to read the GPUs, and two scrapes to have a rate.
+    judged = f"gpuvitals_build_info unless on ({NODE}) last_over_time({_SILENT}[150s])"
+    held = textwrap.indent(f"{awaiting(alert, rule)}\nunless on ({NODE}) ({judged})", "  ")
     return replace(
         rule,
-        expr=f"-Inf * (\n{held}\n)\nor on ({NODE}) (\n{own}\n)",
+        expr=f"{rule.query}\nor on ({NODE}, gpu, pci_address, device, port) -Inf * (\n{held}\n)",
         unless="",
-        description='{{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} has stopped '
+        description='{{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped '
         "answering, and\nthis fault is not known to be repaired.{{ else -}}\n"
         f"{rule.description}{{{{ end }}}}",
     )

@@ -186,7 +186,7 @@ PIPELINE_STALLED = _flow.alert(
     check="pipelines",
 )
 
-_LATE = f"(pipeline:gpuvitals_pipeline_late:info {UNLESS_ITS_CAUSE_PAGES})"
+_LATE = f"(pipeline:gpuvitals_pipeline_late:info {UNLESS_ITS_CAUSE_PAGES['pipeline']})"
 
 _flow.record(
     "queue:gpuvitals_queue_depth_per_capacity:ratio_avg5m",
