@@ -59,16 +59,26 @@ groups:
           and rate(gpuvitals_gpu_busy_seconds_total[15m]) < 0.01
 
       # Each GPU's model and serial number, once for each workload that has it. A GPU that is
-      # down, or whose node is, keeps its last ones, so that the dashboards still find it.
+      # down, or whose node is, keeps its last ones, so that the dashboards still find it. The
+      # five minutes bridge an exporter that is replaced. A GPU with an error keeps its
+      # namespaces, since the error may have ended their pods, even before its own record showed
+      # it.
       - record: gpu:gpuvitals_gpu_known:info
         expr: |
           group by (cluster, job, instance, gpu, uuid, workload_namespace, workload_pod, slurm_job, user) (
             gpuvitals_gpu_workload_info
           ) * on (cluster, job, instance, gpu, uuid) group_left (name, serial) topk by (cluster, job, instance, gpu, uuid) (1, group by (cluster, job, instance, gpu, uuid, name, serial) (gpuvitals_gpu_info))
           or on (cluster, job, instance, gpu, uuid) group by (cluster, job, instance, gpu, uuid, name, serial) (gpuvitals_gpu_info)
-          or last_over_time(gpu:gpuvitals_gpu_known:info[5m]) and on (cluster, job, instance, gpu, uuid) gpuvitals_gpu_up == 0
-          or last_over_time(gpu:gpuvitals_gpu_known:info[5m]) and on (cluster, job, instance) (
+          or gpu:gpuvitals_gpu_known:info and on (cluster, job, instance, gpu, uuid) gpuvitals_gpu_up == 0
+          or gpu:gpuvitals_gpu_known:info and on (cluster, job, instance) (
             up == 0 or gpuvitals_nvml_up == 0 or ALERTS{alertname="GpuvitalsDown"}
+            or last_over_time(instance:gpuvitals_gpu_down:count[5m]) unless on (cluster, job, instance) gpuvitals_gpu_up
+          )
+          or group by (cluster, job, instance, gpu, uuid, name, serial, workload_namespace) (
+            (gpu:gpuvitals_gpu_known:info or gpu:gpuvitals_gpu_known:info offset 90s) and on (cluster, job, instance, gpu, uuid) (
+              gpu:gpuvitals_gpu_trouble:rank >= 8
+              or time() - max_over_time(gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m[1800s]) < 1800
+            )
           )
 
       # The GPUs of the nodes that no longer report them.

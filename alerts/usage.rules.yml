@@ -88,12 +88,38 @@ groups:
           device:gpuvitals_gpus:claimed / ignoring (gpu_instance) group_left ()
           clamp_min(sum without (gpu_instance) (device:gpuvitals_gpus:claimed), 1)
 
+      # The GPUs on which a holder may be at work with no utilisation of its own: its process
+      # cannot be seen, works through MPS, was started outside its job by the job's user, or
+      # could not be placed in one of several pods.
+      - record: gpu:gpuvitals_gpu_use_unattributed:info
+        expr: |
+          group by (instance, uuid) (
+            gpuvitals_gpu_processes{program=~"unknown|nvidia-cuda-mps-server"}
+            or gpuvitals_gpu_processes and on (instance, uuid, user) (
+              gpuvitals_gpu_workload_info{slurm_job!=""} unless gpuvitals_gpu_workload_utilization_ratio
+            )
+            or count by (job, instance, uuid) (gpuvitals_gpu_workload_info) > 1
+              unless on (instance, uuid) gpuvitals_gpu_workload_utilization_ratio
+          )
+
+      # A device's busy time, less the part of the processes that belong to no holder.
+      - record: device:gpuvitals_holders_busy_seconds:rate1m
+        expr: |
+          device:gpuvitals_gpu_busy_seconds:rate1m * (
+            sum without (workload_namespace, workload_pod, slurm_job, user) (holder_device:gpuvitals_gpu_utilization_ratio:weight)
+            / sum without (program, user) (
+              gpuvitals_gpu_process_utilization_ratio{program!~"Xorg|Xwayland|gnome-shell|kwin_wayland|kwin_x11|nvidia-cuda-mps-server"}
+            ) < 1
+          )
+          unless on (instance, uuid) gpu:gpuvitals_gpu_use_unattributed:info
+          or device:gpuvitals_gpu_busy_seconds:rate1m
+
       # A device's busy time goes to those who used it.
       - record: holder_device:gpuvitals_gpus:busy
         expr: |
           holder_device:gpuvitals_gpu_utilization_ratio:weight
           * ignoring (workload_namespace, workload_pod, slurm_job, user) group_left () (
-            device:gpuvitals_gpus:held * device:gpuvitals_gpu_busy_seconds:rate1m
+            device:gpuvitals_gpus:held * device:gpuvitals_holders_busy_seconds:rate1m
             / sum without (workload_namespace, workload_pod, slurm_job, user) (holder_device:gpuvitals_gpu_utilization_ratio:weight)
           )
 
@@ -102,7 +128,7 @@ groups:
         expr: |
           holder_device:gpuvitals_gpus:busy
           + ignoring (workload_namespace, workload_pod, slurm_job, user) group_left ()
-            device:gpuvitals_gpus:held * (1 - device:gpuvitals_gpu_busy_seconds:rate1m)
+            device:gpuvitals_gpus:held * (1 - device:gpuvitals_holders_busy_seconds:rate1m)
             / device:gpuvitals_holders:count
           or sgn(holder_device:gpuvitals_gpu_utilization_ratio:weight)
           * ignoring (workload_namespace, workload_pod, slurm_job, user) group_left ()
@@ -137,21 +163,28 @@ groups:
             )
           )
 
-      # The holder's busiest device, whoever uses it. A transcoder may run no kernel, so the
-      # video engines count too.
+      # The holder's own use of its busiest device, or all use where that cannot be told apart.
+      # A transcoder may run no kernel, so the video engines count too.
       - record: holder:gpuvitals_gpu_activity_ratio:max
         expr: |
-          max without (gpu, uuid, gpu_instance) (
-            sgn(holder_device:gpuvitals_gpus:held) * ignoring (workload_namespace, workload_pod, slurm_job, user) group_left () (
-              max without (engine) (gpuvitals_gpu_engine_utilization_ratio)
-                > device:gpuvitals_gpu_busy_seconds:rate1m
-              or device:gpuvitals_gpu_busy_seconds:rate1m
-            )
+          max without (gpu, uuid, gpu_instance, engine) (
+            holder_device:gpuvitals_gpus:busy / ignoring (workload_namespace, workload_pod, slurm_job, user) group_left () device:gpuvitals_gpus:held
+              unless on (instance, uuid) gpu:gpuvitals_gpu_use_unattributed:info
+            or sgn(holder_device:gpuvitals_gpus:held)
+              * ignoring (workload_namespace, workload_pod, slurm_job, user) group_left () device:gpuvitals_gpu_busy_seconds:rate1m
+            or sgn(holder_device:gpuvitals_gpus:held) * ignoring (workload_namespace, workload_pod, slurm_job, user, engine) group_left (engine)
+              topk without (engine) (1, gpuvitals_gpu_engine_utilization_ratio > 0)
           )
+
+      # The GPUs of a node that reports any, with those that it misses.
+      - record: instance:gpuvitals_gpus:seen
+        expr: |
+          gpuvitals_host_expected_gpus > count without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)
+          or count without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)
 
       # Each of a node's GPUs is held, or else down, free or unseen.
       - record: instance:gpuvitals_gpus:down
-        expr: sum without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh == bool 0)
+        expr: instance:gpuvitals_gpus:seen - sum without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)
 
       - record: instance:gpuvitals_gpus:free
         expr: |
@@ -160,14 +193,13 @@ groups:
             or gpu:gpuvitals_gpu_up:fresh
           )
 
-      - record: instance:gpuvitals_gpus:seen
-        expr: count without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)
-
-      # The GPUs that a target had when it last reported any, for up to a day.
+      # The GPUs that a node had when it last reported any, for up to a day. One that is neither
+      # a target nor known to Kubernetes may be gone for good.
       - record: instance:gpuvitals_gpus:unseen
         expr: |
           0 * instance:gpuvitals_gpus:seen
-          or last_over_time(instance:gpuvitals_gpus:seen[1d]) and up
+          or on (cluster, job, instance) topk by (cluster, job, instance) (1, last_over_time(instance:gpuvitals_gpus:seen[1d]))
+            and on (cluster, instance) (up or instance:gpuvitals_kubernetes_node_ready:bool)
 
       # The energy of the GPUs that nobody holds.
       - record: instance:gpuvitals_gpu_free_energy_joules:rate1m
@@ -177,31 +209,59 @@ groups:
             * (0 * group without (gpu_instance) (device:gpuvitals_gpus:held) or gpu:gpuvitals_gpu_up:fresh)
           )
 
-      # The wait outlasts a start-up or a pause between epochs, and a node that misses some
-      # scrapes does not begin it again. The demo is left out, since an alert that names no node
-      # cannot be marked as simulated. "without (instance, node, pod)" spans nodes: add any
-      # other label that you set per node.
+      # What a job last held on a node whose GPUs cannot all be read, while it has other nodes.
+      - record: holder:gpuvitals_gpus:unseen
+        expr: |
+          (
+            last_over_time(holder:gpuvitals_gpus:held{slurm_job!=""}[10m])
+            or last_over_time(holder:gpuvitals_gpus:unseen[10m])
+          )
+          and on (cluster, job, slurm_job) last_over_time(holder:gpuvitals_gpus:held{slurm_job!=""}[10m])
+          unless on (cluster, job, instance) instance:gpuvitals_gpus:down == 0
+
+      - record: holder:gpuvitals_may_be_working:info
+        expr: |
+          group without () (
+            avg_over_time(holder:gpuvitals_gpu_activity_ratio:max[10m]) >= 0.01
+            or last_over_time(holder:gpuvitals_gpus:unknown[10m])
+            or holder:gpuvitals_gpus:unseen unless on (cluster, job, instance, slurm_job) last_over_time(holder:gpuvitals_gpus:held[10m])
+          )
+
+      # The GPUs of the users, jobs and pods that work on none of their nodes. A pod also works
+      # through a job that runs in it. A node that misses some scrapes keeps its holders.
+      - record: holder:gpuvitals_gpus:unused
+        expr: |
+          (
+            holder:gpuvitals_gpus:held
+            or last_over_time(holder:gpuvitals_gpus:held[10m]) unless on (cluster, job, instance) instance:gpuvitals_gpus:seen
+          )
+          unless on (cluster, job, workload_namespace, workload_pod, slurm_job, user) holder:gpuvitals_may_be_working:info
+          unless on (cluster, job, slurm_job) holder:gpuvitals_may_be_working:info{slurm_job!=""}
+          unless on (cluster, job, workload_namespace, workload_pod, slurm_job) group by (cluster, job, workload_namespace, workload_pod) (holder:gpuvitals_may_be_working:info{workload_pod!=""})
+
+      # The wait outlasts a start-up or a pause between epochs. The alert keeps the target
+      # labels if all the workload's nodes have the same ones. A job's step may run as root, so
+      # another user is named first. The demo is left out, since an alert that names no node
+      # cannot be marked as simulated.
       - alert: WorkloadGpusIdle
         expr: |
-          round(sum without (instance, node, pod) (
-            holder:gpuvitals_gpus:held
-            or last_over_time(holder:gpuvitals_gpus:held[10m])
-              unless ignoring (pod, workload_namespace, workload_pod, slurm_job, user) instance:gpuvitals_gpus:seen
-          ), 0.01) >= 1
-          and max without (instance, node, pod) (
-            avg_over_time(holder:gpuvitals_gpu_activity_ratio:max{
-              workload_namespace!~"", workload_pod!~"",
-              workload_pod!="", slurm_job=""
-            }[10m])
-            or avg_over_time(holder:gpuvitals_gpu_activity_ratio:max{
-              slurm_job!~"", slurm_job!=""
-            }[10m])
-          ) < 0.01
-          unless group without (instance, node, pod) (
-            holder:gpuvitals_gpus:unknown
-            or last_over_time(holder:gpuvitals_gpus:held[10m])
-              and ignoring (workload_namespace, workload_pod, slurm_job, user) instance:gpuvitals_simulated:bool == 1
-          )
+          round(sum by (cluster, job, workload_namespace, workload_pod, slurm_job) (
+            (
+              holder:gpuvitals_gpus:unused{
+                workload_namespace!~"", workload_pod!~"",
+                workload_pod!="", slurm_job=""
+              }
+              or holder:gpuvitals_gpus:unused{slurm_job!~"", slurm_job!=""}
+            )
+            unless on (cluster, job, instance) instance:gpuvitals_simulated:bool == 1
+          ), 0.01)
+          * on (cluster, job, workload_namespace, workload_pod, slurm_job) group_right () topk by (cluster, job, workload_namespace, workload_pod, slurm_job) (1, sgn(
+            count without (instance, node, pod) (holder:gpuvitals_gpus:unused)
+              == on (cluster, job, workload_namespace, workload_pod, slurm_job) group_left () count by (cluster, job, workload_namespace, workload_pod, slurm_job) (holder:gpuvitals_gpus:unused)
+            or on (cluster, job, workload_namespace, workload_pod, slurm_job) group by (cluster, job, workload_namespace, workload_pod, slurm_job, user) (
+              holder:gpuvitals_gpus:unused{user!="root"} or on (cluster, job, workload_namespace, workload_pod, slurm_job) holder:gpuvitals_gpus:unused
+            )
+          )) >= 1
         for: 1h
         labels:
           severity: warning

@@ -14,6 +14,7 @@ from dashboards.kit.board import IN_CLUSTER, optional
 from dashboards.kit.promql import NODES, Scope
 from dashboards.kit.targets import KNOWN_GPUS
 from gpuvitals.catalog import pipelines
+from gpuvitals.catalog.alerts.usage import UNUSED, WORKLOAD, WORKLOAD_GPUS_IDLE
 
 FLEET = NODES.narrowed(IN_CLUSTER)
 IN_NAMESPACE = FLEET.narrowed('workload_namespace=~"$namespace"')
@@ -57,7 +58,12 @@ def of_pipelines(expr: str) -> str:
 
 
 def chosen_alerts(alerts: Alerts) -> str:
-    return of_pipelines(on_nodes(on_gpus(alerts('workload_namespace=~"$namespace|"'))))
+    """A workload's ticket names no node or GPU, so it goes by those that the workload holds."""
+    tickets, others = (
+        alerts(f'alertname{sign}"{WORKLOAD_GPUS_IDLE.name}"') for sign in ("=", "!=")
+    )
+    chosen = f"{tickets} and on ({WORKLOAD}) ({_UNFILTERED(UNUSED)} or {_CHOSEN})"
+    return f"({of_pipelines(on_nodes(on_gpus(others)))} or {chosen})"
 
 
 def node_totals(record: str, of_a_gpu: Callable[[Scope], str], combine: str = "sum") -> str:

@@ -153,7 +153,8 @@ def _xids() -> Panel:
         "Worst Xid in range",
         "The latest of the most severe Xids in the time range, also from before a reboot. Red is a "
         "fault of the GPU, orange one of a program, or in doubt. The table of Xids below says what "
-        "to do. An Xid that stops a node at once may never be scraped.",
+        "to do. An Xid that stops a node at once may never be scraped. Without the kernel log, "
+        "Xids 79, 119 and 120 may be missed.",
         Case("{xid}: {xid_name}", latest("critical"), Color.FAULT),
         Case("{xid}: fatal {xid_name}", with_xid_names(f"topk(1, {fatal})"), Color.FAULT),
         Case("{xid}: {xid_name}", latest("warning"), Color.WARNING),
@@ -161,6 +162,11 @@ def _xids() -> Panel:
         Case(
             "None seen, but it restarted",
             f"{watched} and on () {NODE_HAS_RESTARTED}",
+            Color.UNKNOWN,
+        ),
+        Case(
+            "None seen, but no kernel log",
+            f"{watched} and on (instance) {NODE(xid.KERNEL_LOG_READABLE)} == 0",
             Color.UNKNOWN,
         ),
         Case("None", f"{watched} and on (instance, uuid) {ANSWERS}", Color.GOOD),

@@ -20,11 +20,12 @@ from dashboards.kit.panels import Panel, Series, graph
 from dashboards.kit.promql import NODES, first_of, labelled, sum_by, worded
 from dashboards.kit.tables import Column, Key, Link, table
 from dashboards.kit.tiles import figure
-from gpuvitals.catalog.alerts.usage import SAMPLE_SECONDS, WORKLOAD_GPUS_IDLE
+from gpuvitals.catalog.alerts.usage import SAMPLE_SECONDS, UNUSED, WORKLOAD_GPUS_IDLE
 
 ROWS = 50
-NO_RULES = "No GPUs, or usage.rules.yml is not loaded"
-NOBODY = "Nobody held a GPU"
+NO_RULES = "No GPU was seen, or usage.rules.yml is not loaded"
+# No data does not say that there was no holder: a node may have been away, or the rules missing.
+NOBODY = "No holder was seen"
 PRICES = {"gpu_hour_price": ("Price of a GPU-hour", "2"), "kwh_price": ("Price of a kWh", "0.15")}
 # An empty box leaves "+ 0", which is a number too.
 PER_GPU_HOUR, PER_KWH = (f"(${name} + 0)" for name in PRICES)
@@ -81,13 +82,14 @@ def _tiles() -> list[Panel]:
     def money(title: str, description: str, expr: str) -> Panel:
         return figure(title, description, "locale", f"round({expr}, 0.01)", absent=NOBODY)
 
-    not_known = "Nobody held a GPU that gives its utilisation"
+    not_known = "No holder's use was seen"
     return [
         hours(
             "GPU-hours held",
             "The time for which pods, jobs and users had GPUs that worked. A shared GPU counts "
             "once. It is the busy, idle and unknown hours together.",
-            total(HELD),
+            first_of(total(HELD), f"0 * {_hours(CLUSTERS(SEEN))}"),
+            NO_RULES,
         ),
         hours(
             "GPU-hours busy",
@@ -122,7 +124,7 @@ def _tiles() -> list[Panel]:
         figure(
             "Range recorded",
             "The share of the time range in which the rules saw any GPU. Under 100%, every total "
-            "is too low: Prometheus was down, or had not loaded the rules yet.",
+            "is too low: no node answered, or Prometheus was down or had not loaded the rules.",
             "percentunit",
             f"avg_over_time((group(present_over_time({CLUSTERS(SEEN)}[2m])) or vector(0))"
             "[$__range:1m]) > 0",
@@ -156,8 +158,8 @@ def _not_held() -> Panel:
     states = {"free": FREE, "down": DOWN, "not seen": UNSEEN}
     return figure(
         "GPU-hours charged to nobody",
-        "Nobody pays for a GPU that is free, down or released, or whose node gives no reading. "
-        "Hours not seen are bad: they are missing from somebody's total.",
+        "Nobody pays for a GPU that is free, down, missing or released, or whose node gives no "
+        "reading. Hours not seen are bad: they are missing from somebody's total.",
         "locale",
         *(Series(name, f"round({_hours(CLUSTERS(one))}, 0.01)") for name, one in states.items()),
         absent=NO_RULES,
@@ -165,21 +167,16 @@ def _not_held() -> Panel:
 
 
 def _idle_now() -> Panel:
-    activity = HOLDERS("holder:gpuvitals_gpu_activity_ratio:max")
-    idle = (
-        f"{sum_by(_HOLDER, HOLDERS(HELD))}"
-        f" and max by ({_HOLDER}) (avg_over_time({activity}[{IDLE_LIMIT.window}])) < {IDLE_LIMIT}"
-        f" unless {sum_by(_HOLDER, HOLDERS(UNKNOWN))}"
-    )
+    idle = sum_by(_HOLDER, f"{HOLDERS(UNUSED)} and {HOLDERS(HELD)}")
     return table(
         "Holding GPUs and using none, now",
-        f"Up to {ROWS} holders whose every GPU was under {IDLE_LIMIT.percent} busy in the last "
-        f"{IDLE_LIMIT.window}. One that has just started is here too. A pod or job that stays "
-        f"raises {WORKLOAD_GPUS_IDLE.name}.",
+        f"Up to {ROWS} holders that kept each of their GPUs under {IDLE_LIMIT.percent} busy in "
+        f"the last {IDLE_LIMIT.window}. One that has just started is here too. A pod or job that "
+        f"stays raises {WORKLOAD_GPUS_IDLE.name}.",
         [Key("holder", "Pod, job or user")],
         [Column("GPUs", f"round({_named(f'topk({ROWS}, {idle})')}, 0.01)", width=70)],
         highest="GPUs",
-        absent="None found",
+        absent="None seen, or usage.rules.yml is not loaded",
     )
 
 
@@ -276,8 +273,15 @@ def dashboard() -> Dashboard:
         )
     ]
     groups = [
-        _by("workload_namespace", "Namespace", "Pods, in all clusters.", "No pod held a GPU"),
-        _by("user", "User", "Slurm jobs, and work outside any pod or job.", "No user held a GPU"),
+        _by(
+            "workload_namespace", "Namespace", "Pods, in all clusters.", "No pod was seen on a GPU"
+        ),
+        _by(
+            "user",
+            "User",
+            "Slurm jobs, and work outside any pod or job.",
+            "No user was seen on a GPU",
+        ),
     ]
     built = board(
         "Usage",

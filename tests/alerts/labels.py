@@ -49,9 +49,9 @@ def series_of(rules):
 
 def _without_its_last_result(rule):
     """A record that falls back on itself gets no new label from that."""
-    return re.sub(
-        rf"or (on \([^)]*\) )?last_over_time\({rule['record']}\[\w+\]\)", "", rule["expr"]
-    )
+    name = rule["record"]
+    last = rf"or (on \([^)]*\) )?last_over_time\({name}\[\w+\]\)|(?s:\nor {name} .*)"
+    return re.sub(last, "", rule["expr"])
 
 
 def labels_of(expression, known):

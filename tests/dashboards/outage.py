@@ -4,10 +4,13 @@ Times are seconds from the start. Series end with a staleness marker, as a faile
 
 | Node | Cluster | GPUs | Story |
 |---|---|---|---|
-| crash | east | 2 H100, for ml | Xid 79, then down, then a reboot |
+| crash | east | 2 H100, for ml | Xid 79, then down, then a reboot. GPU 0's pod does not return |
 | calm | east | 2 H100, one shared by ml and web; an idle L4 | A pipeline is late |
-| left | west | 1 A100, for web | It leaves service discovery |
+| left | west | 1 A100, for web | It leaves service discovery, some minutes before its alert |
 | bare | none | 1 A100, for no workload | Its fabric fails at the end |
+
+A pod finishes on crash and on left shortly before they go. calm has no kernel log, and near the
+end a fourth GPU comes to it, loses its pod, reports an Xid and goes.
 """
 
 import struct
@@ -22,6 +25,7 @@ from tests.dashboards.jobs import evaluate, write
 FAULT, DOWN, PAGED, BACK, LENGTH = 960, 1020, 1140, 1440, 1860
 SCRAPE, RULES = 15, 60
 AT_THE_END = range(LENGTH - 60, LENGTH + 1)
+BRIEFLY = range(LENGTH - 240, LENGTH - 60)
 GIB = 2**30
 (STALE,) = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))
 _RECORDS = [
@@ -70,8 +74,10 @@ class Node:
         self.add("xid_info", 1, xid="79", xid_name="Fallen off the bus", xid_severity="critical")
         return self
 
-    def gpu(self, index, model, *namespaces, busy=1.0, watts=500, broken=()):
-        """`broken` is the times at which it has had an Xid 79 and an ECC error."""
+    def gpu(
+        self, index, model, *namespaces, busy=1.0, watts=500, broken=(), held=range(LENGTH + 1)
+    ):
+        """At the times `broken` it has had an Xid 79 and an ECC error. At `held` it has pods."""
         name = f"{self.labels['instance']}-{index}"
         add = partial(self.add, gpu=str(index), uuid=f"GPU-{name}")
         add("gpu_up", 1)
@@ -93,7 +99,7 @@ class Node:
         if broken:
             add("gpu_xid_last_timestamp_seconds", self.start + broken[0], during=broken, xid="79")
         for namespace in namespaces:
-            pod = partial(add, workload_namespace=namespace, workload_pod="app")
+            pod = partial(add, during=held, workload_namespace=namespace, workload_pod="app")
             for container in ("main", "helper"):
                 pod("gpu_workload_info", 1, workload_container=container)
                 pod("gpu_workload_utilization_ratio", 0.6, workload_container=container)
@@ -136,7 +142,7 @@ class Node:
 def _nodes(series, start):
     node = partial(Node, series, start)
     crash = node(range(DOWN, BACK), instance="crash", cluster="east").exporter()
-    crash.gpu(0, "H100", "ml", broken=range(FAULT, BACK))
+    crash.gpu(0, "H100", "ml", broken=range(FAULT, BACK), held=range(DOWN))
     crash.gpu(1, "H100", "ml")
     crash.pipeline("train", 1, rank="0")
     crash.pipeline("serve", 1)
@@ -153,6 +159,10 @@ def _nodes(series, start):
     calm.gpu(0, "H100", "ml", "web")
     calm.gpu(1, "H100", "ml")
     calm.gpu(2, "L4 (24 GB)", busy=0, watts=20)
+    calm.add("kernel_log_readable", 0)
+    absent = set(range(LENGTH + 1)) - set(BRIEFLY)
+    fourth = node(absent, instance="calm", cluster="east")
+    fourth.gpu(3, "H100", "web", held=BRIEFLY[:60], broken=BRIEFLY[120:])
     calm.pipeline("serve", 0)
     calm.pipeline("late", 1, late=1)
     late = {"owner": "ada", "pipeline": "late", "variant": "default"}
@@ -161,10 +171,17 @@ def _nodes(series, start):
 
     left = node(range(DOWN, LENGTH + 1), instance="left", cluster="west")
     left.exporter(discovered=range(DOWN)).gpu(0, "A100", "web", watts=300)
-    left.alert("GpuvitalsDown", range(DOWN, LENGTH + 1))
+    left.alert("GpuvitalsDown", range(PAGED + 60, LENGTH + 1))
+
+    ended = {"during": range(DOWN - 210), "workload_pod": "finished"}
+    crash.add(
+        "gpu_workload_info", 1, gpu="1", uuid="GPU-crash-1", workload_namespace="web", **ended
+    )
+    left.add("gpu_workload_info", 1, gpu="0", uuid="GPU-left-0", workload_namespace="ml", **ended)
 
     idle = {"workload_namespace": "web", "workload_pod": "app", "cluster": "east"}
     node().alert("WorkloadGpusIdle", AT_THE_END, "warning", **idle)
+    calm.add("holder:gpuvitals_gpus:unused", 1, during=AT_THE_END, **idle)
 
     bare = node(instance="bare").exporter()
     bare.gpu(0, "A100", watts=200)

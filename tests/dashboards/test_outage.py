@@ -110,6 +110,8 @@ def test_a_range_is_free_of_faults_only_if_all_of_it_was_watched(view):
 
     assert says(3600) == says(600) == ("None seen, but it restarted", "None seen")
     assert says(300) == ("None", 0)
+    unlogged = view("gpu", LENGTH, 300, uuid="GPU-calm-0")
+    assert unlogged.says("Worst Xid in range") == ("None seen, but no kernel log", "unknown")
     later = view("gpu", LENGTH, 300, uuid="GPU-crash-0")
     assert {"Worst Xid in range", "Memory errors"} <= green(later)
 
@@ -200,14 +202,14 @@ def test_a_node_that_has_just_gone_is_in_neither_part_of_a_share(view):
     ],
 )
 def test_the_fleets_filters_choose_gpus_and_count_each_once(view, chosen, gpus, watts, pipelines):
-    fleet = view("fleet", WELL, 120, **chosen)
+    fleet = view("fleet", WELL, 90, **chosen)
     assert sorted(row["uuid"][4:] for row in fleet.table(WORST)) == gpus.split()
     assert sorted(row["pipeline"] for row in fleet.table(PIPELINES)) == pipelines.split()
     count = len(gpus.split())
     assert fleet.values_of("GPUs up") == {"up": count}
     assert fleet.figure("Power") == watts
     assert fleet.values_of("Power draw") == {"draw": watts, "limit": 700 * count}
-    assert fleet.figure("Energy in range") == pytest.approx(watts * 120 / 3600)
+    assert fleet.figure("Energy in range") == pytest.approx(watts * 90 / 3600)
     busy = (count - ("calm-2" in gpus)) / count
     assert fleet.values_of("Use") == pytest.approx({"busy": busy, "memory": 0.5})
     assert [fleet.figure(it) for it in ("GPUs down", "Throttled", "With errors")] == [0, 0, 0]
@@ -227,9 +229,32 @@ def test_the_filters_keep_their_own_faults_also_of_a_node_that_is_down(view):
     assert list(fleet.options("namespace")) == ["ml", "web"]
 
 
-def test_a_ticket_that_names_no_node_goes_by_its_namespace_and_opens_usage(view):
-    ml, web = (view("fleet", LENGTH, namespace=name) for name in ("ml", "web"))
-    assert ("WorkloadGpusIdle", None) not in alerts(ml) | alerts(view("node", LENGTH))
+def test_a_gpu_with_an_xid_keeps_its_namespace_and_model_when_its_pod_or_itself_has_gone(view):
+    def errors(moment, **chosen):
+        fleet = view("fleet", moment, **chosen)
+        had = [row["uuid"] for row in fleet.table(WORST) if row["State"] == "Had a critical Xid"]
+        return fleet.shows("With errors")[0][0], had
+
+    assert errors(REBOOTED, cluster="east", namespace="ml") == ("Earlier Xid", ["GPU-crash-0"])
+    assert errors(REBOOTED, cluster="east", namespace="web") == (0, [])
+    for name, inside, outside in (("model", "H100", "L4 (24 GB)"), ("namespace", "web", "ml")):
+        assert errors(LENGTH, instance="calm", **{name: inside}) == ("Earlier Xid", ["GPU-calm-3"])
+        assert errors(LENGTH, instance="calm", **{name: outside}) == (0, [])
+
+
+def test_a_ticket_that_names_no_node_goes_by_its_workloads_gpus_and_opens_usage(view):
+    def listed(board="fleet", **chosen):
+        return ("WorkloadGpusIdle", None) in alerts(view(board, LENGTH, **chosen))
+
+    assert listed()
+    for name, inside, outside in (
+        ("namespace", "web", "ml"),
+        ("model", "H100", "A100"),
+        ("instance", "calm", "crash"),
+    ):
+        assert (listed(**{name: inside}), listed(**{name: outside})) == (True, False), name
+    assert not listed("node")
+    web = view("fleet", LENGTH, namespace="web")
     (row,) = (row for row in web.table(ALERTS) if row["alertname"] == "WorkloadGpusIdle")
     opened = web.click(ALERTS, "alertname", row)
     assert (opened.board, opened.values["workload_namespace"]) == ("usage", "web")

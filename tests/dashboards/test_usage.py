@@ -1,11 +1,12 @@
 """The Usage dashboard's own queries, after promtool has run the rules over a written hour.
 
-Each cluster is one story, and every node is named node-1. Totals are written in GPU-minutes.
+Each cluster is one story, and its first node is named node-1. Totals are written in GPU-minutes.
 """
 
 import pytest
 
-from rig.grafana import View, queries
+from dashboards.kit.palette import NOT_REPORTED
+from rig.grafana import View, panels, queries
 from tests.alerts import promtool, shipped
 from tests.alerts.site import Site, Thing
 
@@ -95,6 +96,57 @@ def lost(site):
     gpu = card(node, {0: 1, 15.5: None}, {0: 600, 15.5: None})
     gpu.set("gpu_up", {0: 1, 15.5: 0})
     hold(gpu, **pod("train"))
+    card(node).set("gpu_up", {0: 1, 30.5: None})
+    node.outage(50.5, 55.5)
+
+
+@story
+def evicted(site):
+    """A driver upgrade replaces node-1's exporter, and node-2 is scaled down for good."""
+    for name, away in (("gpuvitals-a", (20.5, 62)), ("gpuvitals-b", (0, 50.5))):
+        node = site.node(pod=name)
+        hold(card(node, 1), **pod("train"))
+        node.leave_discovery(*away)
+    node.in_kubernetes(1)
+    card(gone := site.node("node-2"))
+    gone.in_kubernetes({0: 1, 10.5: None})
+    gone.leave_discovery(10.5, 62)
+
+
+@story
+def dark(site):
+    hold(card(node := site.node()), **pod("train"))
+    node.outage(0.5, 62)
+
+
+@story
+def borrowed(site):
+    node = site.node()
+    hold(gpu := card(node, 0.5), **pod("hog"))
+    hold(gpu, uses=0.5, **pod("guest"))
+    hold(gpu := card(node, 0.9), **pod("hog"))
+    run(gpu, "bob", "train.py", 0.9)
+    hold(gpu := card(node, 0.9), uses=0.3, **pod("third"))
+    run(gpu, "root", "serve.py", 0.3)
+    run(gpu, "bob", "train.py", 0.6)
+
+
+@story
+def unattributed(site):
+    """Each of these may be at work, with no utilisation of its own."""
+    node = site.node()
+    hold(gpu := card(node, 1), slurm_job=8, user="eve")
+    run(gpu, "eve", "over_ssh.py", 1)
+    hold(gpu := card(node, 1), slurm_job=9, user="eve")
+    run(gpu, "unknown", "unknown", 1)
+    hold(gpu := card(node, 1), uses=0, **pod("client"))
+    hold(gpu, uses=1, **pod("mps"))
+    run(gpu, "root", "nvidia-cuda-mps-server", 1)
+    hold(gpu := card(node, 1), **pod("either"))
+    hold(gpu, **pod("or"))
+    run(gpu, "root", "serve.py", 1)
+    hold(card(node, 1), uses=1, slurm_job=10, user="eve", **pod("slurmd"))
+    hold(card(node), **pod("slurmd"))
 
 
 @story
@@ -173,7 +225,29 @@ TOTALS = {
         (28, 0, 0),
     ),
     "restarts": ({"job 7 (ada)": (45, 22.5, 22.5, 0, 450)}, (0, 0, 15)),
-    "lost": ({"ml/train": (15, 15, 0, 0, 150)}, (0, 45, 0)),
+    "lost": ({"ml/train": (15, 15, 0, 0, 150)}, (30, 40 + 25, 10)),
+    "evicted": ({"ml/train": (30, 30, 0, 0, 300)}, (10, 0, 30)),
+    "borrowed": (
+        {
+            "ml/hog": (75, 0, 75, 0, 750),
+            "ml/guest": (45, 30, 15, 0, 450),
+            "ml/third": (60, 18, 42, 0, 600),
+        },
+        (0, 0, 0),
+    ),
+    "unattributed": (
+        {
+            "job 8 (eve)": (60, 60, 0, 0, 600),
+            "job 9 (eve)": (60, 60, 0, 0, 600),
+            "ml/client": (0, 0, 0, 0, 0),
+            "ml/mps": (60, 60, 0, 0, 600),
+            "ml/either": (30, 30, 0, 0, 300),
+            "ml/or": (30, 30, 0, 0, 300),
+            "ml/slurmd job 10 (eve)": (60, 60, 0, 0, 600),
+            "ml/slurmd": (60, 0, 60, 0, 600),
+        },
+        (0, 0, 0),
+    ),
     "shared": (
         {
             "ml/two": (42, 36, 6, 0, 420),
@@ -206,13 +280,14 @@ TOTALS = {
     "desktop": ({"ada": (45, 30, 15, 0, 225), "bob": (15, 0, 15, 0, 75)}, (60, 0, 0)),
     "unmetered": ({"ml/train": (60, 60, 0, 0, None)}, (0, 0, 0)),
 }
-GPUS = sum(metric == "gpuvitals_gpu_up" for site in SITES.values() for metric, _ in site.series)
+GPUS = {dict(labels).get("uuid") for site in SITES.values() for _, labels in site.series} - {None}
 PARTS = ((0, 1), (1, 17), (17, 33), (33, 60))
 VIEWS = {
     "all": {},
     **{name: {"cluster": name} for name in SITES},
     **{(start, end): {"minutes": (start, end)} for start, end in PARTS},
     "day": {"minutes": (60 - 1440, 60)},
+    "nobody": {"cluster": "reserved", "workload_namespace": "web"},
     "web": {"workload_namespace": "web"},
     "priced": {"cluster": "reserved", "gpu_hour_price": "3.5", "kwh_price": "0.25"},
     "unpriced": {"cluster": "reserved", "gpu_hour_price": "", "kwh_price": "1"},
@@ -237,7 +312,7 @@ class Replayed(View):
 
 def replay(sites, views, version, folder):
     asked = {view.question(query) for view in views for query in queries("usage")}
-    rules = [shipped.FOLDER / "usage.rules.yml"]
+    rules = [shipped.FOLDER / f"{name}.rules.yml" for name in ("outages", "usage")]
     answers = promtool.answers(sites, asked, rules, version, folder)
     for view in views:
         view.answers = answers
@@ -264,7 +339,7 @@ def as_tile(minutes):
     return pytest.approx(minutes / 60, abs=0.0051)
 
 
-@pytest.mark.parametrize("cluster", SITES)
+@pytest.mark.parametrize("cluster", TOTALS)
 def test_each_holder_has_its_own_totals_and_the_rest_is_nobodys(views, cluster):
     held, rest = TOTALS[cluster]
     rows = {row["holder"]: totals(row) for row in views[cluster].table(HOLDERS)}
@@ -289,6 +364,7 @@ def test_the_tiles_and_tables_add_up_the_clusters(views):
     ] == [
         ("ada", (150, 82.5, 67.5, 0, 1275)),
         ("bob", (15, 0, 15, 0, 75)),
+        ("eve", (180, 180, 0, 0, 1800)),
     ]
     assert views["web"].figure("GPU-hours held") == as_tile(12)
 
@@ -300,8 +376,11 @@ def test_in_any_range_a_gpu_gives_exactly_one_hour_an_hour(views):
     for start, end in PARTS:
         view = views[start, end]
         hours = held(view) / 60 + sum(view.values_of(NOBODY).values())
-        assert hours == pytest.approx(GPUS * (end - start) / 60, abs=0.016)
-        assert sum(view.values_of("GPUs held against free").values()) == pytest.approx(GPUS)
+        # One of them is scaled down after ten minutes.
+        minutes = (len(GPUS) - 1) * (end - start) + min(end, 10) - min(start, 10)
+        assert hours == pytest.approx(minutes / 60, abs=0.016)
+        now = sum(view.values_of("GPUs held against free").values())
+        assert now == pytest.approx(len(GPUS) - (end > 10))
     assert sum(held(views[part]) for part in PARTS) == pytest.approx(total(0))
     assert views["day"].figure("Energy") == pytest.approx(total(4), rel=0.01)
 
@@ -309,6 +388,16 @@ def test_in_any_range_a_gpu_gives_exactly_one_hour_an_hour(views):
 def test_a_range_that_the_records_do_not_cover_says_so(views):
     assert views["all"].figure("Range recorded") == 1
     assert views["day"].figure("Range recorded") == pytest.approx(61 / 1440)
+
+
+def test_hours_that_were_not_seen_are_not_called_nobodys(views):
+    dark = views["dark"]
+    assert dark.values_of(NOBODY) == {"not seen": 1}
+    assert dark.figure("GPU-hours held") is None
+    assert views["nobody"].figure("GPU-hours held") == 0
+    for panel in panels("usage"):
+        absent = panel.get("fieldConfig", {}).get("defaults", {}).get("noValue", "")
+        assert "seen" in absent or absent in ("", "n/a", NOT_REPORTED), panel["title"]
 
 
 def test_power_is_held_or_free(views):
@@ -327,7 +416,12 @@ def test_costs_follow_the_viewers_prices(views):
 def test_a_pod_that_touches_none_of_its_eight_gpus_comes_first(views):
     assert views["all"].table(HOLDERS)[0]["holder"] == "reserved: ml/train"
     idle = views["all"].table("Holding GPUs and using none, now")
-    assert idle == [{"holder": "reserved: ml/train", "GPUs": 8}]
+    assert [(row["holder"], row["GPUs"]) for row in idle] == [
+        ("reserved: ml/train", 8),
+        ("borrowed: ml/hog", 1.25),
+        ("desktop: bob", 0.25),
+        ("shared: ml/none", 0.1),
+    ]
 
 
 def test_series_that_end_with_no_staleness_marker_count_for_one_more_minute(tmp_path, monkeypatch):

@@ -33,8 +33,11 @@ def pod(node, name):
 def pod_that_touches_none_of_its_eight_gpus_gets_one_ticket(site):
     node = site.node(team="vision")
     idle = pod(node, "notebook")
-    for number in range(8):
-        idle.holds(node, timeline={0: 1, 66: None}, workload_container=f"c{number % 2}")
+    held = {0: 1, 66: None}
+    for number in range(7):
+        idle.holds(node, timeline=held, workload_container=f"c{number % 2}")
+    borrowed = idle.holds(node, 0.9, held)
+    borrowed.set("gpu_process_utilization_ratio", 0.9, program="train.py", user="bob")
     node.outage(30, 31.5, restart=True)
     node.outage(62, 63.5)
     says = "Pod ml/notebook holds 8 GPUs and runs next to nothing there." + NEXT_STEP
@@ -43,10 +46,11 @@ def pod_that_touches_none_of_its_eight_gpus_gets_one_ticket(site):
 
 @case(68)
 def idle_slurm_job_on_two_nodes_gets_one_ticket_until_it_works(site):
-    first, second = site.node(), site.node("node-2")
+    first, second = site.node(rack="r1"), site.node("node-2", rack="r2")
     job = Workload(first, slurm_job=41, user="ada")
+    del job.labels["rack"]
     job.holds(first, 0.009)
-    job.holds(second, {0: 0, 63: 1})
+    Workload(second, slurm_job=41, user="root").holds(second, {0: 0, 63: 1})
     says = "Slurm job 41 of ada holds 2 GPUs and runs next to nothing there." + NEXT_STEP
     job.fires("WorkloadGpusIdle", 60, 64, says)
 
@@ -59,6 +63,17 @@ def workloads_that_start_slowly_pause_or_work_lightly(site):
     pod(node, "ended").holds(node, timeline={0: 1, 59: None})
     pod(node, "light").holds(node, 0.011)
     pod(node, "transcoder").holds(node).set("gpu_engine_utilization_ratio", 0.3, engine="encoder")
+
+
+@case(68)
+def jobs_that_may_be_working_elsewhere(site):
+    first, second, third = (site.node(f"node-{n}", rack=f"r{n}") for n in (1, 2, 3))
+    for number in (1, 2, 3):
+        Workload(first, slurm_job=number, user="ada").holds(first)
+    Workload(second, slurm_job=1, user="root").holds(second, 1)
+    Workload(second, slurm_job=2, user="ada").holds(second, 1).set("gpu_up", {0: 1, 2: 0})
+    Workload(third, slurm_job=3, user="ada").holds(third)
+    third.leave_discovery(2, 69)
 
 
 @case(68)

@@ -4,7 +4,8 @@ from gpuvitals.catalog.alerts.model import RuleGroup
 
 _GPU = "cluster, job, instance, gpu, uuid"
 _MODELS = f"group by ({_GPU}, name, serial) (gpuvitals_gpu_info)"
-_KNOWN_LATELY = "last_over_time(gpu:gpuvitals_gpu_known:info[5m])"
+_KNOWN = "gpu:gpuvitals_gpu_known:info"
+_XID_AGE = "<<GpuXidCritical.age_seconds>>"
 
 _fleet = RuleGroup("gpuvitals-fleet", "30s")
 
@@ -66,19 +67,28 @@ _fleet.record(
     comment="Every CUDA context takes some hundreds of MiB, so less than 1 GiB does not count.",
 )
 _fleet.record(
-    "gpu:gpuvitals_gpu_known:info",
+    _KNOWN,
     f"""
         group by ({_GPU}, workload_namespace, workload_pod, slurm_job, user) (
           gpuvitals_gpu_workload_info
         ) * on ({_GPU}) group_left (name, serial) topk by ({_GPU}) (1, {_MODELS})
         or on ({_GPU}) {_MODELS}
-        or {_KNOWN_LATELY} and on ({_GPU}) gpuvitals_gpu_up == 0
-        or {_KNOWN_LATELY} and on (cluster, job, instance) (
+        or {_KNOWN} and on ({_GPU}) gpuvitals_gpu_up == 0
+        or {_KNOWN} and on (cluster, job, instance) (
           up == 0 or gpuvitals_nvml_up == 0 or ALERTS{{alertname="GpuvitalsDown"}}
+          or last_over_time(instance:gpuvitals_gpu_down:count[5m]) unless on (cluster, job, instance) gpuvitals_gpu_up
+        )
+        or group by ({_GPU}, name, serial, workload_namespace) (
+          ({_KNOWN} or {_KNOWN} offset 90s) and on ({_GPU}) (
+            gpu:gpuvitals_gpu_trouble:rank >= 8
+            or time() - max_over_time(gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m[{_XID_AGE}s]) < {_XID_AGE}
+          )
         )
     """,
     comment="Each GPU's model and serial number, once for each workload that has it. A GPU that is "
-    "down, or whose node is, keeps its last ones, so that the dashboards still find it.",
+    "down, or whose node is, keeps its last ones, so that the dashboards still find it. The five "
+    "minutes bridge an exporter that is replaced. A GPU with an error keeps its namespaces, since "
+    "the error may have ended their pods, even before its own record showed it.",
 )
 _fleet.record(
     "gpu:gpuvitals_gpu_unseen:info",

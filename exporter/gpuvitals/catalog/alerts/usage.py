@@ -6,14 +6,22 @@ samples up, so this group's interval must stay as it is. docs/usage.md has the m
 """
 
 from gpuvitals.catalog.alerts.model import Dashboard, Limit, Rule, RuleGroup
+from gpuvitals.catalog.alerts.shared import NODE
 from gpuvitals.durations import parse_duration
 
 USAGE_DASHBOARD = Dashboard("usage", ("workload_namespace", "user"))
+
+_POD = "cluster, job, workload_namespace, workload_pod"
+_JOB = "cluster, job, slurm_job"
+WORKLOAD = f"{_POD}, slurm_job"
+"""The labels that name a pod or job on all its nodes, whichever user its processes run as."""
+UNUSED = "holder:gpuvitals_gpus:unused"
 
 _HOLDER = "workload_namespace, workload_pod, slurm_job, user"
 _DEVICE = "gpu, uuid, gpu_instance"
 # They keep a GPU open whether or not anybody uses it.
 _SERVICES = "Xorg|Xwayland|gnome-shell|kwin_wayland|kwin_x11|nvidia-cuda-mps-server"
+_WINDOW = "10m"
 
 _usage = RuleGroup("gpuvitals-usage", "1m")
 SAMPLE_SECONDS = parse_duration(_usage.interval)
@@ -118,11 +126,41 @@ _usage.record(
     comment="The devices of one GPU never add up to more than 1.",
 )
 _usage.record(
+    "gpu:gpuvitals_gpu_use_unattributed:info",
+    """
+        group by (instance, uuid) (
+          gpuvitals_gpu_processes{program=~"unknown|nvidia-cuda-mps-server"}
+          or gpuvitals_gpu_processes and on (instance, uuid, user) (
+            gpuvitals_gpu_workload_info{slurm_job!=""} unless gpuvitals_gpu_workload_utilization_ratio
+          )
+          or count by (job, instance, uuid) (gpuvitals_gpu_workload_info) > 1
+            unless on (instance, uuid) gpuvitals_gpu_workload_utilization_ratio
+        )
+    """,
+    comment="The GPUs on which a holder may be at work with no utilisation of its own: its process "
+    "cannot be seen, works through MPS, was started outside its job by the job's user, or could "
+    "not be placed in one of several pods.",
+)
+_usage.record(
+    "device:gpuvitals_holders_busy_seconds:rate1m",
+    f"""
+        device:gpuvitals_gpu_busy_seconds:rate1m * (
+          sum without ({_HOLDER}) (holder_device:gpuvitals_gpu_utilization_ratio:weight)
+          / sum without (program, user) (
+            gpuvitals_gpu_process_utilization_ratio{{program!~"{_SERVICES}"}}
+          ) < 1
+        )
+        unless on (instance, uuid) gpu:gpuvitals_gpu_use_unattributed:info
+        or device:gpuvitals_gpu_busy_seconds:rate1m
+    """,
+    comment="A device's busy time, less the part of the processes that belong to no holder.",
+)
+_usage.record(
     "holder_device:gpuvitals_gpus:busy",
     f"""
         holder_device:gpuvitals_gpu_utilization_ratio:weight
         * ignoring ({_HOLDER}) group_left () (
-          device:gpuvitals_gpus:held * device:gpuvitals_gpu_busy_seconds:rate1m
+          device:gpuvitals_gpus:held * device:gpuvitals_holders_busy_seconds:rate1m
           / sum without ({_HOLDER}) (holder_device:gpuvitals_gpu_utilization_ratio:weight)
         )
     """,
@@ -133,7 +171,7 @@ _usage.record(
     f"""
         holder_device:gpuvitals_gpus:busy
         + ignoring ({_HOLDER}) group_left ()
-          device:gpuvitals_gpus:held * (1 - device:gpuvitals_gpu_busy_seconds:rate1m)
+          device:gpuvitals_gpus:held * (1 - device:gpuvitals_holders_busy_seconds:rate1m)
           / device:gpuvitals_holders:count
         or sgn(holder_device:gpuvitals_gpu_utilization_ratio:weight)
         * ignoring ({_HOLDER}) group_left ()
@@ -180,20 +218,29 @@ _usage.record(
 _usage.record(
     "holder:gpuvitals_gpu_activity_ratio:max",
     f"""
-        max without ({_DEVICE}) (
-          sgn(holder_device:gpuvitals_gpus:held) * ignoring ({_HOLDER}) group_left () (
-            max without (engine) (gpuvitals_gpu_engine_utilization_ratio)
-              > device:gpuvitals_gpu_busy_seconds:rate1m
-            or device:gpuvitals_gpu_busy_seconds:rate1m
-          )
+        max without ({_DEVICE}, engine) (
+          holder_device:gpuvitals_gpus:busy / ignoring ({_HOLDER}) group_left () device:gpuvitals_gpus:held
+            unless on (instance, uuid) gpu:gpuvitals_gpu_use_unattributed:info
+          or sgn(holder_device:gpuvitals_gpus:held)
+            * ignoring ({_HOLDER}) group_left () device:gpuvitals_gpu_busy_seconds:rate1m
+          or sgn(holder_device:gpuvitals_gpus:held) * ignoring ({_HOLDER}, engine) group_left (engine)
+            topk without (engine) (1, gpuvitals_gpu_engine_utilization_ratio > 0)
         )
     """,
-    comment="The holder's busiest device, whoever uses it. A transcoder may run no kernel, so "
-    "the video engines count too.",
+    comment="The holder's own use of its busiest device, or all use where that cannot be told "
+    "apart. A transcoder may run no kernel, so the video engines count too.",
+)
+_usage.record(
+    "instance:gpuvitals_gpus:seen",
+    """
+        gpuvitals_host_expected_gpus > count without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)
+        or count without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)
+    """,
+    comment="The GPUs of a node that reports any, with those that it misses.",
 )
 _usage.record(
     "instance:gpuvitals_gpus:down",
-    "sum without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh == bool 0)",
+    "instance:gpuvitals_gpus:seen - sum without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)",
     comment="Each of a node's GPUs is held, or else down, free or unseen.",
 )
 _usage.record(
@@ -206,15 +253,14 @@ _usage.record(
     """,
 )
 _usage.record(
-    "instance:gpuvitals_gpus:seen", "count without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)"
-)
-_usage.record(
     "instance:gpuvitals_gpus:unseen",
-    """
+    f"""
         0 * instance:gpuvitals_gpus:seen
-        or last_over_time(instance:gpuvitals_gpus:seen[1d]) and up
+        or on ({NODE}) topk by ({NODE}) (1, last_over_time(instance:gpuvitals_gpus:seen[1d]))
+          and on (cluster, instance) (up or instance:gpuvitals_kubernetes_node_ready:bool)
     """,
-    comment="The GPUs that a target had when it last reported any, for up to a day.",
+    comment="The GPUs that a node had when it last reported any, for up to a day. One that is "
+    "neither a target nor known to Kubernetes may be gone for good.",
 )
 _usage.record(
     "instance:gpuvitals_gpu_free_energy_joules:rate1m",
@@ -226,6 +272,42 @@ _usage.record(
     """,
     comment="The energy of the GPUs that nobody holds.",
 )
+_usage.record(
+    "holder:gpuvitals_gpus:unseen",
+    f"""
+        (
+          last_over_time(holder:gpuvitals_gpus:held{{slurm_job!=""}}[{_WINDOW}])
+          or last_over_time(holder:gpuvitals_gpus:unseen[{_WINDOW}])
+        )
+        and on ({_JOB}) last_over_time(holder:gpuvitals_gpus:held{{slurm_job!=""}}[{_WINDOW}])
+        unless on ({NODE}) instance:gpuvitals_gpus:down == 0
+    """,
+    comment="What a job last held on a node whose GPUs cannot all be read, while it has other nodes.",
+)
+_usage.record(
+    "holder:gpuvitals_may_be_working:info",
+    f"""
+        group without () (
+          avg_over_time(holder:gpuvitals_gpu_activity_ratio:max[{_WINDOW}]) >= <<WorkloadGpusIdle.busy_ratio>>
+          or last_over_time(holder:gpuvitals_gpus:unknown[{_WINDOW}])
+          or holder:gpuvitals_gpus:unseen unless on ({NODE}, slurm_job) last_over_time(holder:gpuvitals_gpus:held[{_WINDOW}])
+        )
+    """,
+)
+_usage.record(
+    UNUSED,
+    f"""
+        (
+          holder:gpuvitals_gpus:held
+          or last_over_time(holder:gpuvitals_gpus:held[{_WINDOW}]) unless on ({NODE}) instance:gpuvitals_gpus:seen
+        )
+        unless on ({WORKLOAD}, user) holder:gpuvitals_may_be_working:info
+        unless on ({_JOB}) holder:gpuvitals_may_be_working:info{{slurm_job!=""}}
+        unless on ({WORKLOAD}) group by ({_POD}) (holder:gpuvitals_may_be_working:info{{workload_pod!=""}})
+    """,
+    comment="The GPUs of the users, jobs and pods that work on none of their nodes. A pod also "
+    "works through a job that runs in it. A node that misses some scrapes keeps its holders.",
+)
 
 WORKLOAD_GPUS_IDLE = _usage.alert(
     "WorkloadGpusIdle",
@@ -234,30 +316,28 @@ WORKLOAD_GPUS_IDLE = _usage.alert(
         severity="warning",
         wait="1h",
         when="A pod or Slurm job holds <<gpus>> or more GPUs, and each is under <<busy_ratio%>> busy",
-        comment="The wait outlasts a start-up or a pause between epochs, and a node that misses "
-        "some scrapes does not begin it again. The demo is left out, since an alert that names no "
-        'node cannot be marked as simulated. "without (instance, node, pod)" spans nodes: add any '
-        "other label that you set per node.",
+        comment="The wait outlasts a start-up or a pause between epochs. The alert keeps the target "
+        "labels if all the workload's nodes have the same ones. A job's step may run as root, so "
+        "another user is named first. The demo is left out, since an alert that names no node "
+        "cannot be marked as simulated.",
         expr=f"""
-            round(sum without (instance, node, pod) (
-              holder:gpuvitals_gpus:held
-              or last_over_time(holder:gpuvitals_gpus:held[<<busy_ratio.window>>])
-                unless ignoring (pod, {_HOLDER}) instance:gpuvitals_gpus:seen
-            ), 0.01) >= <<gpus>>
-            and max without (instance, node, pod) (
-              avg_over_time(holder:gpuvitals_gpu_activity_ratio:max{{
-                workload_namespace!~<<WorkloadGpusIdle.excuse.namespaces>>, workload_pod!~<<WorkloadGpusIdle.excuse.pods>>,
-                workload_pod!="", slurm_job=""
-              }}[<<busy_ratio.window>>])
-              or avg_over_time(holder:gpuvitals_gpu_activity_ratio:max{{
-                slurm_job!~<<WorkloadGpusIdle.excuse.slurm_jobs>>, slurm_job!=""
-              }}[<<busy_ratio.window>>])
-            ) < <<busy_ratio>>
-            unless group without (instance, node, pod) (
-              holder:gpuvitals_gpus:unknown
-              or last_over_time(holder:gpuvitals_gpus:held[<<busy_ratio.window>>])
-                and ignoring ({_HOLDER}) instance:gpuvitals_simulated:bool == 1
-            )
+            round(sum by ({WORKLOAD}) (
+              (
+                {UNUSED}{{
+                  workload_namespace!~<<WorkloadGpusIdle.excuse.namespaces>>, workload_pod!~<<WorkloadGpusIdle.excuse.pods>>,
+                  workload_pod!="", slurm_job=""
+                }}
+                or {UNUSED}{{slurm_job!~<<WorkloadGpusIdle.excuse.slurm_jobs>>, slurm_job!=""}}
+              )
+              unless on ({NODE}) instance:gpuvitals_simulated:bool == 1
+            ), 0.01)
+            * on ({WORKLOAD}) group_right () topk by ({WORKLOAD}) (1, sgn(
+              count without (instance, node, pod) ({UNUSED})
+                == on ({WORKLOAD}) group_left () count by ({WORKLOAD}) ({UNUSED})
+              or on ({WORKLOAD}) group by ({WORKLOAD}, user) (
+                {UNUSED}{{user!="root"}} or on ({WORKLOAD}) {UNUSED}
+              )
+            )) >= <<gpus>>
         """,
         description="""
             {{ if $labels.slurm_job }}Slurm job {{ $labels.slurm_job }} of {{ $labels.user }}
@@ -269,7 +349,7 @@ WORKLOAD_GPUS_IDLE = _usage.alert(
     ),
     limits=[
         Limit("gpus", 1, "The fewest GPUs held. A share of a GPU counts as a fraction"),
-        Limit("busy_ratio", 0.01, "The utilisation of its busiest GPU", "10m"),
+        Limit("busy_ratio", 0.01, "The utilisation of its busiest GPU", _WINDOW),
     ],
     excuses={"namespaces": "workload_namespace", "pods": "workload_pod", "slurm_jobs": "slurm_job"},
     dashboard=USAGE_DASHBOARD,
