@@ -227,8 +227,8 @@ groups:
             or holder:gpuvitals_gpus:unseen unless on (cluster, job, instance, slurm_job) last_over_time(holder:gpuvitals_gpus:held[10m])
           )
 
-      # The GPUs of the users, jobs and pods that work on none of their nodes. A pod also works
-      # through a job that runs in it. A node that misses some scrapes keeps its holders.
+      # The GPUs of the users, jobs and pods that work on none of their nodes. A pod and the
+      # jobs in it count as one. A node that misses some scrapes keeps its holders.
       - record: holder:gpuvitals_gpus:unused
         expr: |
           (
@@ -237,7 +237,7 @@ groups:
           )
           unless on (cluster, job, workload_namespace, workload_pod, slurm_job, user) holder:gpuvitals_may_be_working:info
           unless on (cluster, job, slurm_job) holder:gpuvitals_may_be_working:info{slurm_job!=""}
-          unless on (cluster, job, workload_namespace, workload_pod, slurm_job) group by (cluster, job, workload_namespace, workload_pod) (holder:gpuvitals_may_be_working:info{workload_pod!=""})
+          unless on (cluster, job, workload_namespace, workload_pod) holder:gpuvitals_may_be_working:info{workload_pod!=""}
 
       # The wait outlasts a start-up or a pause between epochs. The alert keeps the target
       # labels if all the workload's nodes have the same ones. A job's step may run as root, so

@@ -30,7 +30,7 @@ def records(file):
 
 
 RECORDS = {
-    "fleet": records("fleet.rules.yml"),
+    "fleet": records("fleet.rules.yml") | {"holder:gpuvitals_gpus:unused"},
     "node": records("fleet.rules.yml"),
     "gpu": {"gpu:gpuvitals_gpu_unseen:info"},
     "job": records("ranks.rules.yml"),

@@ -71,7 +71,8 @@ def jobs_that_may_be_working_elsewhere(site):
     for number in (1, 2, 3):
         Workload(first, slurm_job=number, user="ada").holds(first)
     Workload(second, slurm_job=1, user="root").holds(second, 1)
-    Workload(second, slurm_job=2, user="ada").holds(second, 1).set("gpu_up", {0: 1, 2: 0})
+    (lost := Workload(second, slurm_job=2, user="ada").holds(second, 1)).set("gpu_up", {0: 1, 2: 0})
+    lost.fires("GpuDown", 4, 69)
     Workload(third, slurm_job=3, user="ada").holds(third)
     third.leave_discovery(2, 69)
 

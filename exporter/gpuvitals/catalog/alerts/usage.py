@@ -303,10 +303,10 @@ _usage.record(
         )
         unless on ({WORKLOAD}, user) holder:gpuvitals_may_be_working:info
         unless on ({_JOB}) holder:gpuvitals_may_be_working:info{{slurm_job!=""}}
-        unless on ({WORKLOAD}) group by ({_POD}) (holder:gpuvitals_may_be_working:info{{workload_pod!=""}})
+        unless on ({_POD}) holder:gpuvitals_may_be_working:info{{workload_pod!=""}}
     """,
-    comment="The GPUs of the users, jobs and pods that work on none of their nodes. A pod also "
-    "works through a job that runs in it. A node that misses some scrapes keeps its holders.",
+    comment="The GPUs of the users, jobs and pods that work on none of their nodes. A pod and the "
+    "jobs in it count as one. A node that misses some scrapes keeps its holders.",
 )
 
 WORKLOAD_GPUS_IDLE = _usage.alert(
