@@ -60,7 +60,8 @@ def of_pipelines(expr: str) -> str:
 def chosen_alerts(alerts: Alerts) -> str:
     """A workload's ticket names no node or GPU, so it goes by those that the workload holds."""
     tickets, others = (
-        alerts(f'alertname{sign}"{WORKLOAD_GPUS_IDLE.name}"') for sign in ("=", "!=")
+        alerts(f'alertname{sign}"{WORKLOAD_GPUS_IDLE.name}"', 'workload_namespace=~"$namespace|"')
+        for sign in ("=", "!=")
     )
     chosen = f"{tickets} and on ({WORKLOAD}) ({_UNFILTERED(UNUSED)} or {_CHOSEN})"
     return f"({of_pipelines(on_nodes(on_gpus(others)))} or {chosen})"
