@@ -38,6 +38,7 @@ def _rule(entry: dict) -> Rule:
     labels = {key: text for key, text in entry.get("labels", {}).items() if "{{" not in text}
     if "alert" in entry:
         labels |= {"__name__": "ALERTS", "alertname": name, "alertstate": "firing"}
+        labels |= {"simulated": "false"}  # The rules know our alerts by this label.
     else:
         labels |= {"__name__": name}
     return Rule(name, entry["expr"], labels)
