@@ -178,7 +178,7 @@ def _wording(firing):
     }
     return {
         "alertname": firing.alert,
-        "eval_time": f"{firing.start}m",
+        "eval_time": f"{firing.read_at}m",
         "exp_alerts": [
             {"exp_labels": _labels(firing), "exp_annotations": annotations | firing.annotations}
         ],

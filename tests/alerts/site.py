@@ -30,6 +30,7 @@ class Firing:
     labels: dict
     dashboard: str
     annotations: dict
+    read_at: int
 
 
 @dataclass
@@ -74,13 +75,14 @@ class Thing:
             total += (rate or 0) * 60 / SCRAPES_PER_MINUTE
         self._store(metric, values, labels)
 
-    def fires(self, alert, start, end, says=None, **labels):
+    def fires(self, alert, start, end, says=None, read_at=None, **labels):
         """The alert fires at `start` and is resolved at `end`. Any other alert fails the case."""
         labels = {name: str(value) for name, value in (self.labels | labels).items() if value != ""}
         says = {"description": says} if isinstance(says, str) else says
         if says and "gpus" in ALERTS[alert].annotations:
             says = {"gpus": self.identity} | says
-        self.site.expected.append(Firing(alert, start, end, labels, self.dashboard, says))
+        firing = Firing(alert, start, end, labels, self.dashboard, says, read_at or start)
+        self.site.expected.append(firing)
 
     @property
     def identity(self):

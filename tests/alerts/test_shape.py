@@ -105,10 +105,15 @@ def test_each_limit_moves_a_rule_and_has_the_window_that_its_rule_has():
         read = (records[name] for name in re.findall(r"\w+:[\w:]+", text) if name in records)
         return " ".join([text, *map(with_records, read)])
 
-    shipped = [rules.render(file, DEFAULTS) for file in FILES]
+    shipped = {file.name: rules.render(file, DEFAULTS) for file in FILES}
     for limit in LIMITS.values():
         config = AlertConfig(alerts={limit.alert: Changes(limits={limit.name: 0.123456})})
-        assert [rules.render(file, config) for file in FILES] != shipped, limit.key
+        own_first = sorted(
+            FILES, key=lambda file: all(it.name != limit.alert for it in file.alerts)
+        )
+        assert any(rules.render(file, config) != shipped[file.name] for file in own_first), (
+            limit.key
+        )
         text = with_records(" ".join(it["expr"] for it in ALERTS if it["alert"] == limit.alert))
         assert not limit.window or f"[{limit.window}]" in text, limit.key
 

@@ -195,7 +195,11 @@ def _fault_then_off(site, name="node-1"):
 def node_that_is_switched_off_keeps_its_fault_until_it_is_seen_cured(site):
     gpu = _fault_then_off(site)
     gpu.node.outage(7, 30)
-    gpu.fires("GpuRowRemapPending", 5, 32)
+    says = (
+        "node-1 stopped answering, and this fault is not known to be repaired."
+        " Reset it when the current job ends."
+    )
+    gpu.fires("GpuRowRemapPending", 5, 32, says, read_at=25)
     gpu.node.fires("GpuvitalsDown", 9, 30)
 
 
