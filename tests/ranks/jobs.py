@@ -19,6 +19,15 @@ from rig.standin import uuid
 
 HEALTHY_STEPS = 20
 STEP_SECONDS = 0.05
+# It computes for a third of the time, however fast the machine is.
+COMPILER = """
+import time
+while True:
+    until = time.process_time() + 0.05
+    while time.process_time() < until:
+        pass
+    time.sleep(0.1)
+"""
 
 
 class Group:
@@ -85,8 +94,7 @@ def score_batch():
 
 
 def compile_model():
-    code = "import time\nwhile 1: sum(range(3 * 10**6)); time.sleep(0.1)"
-    subprocess.run([sys.executable, "-S", "-c", code])
+    subprocess.run([sys.executable, "-S", "-c", COMPILER])
 
 
 def log_each_second():

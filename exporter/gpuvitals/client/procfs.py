@@ -20,6 +20,11 @@ def cpu_seconds(process: int | str) -> tuple[float, float]:
     return sum(ticks[:2]) / _TICKS_PER_SECOND, sum(ticks[2:]) / _TICKS_PER_SECOND
 
 
+def core_wait_seconds(process: int | str) -> float:
+    """How long its first thread has been ready to run and has had no core."""
+    return int("".join(read(f"/proc/{process}/schedstat").split()[1:2]) or 0) / 1e9
+
+
 def io_bytes(process: int | str) -> int:
     """`rchar` and `wchar`, which also count network file systems and pipes."""
     return sum(map(int, read(f"/proc/{process}/io").split()[1:4:2]))

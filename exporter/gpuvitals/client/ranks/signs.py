@@ -18,7 +18,7 @@ from gpuvitals.client.stacks.watched import Watched
 _READINGS = 5
 _BYTES_PER_SECOND = 16 << 10
 _CHILD_CPU = 0.1
-"""Of one core, for any one child."""
+"""Of the time in which a child was not waiting for a core. On a crowded node that is little."""
 _MOST_CHILDREN = 256
 _MARK = "gv-rank-"
 _LONGEST_THREAD_NAME = 15
@@ -30,6 +30,7 @@ class _Reading(NamedTuple):
     other_bytes: int
     cpu: dict[str, float]
     """Of each descendant, and of those that it has reaped."""
+    core_wait: dict[str, float]
     stacks: dict[int, int]
 
 
@@ -62,9 +63,10 @@ class Signs:
         children = list(_descendants(self._mark))
         cpu = {pid: sum(procfs.cpu_seconds(pid)) for pid in children}
         _, cpu["self"] = procfs.cpu_seconds("self")
+        core_wait = {pid: procfs.core_wait_seconds(pid) for pid in children}
         loop_bytes, ours = procfs.io_bytes(task), procfs.io_bytes("thread-self")
         others = sum(map(procfs.io_bytes, ["self", *children])) - loop_bytes - ours
-        reading = _Reading(monotonic(), loop_bytes, others, cpu, _other_stacks(loop))
+        reading = _Reading(monotonic(), loop_bytes, others, cpu, core_wait, _other_stacks(loop))
         if self._readings and self._shows_work(reading, waiting=waiting):
             self.worked_at = time()
         self._readings.append(reading)
@@ -76,14 +78,20 @@ class Signs:
         if len(self._readings) < _READINGS:
             return False
         seconds = now.time - first.time
-        cpu = max(used - first.cpu.get(pid, 0.0) for pid, used in now.cpu.items())
         # A thread that mostly sleeps is seldom seen anywhere but in its sleep.
         places = ({each.stacks.get(ident) for each in self._readings} for ident in now.stacks)
         return (
             now.other_bytes - first.other_bytes > _BYTES_PER_SECOND * seconds
-            or cpu > _CHILD_CPU * seconds
+            or any(_computes(pid, first, now) for pid in now.cpu)
             or any(len(each - {None}) > _READINGS // 2 for each in places)
         )
+
+
+def _computes(pid: str, first: _Reading, now: _Reading) -> bool:
+    waited = now.core_wait.get(pid, 0.0) - first.core_wait.get(pid, 0.0)
+    # The kernel counts a wait when it ends, so one may be longer than the readings are apart.
+    unhindered = max(now.time - first.time - waited, 0.0)
+    return now.cpu[pid] - first.cpu.get(pid, 0.0) > _CHILD_CPU * unhindered
 
 
 def _other_stacks(loop: Watched | None) -> dict[int, int]:
