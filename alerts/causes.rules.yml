@@ -41,12 +41,12 @@ groups:
           )
           unless on (cluster, job, instance, owner, pipeline, variant) ALERTS{alertname=~"(Stage|Pipeline)P9[59]LatencyHigh", alertstate="firing"}
 
-      # Their stages that use that GPU or wait for it. Any other is late for a reason of its
-      # own.
+      # Their stages that use that GPU, or wait for a GPU and name none. Any other is late for a
+      # reason of its own.
       - record: stage:gpuvitals_stage_cause_pages:info
         expr: |
           group by (cluster, job, instance, owner, pipeline, variant, stage) (
             gpuvitals_stage_gpu_info and on (cluster, job, instance, owner, pipeline, variant, uuid) last_over_time(pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info[5m])
-            or last_over_time(stage:gpuvitals_stage_waits_for_gpu:info[5m])
+            or last_over_time(stage:gpuvitals_stage_waits_for_gpu:info[5m]) unless on (cluster, job, instance, owner, pipeline, variant, stage) gpuvitals_stage_gpu_info
           )
           and on (cluster, job, instance, owner, pipeline, variant) pipeline:gpuvitals_pipeline_cause_pages:info

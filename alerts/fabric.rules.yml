@@ -41,10 +41,8 @@ groups:
             or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="refused"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", cause="refused"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuFabricUnhealthy", cause="refused"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -59,21 +57,25 @@ groups:
           description: >-
             {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
-            The NVLink fabric has refused {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "refused" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} (NVML code
+            The NVLink fabric has refused {{ with $labels.gpu }}GPU {{ . }}{{ else }}{{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- $gpus := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "refused" | query }} {{- if eq (len $gpus) 1 }}GPU{{ else }}each of GPUs{{ end }} {{ range $others, $_ := sortByLabel "gpu" $gpus }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} (NVML code
             {{ $value }}), so CUDA programs fail with error 802.{{ end }}
             Drain the node, read Fabric Manager's log, and restart it.
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
             or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
             $of | query | sortByLabel "workload_pod" -}}
             {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
@@ -101,10 +103,8 @@ groups:
             or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="unhealthy"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", cause="unhealthy"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuFabricUnhealthy", cause="unhealthy"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -119,21 +119,25 @@ groups:
           description: >-
             {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
-            The NVLink fabric is unhealthy for {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "unhealthy" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }}, so
+            The NVLink fabric is unhealthy for {{ with $labels.gpu }}GPU {{ . }}{{ else }}{{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- $gpus := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "unhealthy" | query }} {{- if eq (len $gpus) 1 }}GPU{{ else }}each of GPUs{{ end }} {{ range $others, $_ := sortByLabel "gpu" $gpus }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }}, so
             its traffic to other GPUs may fail.{{ end }}
             Drain the node, and read the cause under Fabric in nvidia-smi -q.
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
             or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
             $of | query | sortByLabel "workload_pod" -}}
             {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
@@ -161,10 +165,8 @@ groups:
             or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="limited_capacity"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFabricUnhealthy", cause="limited_capacity"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFabricUnhealthy", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuFabricUnhealthy", cause="limited_capacity"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -179,21 +181,25 @@ groups:
           description: >-
             {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
-            The NVLink fabric has limited capacity for {{ with $labels.gpu }}GPU {{ . }}{{ else }}each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "limited_capacity" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
+            The NVLink fabric has limited capacity for {{ with $labels.gpu }}GPU {{ . }}{{ else }}{{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- $gpus := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "limited_capacity" | query }} {{- if eq (len $gpus) 1 }}GPU{{ else }}each of GPUs{{ end }} {{ range $others, $_ := sortByLabel "gpu" $gpus }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
             {{ $labels.instance }}, so collectives may be slower.{{ end }}
             Check the switches and their links, and that Fabric Manager runs.
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
             or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
             $of | query | sortByLabel "workload_pod" -}}
             {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
@@ -215,10 +221,8 @@ groups:
             <= ignoring (sxid, kind) group_left
             last_over_time(gpuvitals_nvswitch_sxid_acknowledged_timestamp_seconds[5m])
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="NvswitchSxidFatal"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="NvswitchSxidFatal", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="NvswitchSxidFatal"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -263,10 +267,8 @@ groups:
           gpuvitals_infiniband_port_active == 0
           and gpuvitals_infiniband_port_rate_expected_bytes_per_second
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDown"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDown", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="InfinibandPortDown"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -301,10 +303,8 @@ groups:
         expr: |
           round(increase(gpuvitals_infiniband_port_link_downs_total[30m])) > 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", cause="flapping"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="InfinibandPortDegraded", cause="flapping"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -341,10 +341,8 @@ groups:
           gpuvitals_infiniband_port_rate_bytes_per_second
             / (gpuvitals_infiniband_port_rate_expected_bytes_per_second > 0) < 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", cause="rate"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="InfinibandPortDegraded", cause="rate"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -380,10 +378,8 @@ groups:
         expr: |
           round(increase(gpuvitals_infiniband_port_errors_total[10m])) > 10
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="InfinibandPortDegraded", cause="errors"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="InfinibandPortDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="InfinibandPortDegraded", cause="errors"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:

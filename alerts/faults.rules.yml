@@ -16,10 +16,8 @@ groups:
           unless ignoring (gpu, uuid) last_over_time(gpuvitals_nvml_released[90s]) == 1
           unless ignoring (gpu, uuid) (last_over_time(gpuvitals_nvml_up[90s]) == 0 unless gpuvitals_nvml_up)
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuDown"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuDown", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuDown"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -60,12 +58,12 @@ groups:
             pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}
           xids: >-
             {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
-            - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
+            - last_over_time(gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q}[1d]))))"
             $labels.job $labels.instance $labels.uuid | query }}
             {{- if $earlier }}; before it{{ else }}Last Xid:{{ end }} {{ .Labels.xid }}
             {{- range printf "gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}"
             $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
-            {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
+            {{ humanizeDuration .Value }} ago{{ else }}{{ if ge $value 0.0 }}No Xid was seen.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuDown.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -90,10 +88,8 @@ groups:
           )
           unless gpuvitals_nvml_released == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuDriverUnavailable"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuDriverUnavailable", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuDriverUnavailable"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 1m
         labels:
@@ -146,10 +142,8 @@ groups:
         expr: |
           last_over_time(gpuvitals_gpu_ecc_errors_total{kind="uncorrected"}[5m]) > 0
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuEccUncorrected"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuEccUncorrected", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuEccUncorrected"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -179,12 +173,12 @@ groups:
             {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           xids: >-
             {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
-            - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
+            - last_over_time(gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q}[1d]))))"
             $labels.job $labels.instance $labels.uuid | query }}
             {{- if $earlier }}; before it{{ else }}Last Xid:{{ end }} {{ .Labels.xid }}
             {{- range printf "gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}"
             $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
-            {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
+            {{ humanizeDuration .Value }} ago{{ else }}{{ if ge $value 0.0 }}No Xid was seen.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuEccUncorrected.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -198,10 +192,8 @@ groups:
         expr: |
           last_over_time(gpuvitals_gpu_row_remap_failed[5m]) == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRowRemapFailed"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRowRemapFailed", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuRowRemapFailed"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -243,10 +235,8 @@ groups:
           last_over_time(gpuvitals_gpu_recovery_action[5m]) > 0
           unless ignoring (action) gpuvitals_gpu_recovery_action == 0
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRecoveryActionRequired"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRecoveryActionRequired", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuRecoveryActionRequired"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -276,12 +266,12 @@ groups:
             {{- else }}pod {{ .workload_namespace }}/{{ .workload_pod }}{{ end }}{{ end }}{{ end }}
           xids: >-
             {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
-            - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
+            - last_over_time(gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q}[1d]))))"
             $labels.job $labels.instance $labels.uuid | query }}
             {{- if $earlier }}; before it{{ else }}Last Xid:{{ end }} {{ .Labels.xid }}
             {{- range printf "gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}"
             $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
-            {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
+            {{ humanizeDuration .Value }} ago{{ else }}{{ if ge $value 0.0 }}No Xid was seen.{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "gpuvitals:links:info" }}{{ first . | label "runbooks" }}{{ end
             }}/GpuRecoveryActionRequired.md{{ with $labels.uuid }}?uuid={{ urlquery . }}{{ end }}
@@ -323,10 +313,8 @@ groups:
             }
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuXidCritical"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuXidCritical", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuXidCritical"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 3m
         labels:
@@ -418,10 +406,8 @@ groups:
           and on (job, instance, xid) gpuvitals_xid_info{xid_class=~"hardware|unknown", xid!="94"}
           unless time() - gpu:gpuvitals_gpu_critical_xid_timestamp_seconds:last5m < 1800
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuXidSuspect"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuXidSuspect", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuXidSuspect"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 3m
         labels:

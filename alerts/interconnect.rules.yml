@@ -49,10 +49,8 @@ groups:
             or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="link_down"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", cause="link_down"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuNvlinkDegraded", cause="link_down"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 6m
         labels:
@@ -67,21 +65,25 @@ groups:
           description: >-
             {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
-            Only {{ $value | humanizePercentage }} of the NVLinks that {{ with $labels.gpu }}GPU {{ . }}{{ else }}the worst of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "link_down" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
+            Only {{ $value | humanizePercentage }} of the NVLinks that {{ with $labels.gpu }}GPU {{ . }}{{ else }}{{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- $gpus := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "link_down" | query }} {{- if eq (len $gpus) 1 }}GPU{{ else }}the worst of GPUs{{ end }} {{ range $others, $_ := sortByLabel "gpu" $gpus }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on
             {{ $labels.instance }} should have are usable.{{ end }}
             Check Fabric Manager, then reset the GPUs.
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
             or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
             $of | query | sortByLabel "workload_pod" -}}
             {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
@@ -105,10 +107,8 @@ groups:
             )
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", cause="errors"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuNvlinkDegraded", cause="errors"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 6m
         labels:
@@ -128,16 +128,20 @@ groups:
             Reset the GPUs; if the errors return, have the board or bridge reseated.
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
             or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
             $of | query | sortByLabel "workload_pod" -}}
             {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
@@ -165,10 +169,8 @@ groups:
             or on (cluster, job, instance) gpu:gpuvitals_gpu_nvlink_fault:value{cause="fabric"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuNvlinkDegraded", cause="fabric"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuNvlinkDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuNvlinkDegraded", cause="fabric"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 6m
         labels:
@@ -183,21 +185,25 @@ groups:
           description: >-
             {{ if eq (printf "%v" $value) "-Inf" }}{{ $labels.instance }} stopped answering, and
             this fault is not known to be repaired.{{ else -}}
-            {{ with $labels.gpu }}GPU {{ . }}{{ else }}Each of GPUs {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- range $others, $_ := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "fabric" | query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
+            {{ with $labels.gpu }}GPU {{ . }}{{ else }}{{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance }} {{- $gpus := printf "gpu:gpuvitals_gpu_nvlink_fault:value{%s, cause=%q}" $of "fabric" | query }} {{- if eq (len $gpus) 1 }}GPU{{ else }}Each of GPUs{{ end }} {{ range $others, $_ := sortByLabel "gpu" $gpus }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }} on {{ $labels.instance }} has not joined the NVLink fabric, so CUDA
             programs may fail to start.{{ end }}
             Check that Fabric Manager runs, at the driver's version.
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (gpuvitals_gpu_info{%[1]s}
             or on () last_over_time(gpuvitals_gpu_info{%[1]s}[1d]))"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
-            {{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}
-            {{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}
+            {{ $uuids := $labels.uuid }}{{ if not $uuids }}
+            {{- range printf "gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s} or on () last_over_time(gpu:gpuvitals_gpu_nvlink_fault:value{%[1]s}[1d])"
+            (printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+            {{- $of = printf "%s, uuid=~%q" $of $uuids -}}
             {{ $users := printf "group by (workload_namespace, workload_pod, slurm_job, user) (last_over_time(gpuvitals_gpu_workload_info{%s}[10m]))"
             $of | query | sortByLabel "workload_pod" -}}
             {{ range $others, $_ := $users }}{{ if $others }}, {{ else }}Used in the last ten minutes by {{ end }}
@@ -216,10 +222,8 @@ groups:
         expr: |
           gpuvitals_gpu_pcie_link_width < max without (evidence) (gpuvitals_gpu_pcie_link_width_expected)
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", cause="width"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPcieDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuPcieDegraded", cause="width"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -265,10 +269,8 @@ groups:
           gpuvitals_gpu_pcie_link_generation < gpuvitals_gpu_pcie_link_generation_max
           and gpu:gpuvitals_gpu_busy_seconds:rate5m > 0.5
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", cause="generation"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPcieDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuPcieDegraded", cause="generation"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -314,10 +316,8 @@ groups:
             and gpuvitals_gpu_pcie_errors_total{kind="fatal"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPcieDegraded", cause="errors"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPcieDegraded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuPcieDegraded", cause="errors"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:

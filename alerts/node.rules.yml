@@ -7,8 +7,8 @@ groups:
     rules:
       # An exporter whose readings have frozen refuses the scrape, so this covers that too.
       # Under another job name, a target is ours if it has served our metrics within the hour,
-      # and stays so for as long as this alert lasts. The last clause is for a node that has
-      # left service discovery since.
+      # and stays so for as long as this alert lasts. The third clause is for a node that has
+      # left service discovery since, and the last for one that has just come back.
       - alert: GpuvitalsDown
         expr: |
           up{job="gpuvitals"} == 0
@@ -16,9 +16,10 @@ groups:
             last_over_time(gpuvitals_build_info[1h])
             or last_over_time(ALERTS{alertname="GpuvitalsDown"}[1h])
           )
-          or on (cluster, job, instance) group without (alertname, alertstate) (ALERTS{alertname="GpuvitalsDown"}
-            and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuvitalsDown", alertstate="firing"}[1h]))
-          and on (cluster, job, instance) instance:gpuvitals_awaited:info unless on (cluster, job, instance) up
+          or on (cluster, job, instance) group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuvitalsDown"}) unless on (cluster, job, instance) up
+          or on (cluster, job, instance) -1 * group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuvitalsDown"})
+            and on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[210s])
+            and on (cluster, job, instance) ALERTS{alertname!="GpuvitalsDown", alertstate="firing", simulated!=""}
         for: 2m
         labels:
           severity: critical
@@ -29,7 +30,8 @@ groups:
         annotations:
           summary: A node's GPUs and pipelines are not being watched.
           description: >-
-            Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.
+            {{ if lt $value 0.0 }}{{ $labels.instance }} answers again, and its faults are being checked.
+            {{- else }}Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.{{ end }}
             Check that the node is up, then read the exporter's log.
           workloads: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
@@ -152,10 +154,8 @@ groups:
           last_over_time(instance:gpuvitals_gpu_missing:count[2m]) > 0
           unless gpuvitals_nvml_up == 0
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuMissing"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuMissing", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuMissing"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -177,7 +177,8 @@ groups:
           gpus: >-
             {{ $of := printf "cluster=%q, job=%q, instance=%q" $labels.cluster $labels.job $labels.instance -}}
             {{ range $others, $_ := printf "group by (gpu, uuid, serial) (last_over_time(gpuvitals_gpu_info{%[1]s}[1d])
-            unless on (uuid) gpuvitals_gpu_info{%[1]s})"
+            unless on (uuid) gpuvitals_gpu_info{%[1]s} unless on (pci_bus_id) gpuvitals_gpu_info{%[1]s}
+            and on () gpuvitals_nvml_up{%[1]s} == 1)"
             $of | query | sortByLabel "gpu" }}{{ if $others }}; {{ end }}GPU {{ .Labels.gpu }} is {{ .Labels.uuid }}
             {{- with .Labels.serial }}, serial {{ . }}{{ end }}{{ end }}
           xids: >-

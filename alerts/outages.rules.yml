@@ -24,6 +24,7 @@ groups:
       # Of those, the nodes that may come back. One that left service discovery long ago will
       # not, unless Kubernetes still waits for it. Nor will one that Kubernetes has deleted, one
       # at whose address another program answers, or one that is now scraped under another job.
+      # A deletion is remembered for longer than any hardware alert's window.
       - record: instance:gpuvitals_awaited:info
         expr: |
           group without () (
@@ -31,7 +32,7 @@ groups:
             or instance:gpuvitals_last_discovered_timestamp_seconds:max and on (cluster, instance) last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[150s]) == 0
           )
           unless on (cluster, instance) (
-            last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[10m]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[150s]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool
+            last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[1h]) unless last_over_time(instance:gpuvitals_kubernetes_node_ready:bool[150s]) and on (cluster) instance:gpuvitals_kubernetes_node_ready:bool
           )
           unless on (cluster, job, instance) (up == 1 unless on (cluster, job, instance) gpuvitals_build_info)
           unless on (cluster, job, instance) (
@@ -40,3 +41,22 @@ groups:
 
       - record: instance:gpuvitals_awaited_and_silent:info
         expr: instance:gpuvitals_awaited:info unless on (cluster, job, instance) gpuvitals_build_info
+
+      # The silent nodes, and those that have come back and still have no driver.
+      - record: instance:gpuvitals_awaited_and_unread:info
+        expr: |
+          instance:gpuvitals_awaited_and_silent:info
+          or last_over_time(instance:gpuvitals_awaited_and_unread:info[150s])
+          and on (cluster, job, instance) gpuvitals_nvml_up == 0 and on (cluster, job, instance) gpuvitals_host_expected_gpus > 0
+
+      # The alerts that have fired, on nodes that may come back. After a restart of Prometheus
+      # they are pending again. But one that is pending on a node that has just answered is a
+      # new fault.
+      - record: alert:gpuvitals_fired_on_awaited_node:info
+        expr: |
+          group without (alertstate) (
+            ALERTS{simulated!=""}
+            and ignoring (alertstate) last_over_time(ALERTS{simulated!="", alertstate="firing"}[1h])
+            unless (ALERTS{alertstate="pending"} and on (cluster, job, instance) last_over_time(gpuvitals_build_info[4m]))
+          )
+          and on (cluster, job, instance) instance:gpuvitals_awaited:info

@@ -9,10 +9,8 @@ groups:
         expr: |
           last_over_time(gpuvitals_gpu_ecc_sram_threshold_exceeded[5m]) == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuSramThresholdExceeded"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuSramThresholdExceeded", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuSramThresholdExceeded"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -53,10 +51,8 @@ groups:
         expr: |
           last_over_time(gpuvitals_gpu_memory_unrepairable[5m]) == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryUnrepairable"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuMemoryUnrepairable", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuMemoryUnrepairable"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 2m
         labels:
@@ -96,10 +92,8 @@ groups:
         expr: |
           gpuvitals_gpu_repair_pending == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRepairPending"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRepairPending", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuRepairPending"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -139,10 +133,8 @@ groups:
         expr: |
           gpuvitals_gpu_ecc_mode < gpuvitals_gpu_ecc_mode_expected
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuEccDisabled"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuEccDisabled", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuEccDisabled"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -183,10 +175,8 @@ groups:
         expr: |
           gpuvitals_gpu_row_remap_pending == 1 or gpuvitals_gpu_retired_pages_pending == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuRowRemapPending"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuRowRemapPending", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuRowRemapPending"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -227,10 +217,8 @@ groups:
         expr: |
           increase(gpuvitals_gpu_ecc_errors_total{kind="corrected"}[10m]) > 100
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuEccCorrectedStorm"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuEccCorrectedStorm", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuEccCorrectedStorm"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -271,10 +259,8 @@ groups:
         expr: |
           last_over_time(gpuvitals_gpu_recent_faults[5m]) >= 3
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuFaultsRecurring"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuFaultsRecurring", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuFaultsRecurring"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:

@@ -44,10 +44,8 @@ groups:
           gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_thermal"} > 0.1
           unless ignoring (reason) gpu:gpuvitals_gpu_cold:info
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", reason="hw_thermal"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThermalThrottling", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuThermalThrottling", reason="hw_thermal"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 3m
         labels:
@@ -101,10 +99,8 @@ groups:
           gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="sw_thermal"} > 0.1
           unless ignoring (reason) (gpu:gpuvitals_gpu_cold:info or gpu:gpuvitals_gpu_holds_target:info)
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalThrottling", reason="sw_thermal"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThermalThrottling", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuThermalThrottling", reason="sw_thermal"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -162,10 +158,8 @@ groups:
           ) > 0.1
           and gpu:gpuvitals_gpu_cold:info
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThrottledWhileCold"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThrottledWhileCold", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuThrottledWhileCold"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -218,10 +212,8 @@ groups:
         expr: |
           gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason="hw_power_brake"} > 0.1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuPowerBrake"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuPowerBrake", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuPowerBrake"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 3m
         labels:
@@ -275,10 +267,8 @@ groups:
           unless ignoring (reason)
           gpu:gpuvitals_gpu_throttled_seconds:rate2m{reason=~"hw_thermal|hw_power_brake"} > 0
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuHardwareSlowdown"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuHardwareSlowdown", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuHardwareSlowdown"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -339,10 +329,8 @@ groups:
             unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuThermalMarginLow"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuThermalMarginLow", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuThermalMarginLow"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -400,10 +388,8 @@ groups:
             unless on (cluster, job, instance, uuid) ALERTS{alertname="GpuMemoryHot", alertstate="firing"}
           )
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuMemoryHot"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuMemoryHot", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuMemoryHot"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 10m
         labels:
@@ -454,10 +440,8 @@ groups:
           and avg_over_time(gpuvitals_gpu_utilization_ratio[2m]) > 0.85
           unless ignoring (reason) gpu:gpuvitals_gpu_throttled_seconds:rate2m > 0
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuStuckAtIdleClock"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuStuckAtIdleClock", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuStuckAtIdleClock"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:
@@ -503,10 +487,8 @@ groups:
         expr: |
           gpuvitals_gpu_sensor_failing == 1
           or on (cluster, job, instance, gpu, pci_address, device, port) -Inf * (
-            group without (alertname, alertstate) (ALERTS{alertname="GpuSensorFailing"}
-              and ignoring (alertstate) last_over_time(ALERTS{alertname="GpuSensorFailing", alertstate="firing"}[1h]))
-            and on (cluster, job, instance) instance:gpuvitals_awaited:info
-            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_silent:info[150s]))
+            group without (alertname) (alert:gpuvitals_fired_on_awaited_node:info{alertname="GpuSensorFailing"})
+            unless on (cluster, job, instance) (gpuvitals_build_info unless on (cluster, job, instance) last_over_time(instance:gpuvitals_awaited_and_unread:info[150s]))
           )
         for: 5m
         labels:

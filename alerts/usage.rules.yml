@@ -13,12 +13,14 @@ groups:
         expr: gpuvitals_gpu_up and timestamp(gpuvitals_gpu_up) > time() - 90
 
       # One series for each holder of each device that works. The weight is never 0, so that
-      # holders whose own utilisation is unknown get equal parts.
+      # holders whose own utilisation is unknown get equal parts. So it is where the MPS server
+      # is credited with its clients' work.
       - record: holder_device:gpuvitals_gpu_utilization_ratio:weight
         expr: |
           (
             clamp_min(sum without (workload_container) (
               gpuvitals_gpu_workload_utilization_ratio and timestamp(gpuvitals_gpu_workload_info) > time() - 90
+              unless on (instance, uuid) gpuvitals_gpu_process_utilization_ratio{program="nvidia-cuda-mps-server"} > 0
               or 0 * (timestamp(gpuvitals_gpu_workload_info) > time() - 90)
             ), 1e-9)
             or (
@@ -199,6 +201,7 @@ groups:
         expr: |
           0 * instance:gpuvitals_gpus:seen
           or on (cluster, job, instance) topk by (cluster, job, instance) (1, last_over_time(instance:gpuvitals_gpus:seen[1d]))
+            unless on (cluster, instance) instance:gpuvitals_gpus:seen
             and on (cluster, instance) (up or instance:gpuvitals_kubernetes_node_ready:bool)
 
       # The energy of the GPUs that nobody holds.
@@ -228,12 +231,14 @@ groups:
           )
 
       # The GPUs of the users, jobs and pods that work on none of their nodes. A pod and the
-      # jobs in it count as one. A node that misses some scrapes keeps its holders.
+      # jobs in it count as one. A node that misses some scrapes, or whose kubelet does not
+      # answer, keeps its holders.
       - record: holder:gpuvitals_gpus:unused
         expr: |
           (
             holder:gpuvitals_gpus:held
-            or last_over_time(holder:gpuvitals_gpus:held[10m]) unless on (cluster, job, instance) instance:gpuvitals_gpus:seen
+            or last_over_time(holder:gpuvitals_gpus:held[10m])
+              unless on (cluster, job, instance) (instance:gpuvitals_gpus:seen unless on (cluster, job, instance) gpuvitals_kubelet_up == 0)
           )
           unless on (cluster, job, workload_namespace, workload_pod, slurm_job, user) holder:gpuvitals_may_be_working:info
           unless on (cluster, job, slurm_job) holder:gpuvitals_may_be_working:info{slurm_job!=""}

@@ -56,7 +56,7 @@ def _without_its_last_result(rule):
 
 def labels_of(expression, known):
     # An alert that falls back on itself, while its node is off, gets no new label from that.
-    falling_back = r"(?s)\nor on \([^)]*\) (-Inf \* \(|group without \(alertname, alertstate\)).*"
+    falling_back = r"(?s)\nor on \([^)]*\) (-Inf \* \(|group without \(alertname\)).*"
     expression = re.sub(falling_back, "", expression)
     return _labels(promql.parse(expression), known)
 

@@ -89,6 +89,15 @@ class Thing:
         """What a hardware alert says of the cards that it is about."""
         return "; ".join(gpu.identity for gpu in self.node.gpus)
 
+    def rewrite(self, prefix, start, end, restart=False):
+        """Takes these metrics away for a while."""
+        first, last = (round(minute * SCRAPES_PER_MINUTE) for minute in (start, end))
+        for (metric, labels), values in self.site.series.items():
+            if metric.startswith(PREFIX + prefix) and set(self.labels.items()) <= set(labels):
+                values[first:last] = [None] * len(values[first:last])
+                if restart and metric.endswith("_total") and (base := values[last]):
+                    values[last:] = [value and value - base for value in values[last:]]
+
     def _store(self, metric, values, labels):
         labels = self.labels | {name: str(value) for name, value in labels.items()}
         if metric != "up":
@@ -144,15 +153,6 @@ class Node(Thing):
         values = [_at(ready, minute) for minute in self.site.scrapes]
         self.site.series["kube_node_status_condition", tuple(sorted(labels.items()))] = values
 
-    def rewrite(self, prefix, start, end, restart=False):
-        """Takes these metrics away for a while."""
-        first, last = (round(minute * SCRAPES_PER_MINUTE) for minute in (start, end))
-        for (metric, labels), values in self.site.series.items():
-            if metric.startswith(PREFIX + prefix) and set(self.labels.items()) <= set(labels):
-                values[first:last] = [None] * len(values[first:last])
-                if restart and metric.endswith("_total") and (base := values[last]):
-                    values[last:] = [value and value - base for value in values[last:]]
-
 
 class Gpu(Thing):
     """Healthy and hard at work, unless the case says otherwise."""
@@ -175,7 +175,9 @@ class Gpu(Thing):
 
     def model(self, name, seen=1):
         self.site.series.pop(getattr(self, "_info", None), None)
-        self._info = self.set("gpu_info", seen, name=name, serial=f"165432{self.labels['gpu']}")
+        index = self.labels["gpu"]
+        slot = f"00000000:{int(index):02X}:00.0"
+        self._info = self.set("gpu_info", seen, name=name, serial=f"165432{index}", pci_bus_id=slot)
 
     @property
     def identity(self):

@@ -30,6 +30,10 @@ OUTLASTS_ITS_FAULT |= {
     "node_that_comes_back_with_its_faults_does_not_page_again": [
         *(("GpuThermalThrottling", 16), ("GpuThermalThrottling", 17), ("GpuRowRemapFailed", 16))
     ],
+    "node_whose_driver_comes_up_long_after_it_keeps_its_fault": [
+        *(("GpuRowRemapFailed", minute) for minute in range(10, 20)),
+        *(("GpuDriverUnavailable", 20), ("GpuDriverUnavailable", 21)),
+    ],
 } | dict.fromkeys(
     (
         "node_that_is_switched_off_keeps_its_fault_until_it_is_seen_cured",

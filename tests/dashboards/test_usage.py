@@ -114,6 +114,14 @@ def evicted(site):
 
 
 @story
+def renamed(site):
+    for job, away in (("old", (20.5, 62)), ("gpuvitals", (0, 20.5))):
+        node = site.node(job=job)
+        hold(card(node, 1), **pod("train"))
+        node.leave_discovery(*away)
+
+
+@story
 def dark(site):
     hold(card(node := site.node()), **pod("train"))
     node.outage(0.5, 62)
@@ -227,6 +235,7 @@ TOTALS = {
     "restarts": ({"job 7 (ada)": (45, 22.5, 22.5, 0, 450)}, (0, 0, 15)),
     "lost": ({"ml/train": (15, 15, 0, 0, 150)}, (30, 40 + 25, 10)),
     "evicted": ({"ml/train": (30, 30, 0, 0, 300)}, (10, 0, 30)),
+    "renamed": ({"ml/train": (60, 60, 0, 0, 600)}, (0, 0, 0)),
     "borrowed": (
         {
             "ml/hog": (75, 0, 75, 0, 750),
@@ -239,8 +248,8 @@ TOTALS = {
         {
             "job 8 (eve)": (60, 60, 0, 0, 600),
             "job 9 (eve)": (60, 60, 0, 0, 600),
-            "ml/client": (0, 0, 0, 0, 0),
-            "ml/mps": (60, 60, 0, 0, 600),
+            "ml/client": (30, 30, 0, 0, 300),
+            "ml/mps": (30, 30, 0, 0, 300),
             "ml/either": (30, 30, 0, 0, 300),
             "ml/or": (30, 30, 0, 0, 300),
             "ml/slurmd job 10 (eve)": (60, 60, 0, 0, 600),

@@ -62,7 +62,7 @@ def reboot_after_a_lost_gpu_does_not_page_for_its_xid(site):
     gpu.node.outage(9.5, 16)
     gpu.fires("GpuDown", 7, 18)
     gpu.fires("GpuXidCritical", 8, 18, xid=79)
-    gpu.node.fires("GpuvitalsDown", 12, 16)
+    gpu.node.fires("GpuvitalsDown", 12, 18)
 
 
 @case()

@@ -2,6 +2,7 @@
 
 from tests.alerts.cases import case
 from tests.alerts.cases.hardware import COOL_IT, THROTTLED
+from tests.alerts.site import Thing
 
 HOT = {"reason": "hw_thermal", "severity": "critical"}
 SIDE_BY_SIDE = "node", "instance", "uuid"
@@ -91,6 +92,18 @@ def hot_gpu_hides_its_own_late_stage_and_no_other(site):
 
 
 @case()
+def hot_gpu_does_not_hide_a_stage_that_waits_for_a_healthy_one(site):
+    node = site.node()
+    hot, healthy = overheated(node, end=99), node.gpu()
+    pipeline = late_pipeline(node, healthy, 0)
+    (infer := pipeline.stage("infer", gpus=[healthy])).objective("p99", 0.1, {0: 0, 15: 5})
+    pipeline.stage("embed", gpus=[hot])
+    pipeline.set("pipeline_tail_info", {2: 1}, cause="gpu", stage="embed")
+    hot.fires("GpuThermalThrottling", 6, 26, **HOT)
+    infer.fires("StageP99LatencyHigh", 18, 26, objective="p99")
+
+
+@case()
 def pipeline_that_paged_before_its_gpu_got_hot_is_not_resolved(site):
     node = site.node()
     gpu = overheated(node, start=10, end=99)
@@ -165,12 +178,15 @@ def switch_that_takes_links_from_two_of_three_gpus(site):
     for missing in 1, 0, 2:
         gpu = node.gpu()
         gpu.set("gpu_nvlinks_expected", 4)
+        gpu.set("gpu_workload_info", 1, workload_namespace="ml", workload_pod=f"lacks-{missing}")
         for link in range(missing):
             gpu.set("gpu_nvlink_missing", {0: 1, 20: None}, link=link)
-    says = (
-        "Only 50% of the NVLinks that the worst of GPUs 0, 2 on node-1 should have are usable."
-        " Check Fabric Manager, then reset the GPUs."
-    )
+    says = {
+        "description": "Only 50% of the NVLinks that the worst of GPUs 0, 2 on node-1 should have"
+        " are usable. Check Fabric Manager, then reset the GPUs.",
+        "gpus": f"{node.gpus[0].identity}; {node.gpus[2].identity}",
+        "workloads": "Used in the last ten minutes by pod ml/lacks-1, pod ml/lacks-2",
+    }
     node.dashboard = SIDE_BY_SIDE
     node.fires("GpuNvlinkDegraded", 6, 20, says, cause="link_down")
 
@@ -182,7 +198,13 @@ def gpus_that_the_fabric_refuses_in_turn_are_never_resolved_early(site):
     first.set("gpu_fabric_status", {0: 23, 12: 0})
     second.set("gpu_fabric_status", {0: 0, 6: 23, 20: 0})
     first.fires("GpuFabricUnhealthy", 2, 12, cause="refused")
-    node.fires("GpuFabricUnhealthy", 8, 20, cause="refused")
+    says = {
+        "description": "The NVLink fabric has refused GPU 1 on node-1 (NVML code 23), so CUDA"
+        " programs fail with error 802. Drain the node, read Fabric Manager's log, and restart it.",
+        "gpus": second.identity,
+    }
+    node.dashboard = SIDE_BY_SIDE
+    node.fires("GpuFabricUnhealthy", 8, 20, says, read_at=15, cause="refused")
 
 
 def _fault_then_off(site, name="node-1"):
@@ -200,7 +222,66 @@ def node_that_is_switched_off_keeps_its_fault_until_it_is_seen_cured(site):
         " Reset it when the current job ends."
     )
     gpu.fires("GpuRowRemapPending", 5, 32, says, read_at=25)
-    gpu.node.fires("GpuvitalsDown", 9, 30)
+    # It ends no sooner than the fault that it inhibits, whose page would otherwise be repeated.
+    says = (
+        "node-1 answers again, and its faults are being checked."
+        " Check that the node is up, then read the exporter's log."
+    )
+    gpu.node.fires("GpuvitalsDown", 9, 33, says, read_at=31)
+
+
+@case()
+def lost_gpu_whose_node_is_switched_off_keeps_its_xid(site):
+    gpu = site.node().gpu()
+    gpu.set("gpu_up", {0: 1, 3: 0})
+    gpu.xid(79, 3)
+    gpu.node.leave_discovery(10, 99)
+    says = {
+        "description": "node-1 stopped answering, and this fault is not known to be repaired."
+        " Drain the node, then reset the GPU or reboot.",
+        "xids": "Last Xid: 79, 18m 0s ago",
+    }
+    gpu.fires("GpuDown", 5, 26, says, read_at=21)
+    gpu.fires("GpuXidCritical", 6, 26, xid=79)
+
+
+@case()
+def node_whose_driver_comes_up_long_after_it_keeps_its_fault(site):
+    node = site.node()
+    (gpu := node.gpu()).set("gpu_row_remap_failed", 1)
+    node.set("nvml_up", {0: 1, 10: 0, 20: 1})
+    node.set("nvml_error", {10: 1, 20: None}, reason="driver_not_loaded")
+    node.rewrite("gpu_", 4, 20)
+    node.leave_discovery(4, 10)
+    gpu.fires("GpuRowRemapFailed", 2, 26)
+    node.fires("GpuDriverUnavailable", 11, 22)
+
+
+@case()
+def moment_of_heat_after_a_cured_fault_is_not_kept_by_a_failed_scrape(site):
+    gpu = site.node().gpu()
+    gpu.count(THROTTLED, {0: 0, 2: 1, 8: 0, 18: 1, 19: 0}, reason="hw_thermal")
+    gpu.node.outage(20, 20.5)
+    gpu.fires("GpuThermalThrottling", 6, 10, **HOT)
+
+
+@case()
+def missing_card_is_named_and_one_that_was_replaced_is_not(site):
+    node = site.node()
+    replaced, missing = node.gpu(), node.gpu()
+    for gpu in replaced, missing:
+        gpu.rewrite("gpu_", 2, 99)
+    new = Thing(node, gpu=0, uuid="GPU-new")
+    new.set("gpu_up", {2: 1})
+    new.set("gpu_info", {2: 1}, name="NVIDIA H100 80GB HBM3", pci_bus_id="00000000:00:00.0")
+    node.set("nvml_gpus", {0: 2, 2: 1})
+    says = {
+        "description": "1 GPU(s) on node-1 did not come up. Drain the node and power-cycle it."
+        " If a card was removed on purpose, run gpuvitals ack.",
+        "gpus": missing.identity,
+    }
+    node.dashboard = "fleet", "instance"
+    node.fires("GpuMissing", 7, 26, says)
 
 
 @case(35)
@@ -224,7 +305,7 @@ def node_that_comes_back_with_its_faults_does_not_page_again(site):
     node.outage(8, 16)
     hot.fires("GpuThermalThrottling", 6, 26, **HOT)
     worn.fires("GpuRowRemapFailed", 2, 26)
-    node.fires("GpuvitalsDown", 10, 16)
+    node.fires("GpuvitalsDown", 10, 19)
 
 
 @case()
@@ -248,6 +329,17 @@ def node_that_kubernetes_deletes_is_forgotten(site):
     kept.node.in_kubernetes(ready={0: 1, 7: 0, 10: None, 15: 0})
     deleted.fires("GpuRowRemapPending", 5, 22)
     kept.fires("GpuRowRemapPending", 5, 36)
+
+
+@case(45)
+def deleted_node_is_forgotten_although_an_alerts_window_outlasts_it(site):
+    port = Thing(node := site.node(), device="mlx5_0", port=1)
+    port.set("infiniband_port_active", 1)
+    port.set("infiniband_port_link_downs_total", {0: 0, 3: 1, 5: 2, 7: 4})
+    node.leave_discovery(10, 99)
+    node.in_kubernetes(ready={0: 1, 10: None})
+    site.node("node-2").in_kubernetes(ready=1)
+    port.fires("InfinibandPortDegraded", 7, 37, cause="flapping")
 
 
 @case()

@@ -38,6 +38,8 @@ def pod_that_touches_none_of_its_eight_gpus_gets_one_ticket(site):
         idle.holds(node, timeline=held, workload_container=f"c{number % 2}")
     borrowed = idle.holds(node, 0.9, held)
     borrowed.set("gpu_process_utilization_ratio", 0.9, program="train.py", user="bob")
+    node.set("kubelet_up", {0: 1, 45: 0, 47: 1})
+    node.rewrite("gpu_workload_info", 45, 47)
     node.outage(30, 31.5, restart=True)
     node.outage(62, 63.5)
     says = "Pod ml/notebook holds 8 GPUs and runs next to nothing there." + NEXT_STEP

@@ -5,14 +5,26 @@ must fit in the 256 KiB that `kubectl apply` allows an object.
 """
 
 from gpuvitals.catalog.alerts.shared import HELD_BACK, OF_NODE
+from gpuvitals.catalog.alerts.whole_node import FAULTS
 
 _NODE = f"{{{{ {OF_NODE} -}}}}\n"
 _ONE_GPU = '{{ $of := printf "instance=%q, uuid=%q" $labels.instance $labels.uuid -}}\n'
-# An alert that several GPUs share has neither label, and a GPU that never answered has no UUID.
+# A GPU that never answered has no UUID.
 _SOME_GPUS = (
     f"{_NODE}"
     '{{ with $labels.uuid }}{{ $of = printf "%s, uuid=%q" $of . }}{{ else }}\n'
     '{{- with $labels.gpu }}{{ $of = printf "%s, gpu=%q" $of . }}{{ end }}{{ end -}}\n'
+)
+# The GPUs that have the fault, or that had it before their node went off. Only the series of an
+# alert that several GPUs share is sure to have a cause.
+_SHARING_GPUS = (
+    _NODE
+    + """\
+{{ $uuids := $labels.uuid }}{{ if not $uuids }}
+{{- range printf "FAULTS{%[1]s} or on () last_over_time(FAULTS{%[1]s}[1d])"
+(printf "%s, cause=%q" $of (index $labels "cause")) | query }}{{ $uuids = print .Labels.uuid "|" $uuids }}{{ end }}{{ end }}
+{{- $of = printf "%s, uuid=~%q" $of $uuids -}}
+""".replace("FAULTS", FAULTS)
 )
 
 
@@ -53,10 +65,15 @@ pipeline {{ .Labels.pipeline }} of {{ .Labels.owner }}{{ end }}""".replace("RECO
 GPU_FAULT = {"gpus": _CARD, "workloads": _ONE_GPU + _RECENT_USERS}
 SLOW_GPU = {"workloads": _ONE_GPU + _RECENT_USERS + _PIPELINES}
 LOST_GPU = {"gpus": _SOME_GPUS + _CARDS, "workloads": _SOME_GPUS + _RECENT_USERS + _PIPELINES}
-SHARED_FAULT = {"gpus": _SOME_GPUS + _CARDS, "workloads": _SOME_GPUS + _RECENT_USERS}
+SHARED_FAULT = {"gpus": _SHARING_GPUS + _CARDS, "workloads": _SHARING_GPUS + _RECENT_USERS}
 NODE_USERS = {"workloads": _NODE + _RECENT_USERS}
 NODE_FAULT = {"gpus": _NODE + _CARDS, **NODE_USERS}
-MISSING_CARDS = {"gpus": _NODE + _cards(f"{_PAST}\nunless on (uuid) {_PRESENT}")}
+# A card whose slot has another has been replaced. Without a driver, any card may be there.
+_MISSING = (
+    f"{_PAST}\nunless on (uuid) {_PRESENT} unless on (pci_bus_id) {_PRESENT}\n"
+    "and on () gpuvitals_nvml_up{%[1]s} == 1"
+)
+MISSING_CARDS = {"gpus": _NODE + _cards(_MISSING)}
 WORKLOADS = (
     _ONE_GPU
     + '{{ $of = printf "%s, gpu_instance=%q" $of $labels.gpu_instance -}}\n'

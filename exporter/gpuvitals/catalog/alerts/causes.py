@@ -62,9 +62,10 @@ _causes.record(
     f"""
         group by ({PIPELINE}, stage) (
           gpuvitals_stage_gpu_info and on ({PIPELINE}, uuid) last_over_time({HELD_BACK}[5m])
-          or last_over_time({_BLAMED}[5m])
+          or last_over_time({_BLAMED}[5m]) unless on ({PIPELINE}, stage) gpuvitals_stage_gpu_info
         )
         and on ({PIPELINE}) {_CAUSE_PAGES}
     """,
-    comment="Their stages that use that GPU or wait for it. Any other is late for a reason of its own.",
+    comment="Their stages that use that GPU, or wait for a GPU and name none. Any other is late for "
+    "a reason of its own.",
 )

@@ -3,7 +3,7 @@
 from gpuvitals.catalog import NVML_COLLECTORS, driver, exporter, host
 from gpuvitals.catalog.alerts.affected import MISSING_CARDS, NODE_USERS
 from gpuvitals.catalog.alerts.model import Limit, Rule, RuleGroup
-from gpuvitals.catalog.alerts.outages import awaiting
+from gpuvitals.catalog.alerts.outages import after_outage, awaiting
 from gpuvitals.catalog.alerts.shared import EXPORTER_DASHBOARD, FLEET_DASHBOARD, NODE
 
 _node = RuleGroup("gpuvitals-node", "30s")
@@ -18,16 +18,20 @@ GPUVITALS_DOWN = _node.alert(
         when="The exporter cannot be scraped",
         comment="An exporter whose readings have frozen refuses the scrape, so this covers that "
         "too. Under another job name, a target is ours if it has served our metrics within the "
-        "hour, and stays so for as long as this alert lasts. The last clause is for a node that "
-        "has left service discovery since.",
+        "hour, and stays so for as long as this alert lasts. The third clause is for a node that "
+        "has left service discovery since, and the last for one that has just come back.",
         expr=f"""\
 up{{job=<<job>>}} == 0
 or up == 0 and on ({NODE}) (
   last_over_time(gpuvitals_build_info[1h])
   or last_over_time(ALERTS{{alertname="GpuvitalsDown"}}[1h])
 )
-or on ({NODE}) {awaiting("GpuvitalsDown")} unless on ({NODE}) up""",
-        description="Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.",
+or on ({NODE}) {awaiting("GpuvitalsDown")} unless on ({NODE}) up
+or on ({NODE}) -1 * {after_outage("GpuvitalsDown")}""",
+        description="""
+            {{ if lt $value 0.0 }}{{ $labels.instance }} answers again, and its faults are being checked.
+            {{- else }}Prometheus cannot scrape gpuvitals on {{ $labels.instance }}.{{ end }}
+        """,
         next_step="Check that the node is up, then read the exporter's log.",
     ),
     limits=[

@@ -25,15 +25,16 @@ HELD_BACK = "pipeline_gpu:gpuvitals_pipeline_held_back_by_fault:info"
 
 XID_AGE = Limit("age_seconds", 1800, "How long the error counts", bounds=(60, 86400), whole=True)
 
-# A follow-up Xid often comes last, so the two before it are named too.
+# A follow-up Xid often comes last, so the two before it are named too. The value is negative
+# while the node is off, when its Xids may be too old to find.
 LAST_XIDS = """
     {{ range $earlier, $_ := printf "sort(bottomk(3, round(time()
-    - gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q})))"
+    - last_over_time(gpuvitals_gpu_xid_last_timestamp_seconds{job=%q, instance=%q, uuid=%q}[1d]))))"
     $labels.job $labels.instance $labels.uuid | query }}
     {{- if $earlier }}; before it{{ else }}Last Xid:{{ end }} {{ .Labels.xid }}
     {{- range printf "gpuvitals_xid_info{cluster=%q, job=%q, instance=%q, xid=%q}"
     $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
-    {{ humanizeDuration .Value }} ago{{ else }}No Xid was seen.{{ end }}
+    {{ humanizeDuration .Value }} ago{{ else }}{{ if ge $value 0.0 }}No Xid was seen.{{ end }}{{ end }}
 """
 # The bottleneck, then the cause of the slow items. Both are in one annotation, which the message
 # templates that users have already copied and edited show.

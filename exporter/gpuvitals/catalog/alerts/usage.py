@@ -19,8 +19,9 @@ UNUSED = "holder:gpuvitals_gpus:unused"
 
 _HOLDER = "workload_namespace, workload_pod, slurm_job, user"
 _DEVICE = "gpu, uuid, gpu_instance"
+_MPS_SERVER = "nvidia-cuda-mps-server"
 # They keep a GPU open whether or not anybody uses it.
-_SERVICES = "Xorg|Xwayland|gnome-shell|kwin_wayland|kwin_x11|nvidia-cuda-mps-server"
+_SERVICES = f"Xorg|Xwayland|gnome-shell|kwin_wayland|kwin_x11|{_MPS_SERVER}"
 _WINDOW = "10m"
 
 _usage = RuleGroup("gpuvitals-usage", "1m")
@@ -45,6 +46,7 @@ _usage.record(
         (
           clamp_min(sum without (workload_container) (
             gpuvitals_gpu_workload_utilization_ratio and {_is_fresh("gpuvitals_gpu_workload_info")}
+            unless on (instance, uuid) gpuvitals_gpu_process_utilization_ratio{{program="{_MPS_SERVER}"}} > 0
             or 0 * ({_is_fresh("gpuvitals_gpu_workload_info")})
           ), 1e-9)
           or (
@@ -59,7 +61,8 @@ _usage.record(
         and ignoring (gpu_instance, {_HOLDER}) gpu:gpuvitals_gpu_up:fresh == 1
     """,
     comment="One series for each holder of each device that works. The weight is never 0, so "
-    "that holders whose own utilisation is unknown get equal parts.",
+    "that holders whose own utilisation is unknown get equal parts. So it is where the MPS server "
+    "is credited with its clients' work.",
 )
 _usage.record(
     "device:gpuvitals_gpu_busy_seconds:rate1m",
@@ -257,6 +260,7 @@ _usage.record(
     f"""
         0 * instance:gpuvitals_gpus:seen
         or on ({NODE}) topk by ({NODE}) (1, last_over_time(instance:gpuvitals_gpus:seen[1d]))
+          unless on (cluster, instance) instance:gpuvitals_gpus:seen
           and on (cluster, instance) (up or instance:gpuvitals_kubernetes_node_ready:bool)
     """,
     comment="The GPUs that a node had when it last reported any, for up to a day. One that is "
@@ -299,14 +303,16 @@ _usage.record(
     f"""
         (
           holder:gpuvitals_gpus:held
-          or last_over_time(holder:gpuvitals_gpus:held[{_WINDOW}]) unless on ({NODE}) instance:gpuvitals_gpus:seen
+          or last_over_time(holder:gpuvitals_gpus:held[{_WINDOW}])
+            unless on ({NODE}) (instance:gpuvitals_gpus:seen unless on ({NODE}) gpuvitals_kubelet_up == 0)
         )
         unless on ({WORKLOAD}, user) holder:gpuvitals_may_be_working:info
         unless on ({_JOB}) holder:gpuvitals_may_be_working:info{{slurm_job!=""}}
         unless on ({_POD}) holder:gpuvitals_may_be_working:info{{workload_pod!=""}}
     """,
     comment="The GPUs of the users, jobs and pods that work on none of their nodes. A pod and the "
-    "jobs in it count as one. A node that misses some scrapes keeps its holders.",
+    "jobs in it count as one. A node that misses some scrapes, or whose kubelet does not answer, "
+    "keeps its holders.",
 )
 
 WORKLOAD_GPUS_IDLE = _usage.alert(

@@ -31,7 +31,9 @@ def once_per_node(group: RuleGroup, alert: str, cause: str, gpus: str, comment: 
 def which_gpus(cause: str, several: str = "each") -> str:
     """A template for "GPU 0", or "each of GPUs 0, 1, 2"."""
     return (
-        f"{{{{ with $labels.gpu }}}}GPU {{{{ . }}}}{{{{ else }}}}{several} of GPUs {{{{ {OF_NODE} }}}} "
-        f'{{{{- range $others, $_ := printf "{FAULTS}{{%s, cause=%q}}" $of "{cause}" '
-        '| query | sortByLabel "gpu" }}{{ if $others }}, {{ end }}{{ .Labels.gpu }}{{ end }}{{ end }}'
+        f"{{{{ with $labels.gpu }}}}GPU {{{{ . }}}}{{{{ else }}}}{{{{ {OF_NODE} }}}} "
+        f'{{{{- $gpus := printf "{FAULTS}{{%s, cause=%q}}" $of "{cause}" | query }}}} '
+        f"{{{{- if eq (len $gpus) 1 }}}}GPU{{{{ else }}}}{several} of GPUs{{{{ end }}}} "
+        '{{ range $others, $_ := sortByLabel "gpu" $gpus }}{{ if $others }}, {{ end }}'
+        "{{ .Labels.gpu }}{{ end }}{{ end }}"
     )
