@@ -20,7 +20,8 @@ from dashboards.kit.panels import Panel, Series, graph
 from dashboards.kit.promql import NODES, first_of, labelled, sum_by, worded
 from dashboards.kit.tables import Column, Key, Link, table
 from dashboards.kit.tiles import figure
-from gpuvitals.catalog.alerts.usage import SAMPLE_SECONDS, UNUSED, WORKLOAD_GPUS_IDLE
+from gpuvitals.catalog.alerts.gpu_hours import SAMPLE_SECONDS
+from gpuvitals.catalog.alerts.usage import UNUSED, WORKLOAD_GPUS_IDLE
 
 ROWS = 50
 NO_RULES = "No GPU was seen, or usage.rules.yml is not loaded"
