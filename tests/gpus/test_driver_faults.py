@@ -1,14 +1,18 @@
 """The driver as a whole fails, is absent, or changes. Times are for the default interval."""
 
+import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from rig.processes import is_running
 from rig.standin import uuid
+from rig.waiting import wait_for
 from tests.gpus.watching import (
     ALL_UP,
     QUICK,
@@ -105,6 +109,19 @@ def test_a_library_that_always_crashes_is_retried_with_backoff(serve, standin):
     assert restarts(scrape) <= 5
     node.append("crash =")
     within(20, exporter, all_up)
+
+
+def test_workers_that_are_killed_again_and_again_are_no_crash_of_the_driver(serve, standin):
+    exporter = serve(QUICK, standin=standin("h100x8", "hang = 1"))
+
+    def kill_until_down():
+        for worker in exporter.children():
+            with suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
+        return restarts(scrape := exporter.scrape()) > 1 and reason(scrape)
+
+    assert wait_for(kill_until_down) == "worker_failed"
+    assert "as by a memory limit" in exporter.log
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,22 @@ from gpuvitals.catalog import driver, gpu, health, host, xid
 from gpuvitals.cli.commands.doctor import command as doctor
 from gpuvitals.doctor.outcome import SHOULD_DRAIN
 from gpuvitals.node_condition.judge import START_SECONDS, Health, Judge
+from gpuvitals.nvml.library import Code
 from gpuvitals.settings import Simulation
+from gpuvitals.sources.gpus.error_codes import driver_reason, gpu_reason
 from rig.repository import ROOT
 from rig.scenes import EPOCH, GPU0, GPU1, Scene
 from tests.diagnosis.faults import FAULTS, SECONDS
 
 HEALTHY = ("True", "NoCriticalFault")
 UNREADABLE = ("Unknown", "CouldNotCheck")
+OUR_CODES = (
+    Code.NO_PERMISSION,
+    Code.FUNCTION_NOT_FOUND,
+    Code.OPERATING_SYSTEM,
+    Code.MEMORY,
+    Code.INSUFFICIENT_RESOURCES,
+)
 
 
 class Judged(Scene):
@@ -95,13 +104,43 @@ def test_a_worker_that_is_soon_back_changes_nothing(scene, reason):
 
 
 @pytest.mark.parametrize(
-    "reason",
-    ["no_permission", "worker_failed", "library_not_found", "unknown_error_recreate_container"],
+    ("reason", "slurm"),
+    [
+        *((driver_reason(code), "unknown") for code in OUR_CODES),
+        ("worker_failed", "unknown"),
+        ("library_not_found", "critical"),
+        ("unknown_error_recreate_container", "critical"),
+        ("driver_not_loaded", "critical"),
+    ],
 )
-def test_our_own_failure_is_unknown_however_long_it_lasts(scene, reason):
+def test_our_own_failure_is_unknown_however_long_it_lasts(scene, reason, slurm):
+    scene.set(host.DRIVER_INFO, ("590.48.01", "590.48.01"), 1)
     assert scene.nvml_fails(reason).says(10) == [UNREADABLE]
     assert scene.play(150).says(10) == [UNREADABLE]
     assert reason in scene.health.message
+    assert SHOULD_DRAIN.answer(scene.report).status == slurm
+
+
+def test_a_kernel_module_that_is_not_loaded_is_false(scene):
+    scene.set(host.DRIVER_INFO, ("", "590.48.01"), 1)
+    assert scene.nvml_fails("driver_not_loaded").says(10) == [("False", "GpuDriverUnavailable")]
+
+
+@pytest.mark.parametrize("code", [*OUR_CODES, None])
+def test_one_gpu_that_we_cannot_read_is_unknown_and_hides_no_lost_one(scene, code):
+    if code:
+        scene.set(gpu.UP, ("2", ""), 0).set(gpu.ERROR, ("2", "", gpu_reason(code)), 1)
+    # A GPU that refuses its handle from the start has no series, but NVML counts it.
+    scene.set(driver.NVML_GPUS, (), 3).set(host.EXPECTED_GPUS, (), 3)
+    assert scene.says(10) == scene.play(120).says(2) == [UNREADABLE]
+    assert SHOULD_DRAIN.answer(scene.report).status == "unknown"
+    scene.set(gpu.UP, GPU1, 0).set(gpu.ERROR, (*GPU1, "lost"), 1)
+    assert scene.says(10) == [("False", "GpuDown")]
+    assert scene.health.headline == "GpuDown (GPU 1)."
+
+
+def test_a_gpu_that_was_not_given_to_us_need_not_be_read(scene):
+    assert scene.set(driver.NVML_GPUS, (), 3).says(10) == [HEALTHY]
 
 
 @pytest.mark.parametrize("cut_off", [True, False])

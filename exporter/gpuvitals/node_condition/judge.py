@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from gpuvitals.catalog import driver, gpu, reasons
+from gpuvitals.catalog import driver, gpu, host, reasons
 from gpuvitals.diagnosis.findings.drivers import may_be_starting, nvml_error
 from gpuvitals.diagnosis.report import Finding, Report
 from gpuvitals.doctor.outcome import (
@@ -81,7 +81,7 @@ class Judge:
         if report.simulated:
             return _SIMULATED
         question = SHOULD_DRAIN
-        if nvml_error(now) in reasons.A_CONTAINERS_OWN:
+        if _may_be_the_containers_fault(now):
             question = replace(question, ignored_alerts=OUTAGES)
         outcome = question.answer(report)
         critical = {each.alert for each in outcome.findings if each.severity == "critical"}
@@ -103,6 +103,13 @@ class Judge:
             self._unknown_since = monotonic
         patience = self._start_seconds if health is STARTING else self._patience
         return health if monotonic - self._unknown_since >= patience else None
+
+
+def _may_be_the_containers_fault(now: Snapshot) -> bool:
+    if (reason := nvml_error(now)) == reasons.DRIVER_NOT_LOADED:
+        # NVML also says so when the module is loaded and only the device files are missing.
+        return any(labels["module_version"] for labels, _ in now.rows(host.DRIVER_INFO))
+    return reason in reasons.A_CONTAINERS_OWN
 
 
 def _may_have_lost_its_devices(now: Snapshot) -> bool:
@@ -141,7 +148,7 @@ def _why_unknown(now: Snapshot, outcome: Outcome) -> Health:
         or now.value(driver.NVML_GPUS_AWAITED)
     ):
         return STARTING
-    reason = nvml_error(now)
+    reason = nvml_error(now) or next((row["reason"] for row, _ in now.rows(gpu.ERROR)), None)
     step = reasons.advice(reason) if reason else "run gpuvitals doctor there"
     return Health(
         "Unknown", "CouldNotCheck", outcome.summary, f"Next: {step[0].upper()}{step[1:]}."

@@ -90,10 +90,15 @@ def find_recurring(context: Context) -> Iterator[Finding]:
 
 
 def doubt(context: Context) -> Doubt | None:
-    down = [card.gpu for card in context.gpus() if not context.now.value(gpu.UP, *card)]
-    return (
-        Doubt(f"{'GPUs' if down[1:] else 'GPU'} {listing(down)} cannot be read.") if down else None
-    )
+    now = context.now
+    if down := [card.gpu for card in context.gpus() if not now.value(gpu.UP, *card)]:
+        return Doubt(f"{'GPUs' if down[1:] else 'GPU'} {listing(down)} cannot be read.")
+    # NVML also counts the GPUs that we may not open. They matter only if we should have them.
+    ours = min(now.value(driver.NVML_GPUS) or 0, now.value(host.EXPECTED_GPUS) or 0)
+    refused = ours - len(context.gpus()) - (now.value(driver.NVML_GPUS_AWAITED) or 0)
+    if refused > 0:
+        return Doubt(f"{count(refused, 'GPU')} cannot be read ({reasons.NO_PERMISSION}).")
+    return None
 
 
 def describe_gpus(context: Context) -> str:

@@ -281,11 +281,15 @@ class Supervisor:
             self._end(slot)
             return
         self.usage.restarts[reasons.CRASHED,] += 1
-        log.error("the NVML worker died", **{"gpu": index, "dump": dump} if dump else {})
+        # A crash in the library leaves a dump. Any other end says nothing of the driver.
+        if dump:
+            log.error("the NVML worker died", gpu=index, dump=dump)
+        else:
+            log.error("the NVML worker died", cause="it exited or was killed, as by a memory limit")
         if index is None or index not in self.inventory.by_index:
             self._end(slot)
             if slot.failures > 1:
-                self._set_error(reasons.CRASHED)
+                self._set_error(reasons.CRASHED if dump else reasons.WORKER_FAILED)
             return
         if now - self._crashed_at.get(index, -math.inf) < _CRASH_MEMORY_SECONDS:
             log.error("a GPU keeps crashing the worker, and is set aside", gpu=index)
