@@ -122,6 +122,7 @@ groups:
         expr: |
           instance:gpuvitals_gpu_down:count + (instance:gpuvitals_gpu_missing:count > 0)
           or instance:gpuvitals_gpu_down:count
+          or instance:gpuvitals_gpu_missing:count > 0
 
       - record: instance:gpuvitals_gpu_busy_seconds:sum_rate2m
         expr: sum without (gpu, uuid) (gpu:gpuvitals_gpu_busy_seconds:rate2m)

@@ -18,6 +18,7 @@ from dashboards.boards.fleet_filters import (
     of_pipelines,
     on_gpus,
     on_nodes,
+    without_uuid,
 )
 from dashboards.kit.alerts import alert_marks, alert_table, xid_marks
 from dashboards.kit.board import Line, Row, board
@@ -36,7 +37,17 @@ from dashboards.kit.gpus import (
 from dashboards.kit.latency import END_TO_END, IN_STAGE
 from dashboards.kit.palette import Color, fault_from
 from dashboards.kit.panels import Panel, Series, graph, limit
-from dashboards.kit.promql import Scope, count_or_zero, first_of, labelled, max_by, sum_by, worded
+from dashboards.kit.promql import (
+    GPU_ID,
+    PLACE,
+    Scope,
+    count_or_zero,
+    first_of,
+    labelled,
+    max_by,
+    sum_by,
+    worded,
+)
 from dashboards.kit.tables import (
     STAGE_KEYS,
     Column,
@@ -64,7 +75,11 @@ def _total(record: str, of_a_gpu: Metric | str | Callable[[Scope], str]) -> str:
     return f"sum({node_totals(record, reading)})"
 
 
-DOWN = _total("down:count", lambda scope: f"{scope(TROUBLE)} == bool 11")
+def _is_down(scope: Scope) -> str:
+    return f"{scope(TROUBLE)} == bool 11"
+
+
+DOWN = f"sum({node_totals('down:count', _is_down)} or {without_uuid(_is_down)})"
 ERRORED = _total(
     "errored:count", lambda scope: f"({scope(TROUBLE)} >= bool 8) * ({scope(TROUBLE)} <= bool 10)"
 )
@@ -80,7 +95,7 @@ def _fault_tiles() -> list[Panel]:
         FLEET(f"instance:gpuvitals_gpu_{name}:count") for name in ("down_or_missing", "down")
     )
     # A missing GPU has no model or namespace, so it goes by its node.
-    missing = f"sum({on_nodes(f'{with_missing} - {down} > 0')})"
+    missing = f"sum({on_nodes(f'{with_missing} - {down} or {with_missing}')})"
     late = f"{END_TO_END.missed(FLEET, PIPELINE)} or {IN_STAGE.missed(FLEET, _STAGE)}"
     objectives = f"{FLEET(pipelines.PIPELINE_OBJECTIVE)} or {FLEET(pipelines.STAGE_OBJECTIVE)}"
     in_doubt = "None seen means that some nodes cannot be read."
@@ -113,7 +128,8 @@ def _fault_tiles() -> list[Panel]:
         figure(
             "Nodes unwatched",
             "Nodes whose exporter or driver does not answer. Any is bad: its faults cannot show "
-            "here. The Exporter dashboard says why.",
+            "here. The Exporter dashboard says why. A node that is removed on purpose counts for "
+            "five minutes.",
             "none",
             count_or_zero(f"group by (cluster, instance) {unwatched}", on_nodes(scraped(FLEET))),
             levels=fault_from(1),
@@ -166,14 +182,14 @@ def _worst_gpus() -> Panel:
     # Among equals, the hottest come first. Without the rules there are no states, and so no rows.
     judged = FLEET("instance:gpuvitals_gpu_down:count")
     heat = f"{FLEET(gpu.TEMPERATURE)} / 1000 and on (instance) {judged}"
-    ranked = sum_by("instance, gpu, uuid", f"{state(FLEET)} or {heat}")
+    ranked = sum_by(PLACE, f"{state(FLEET)} or {heat}")
     return table(
         "GPUs, worst first",
         f"The {ROWS} GPUs in the worst state; the hottest fill the list. Any state but OK is bad. "
         "Margin is the degrees left before it throttles. A row opens its node or its GPU.",
         gpu_keys(),
         load_columns(FLEET),
-        rows=f"topk({ROWS}, {on_gpus(ranked)})",
+        rows=f"topk({ROWS}, {on_nodes(on_gpus(ranked), 'instance')})",
         highest="State",
         absent=NO_RULES,
     )
@@ -222,15 +238,14 @@ def _pipelines() -> Panel:
 
 
 def _idle_gpus() -> Panel:
-    place = "instance, gpu, uuid"
     holders = first_of(
         on_each_gpu(IN_NAMESPACE, workloads.WORKLOAD_MEMORY),
         sum_by(
-            f"{place}, workload",
+            f"{PLACE}, workload",
             worded("workload", "{program} ({user})", IN_NAMESPACE(workloads.PROCESS_MEMORY)),
         ),
         labelled("workload", "unknown", IDLE),
-        on=place,
+        on=PLACE,
     )
     return table(
         "Idle GPUs that hold memory",
@@ -239,7 +254,7 @@ def _idle_gpus() -> Panel:
         [*gpu_keys("memory"), Key("workload", "Held by")],
         [
             Column(
-                "Memory", f"topk({ROWS}, ({holders}) and on ({place}) {IDLE})", "bytes", width=100
+                "Memory", f"topk({ROWS}, ({holders}) and on ({PLACE}) {IDLE})", "bytes", width=100
             )
         ],
         highest="Memory",
@@ -251,7 +266,7 @@ def _workloads() -> Panel:
     present, lost = (by_workload(IN_NAMESPACE, it) for it in (workloads.WORKLOAD_INFO, UNSEEN_GPUS))
     holders = on_gpus(f"{present} or {lost}")
     held = f"group by (workload, instance, uuid) ({holders})"
-    states = f"{held} * on (instance, uuid) group_left () {max_by('instance, uuid', state(FLEET))}"
+    states = f"{held} * on ({GPU_ID}) group_left () {max_by(GPU_ID, state(FLEET))}"
     memory = on_gpus(on_each_gpu(IN_NAMESPACE, workloads.WORKLOAD_MEMORY))
     return table(
         "Workloads",

@@ -11,7 +11,7 @@ from grafana_foundation_sdk.builders.dashboard import QueryVariable
 
 from dashboards.kit.alerts import Alerts
 from dashboards.kit.board import IN_CLUSTER, optional
-from dashboards.kit.promql import NODES, Scope
+from dashboards.kit.promql import GPU_ID, NODES, Scope
 from dashboards.kit.targets import KNOWN_GPUS
 from gpuvitals.catalog import pipelines
 from gpuvitals.catalog.alerts.usage import UNUSED, WORKLOAD, WORKLOAD_GPUS_IDLE
@@ -20,7 +20,6 @@ FLEET = NODES.narrowed(IN_CLUSTER)
 IN_NAMESPACE = FLEET.narrowed('workload_namespace=~"$namespace"')
 PIPELINE = "owner, pipeline, variant"
 _NODE = "cluster, instance"
-_GPU = "instance, uuid"
 
 # No series has this label, and the pattern matches its absence only while both variables are on
 # All. So just one of these two scopes selects anything, and a filter that is off costs nothing.
@@ -38,20 +37,27 @@ def variables() -> list[QueryVariable]:
 
 def on_gpus(expr: str) -> str:
     """Keeps the series of the chosen GPUs."""
-    return f"(({expr}) unless on ({_GPU}) ({_FILTERED(KNOWN_GPUS)} unless on ({_GPU}) {_CHOSEN}))"
+    return (
+        f"(({expr}) unless on ({GPU_ID}) ({_FILTERED(KNOWN_GPUS)} unless on ({GPU_ID}) {_CHOSEN}))"
+    )
 
 
-def on_nodes(expr: str) -> str:
-    """Keeps the series of the nodes that have a chosen GPU."""
-    others = f"{_FILTERED(KNOWN_GPUS)} unless on ({_NODE}) {_CHOSEN}"
-    return f"(({expr}) unless on ({_NODE}) ({others}))"
+def on_nodes(expr: str, node: str = _NODE) -> str:
+    """Keeps the series of the nodes that have a chosen GPU. `node` is the labels that name one."""
+    others = f"{_FILTERED(KNOWN_GPUS)} unless on ({node}) {_CHOSEN}"
+    return f"(({expr}) unless on ({node}) ({others}))"
+
+
+def without_uuid(of_a_gpu: Callable[[Scope], str]) -> str:
+    """What `node_totals` lacks under a filter: GPUs that never gave a UUID go by their node."""
+    return on_nodes(of_a_gpu(_FILTERED.narrowed('uuid=""')))
 
 
 def of_pipelines(expr: str) -> str:
     """Keeps the pipelines that use a chosen GPU, or that declare none and run beside one."""
     running, declared = _FILTERED(pipelines.PIPELINE_PROCESSES), _FILTERED(pipelines.STAGE_GPU_INFO)
     chosen = (
-        f"{declared} and on ({_GPU}) {_CHOSEN}"
+        f"{declared} and on ({GPU_ID}) {_CHOSEN}"
         f" or ({running} unless on ({PIPELINE}) {declared}) and on ({_NODE}) {_CHOSEN}"
     )
     return f"(({expr}) unless on ({PIPELINE}) ({running} unless on ({PIPELINE}) ({chosen})))"
@@ -69,5 +75,5 @@ def chosen_alerts(alerts: Alerts) -> str:
 
 def node_totals(record: str, of_a_gpu: Callable[[Scope], str], combine: str = "sum") -> str:
     """Each node's record, or under a filter the same worked out from its chosen GPUs."""
-    chosen = f"{combine} by ({_NODE}) (({of_a_gpu(_FILTERED)}) and on ({_GPU}) {_CHOSEN})"
+    chosen = f"{combine} by ({_NODE}) (({of_a_gpu(_FILTERED)}) and on ({GPU_ID}) {_CHOSEN})"
     return f"({_UNFILTERED(f'instance:gpuvitals_gpu_{record}')} or {chosen})"

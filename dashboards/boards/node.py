@@ -7,13 +7,12 @@ from dashboards.kit.board import Line, Row, board, exporters, one_of
 from dashboards.kit.gpus import NO_RULES, load_columns, state, xid_table
 from dashboards.kit.palette import Color, fault_from, in_turn
 from dashboards.kit.panels import Panel, Series, graph
-from dashboards.kit.promql import NODE, NODES, first_of, labelled, max_by, sum_by
+from dashboards.kit.promql import NODE, NODES, PLACE, first_of, labelled, max_by, sum_by
 from dashboards.kit.tables import Column, Key, bar, gpu_keys, share, table
 from dashboards.kit.targets import KNOWN_GPUS, NODE_IS_SILENT
 from dashboards.kit.workloads import busy_on_each_gpu, by_workload, on_each_gpu
 from gpuvitals.catalog import gpu, health, workloads, xid
 
-_PLACE = "instance, gpu, uuid"
 _SM_CLOCK = NODE(gpu.CLOCK, 'clock="sm"')
 _NODE, _INDEX, _UUID = gpu_keys()
 # The link needs the node, which is the same in every row.
@@ -22,9 +21,9 @@ _GPU_KEYS = (_INDEX, Key(_NODE.label), _UUID)
 
 def _gpus() -> Panel:
     identity = first_of(
-        NODE(gpu.INFO), NODE.in_range(gpu.INFO), NODE(KNOWN_GPUS), state(NODE), on=_PLACE
+        NODE(gpu.INFO), NODE.in_range(gpu.INFO), NODE(KNOWN_GPUS), state(NODE), on=PLACE
     )
-    identity = f"group by ({_PLACE}, name, serial) ({identity})"
+    identity = f"group by ({PLACE}, name, serial) ({identity})"
     for label in ("name", "serial"):
         identity = labelled(label, "n/a", identity, where=label, matches="")
     uncorrected = NODE(health.ECC_ERRORS, 'kind="uncorrected"')
@@ -106,7 +105,7 @@ def _resources() -> list[Panel]:
 
 def _workloads() -> Panel:
     held = by_workload(NODE, workloads.WORKLOAD_INFO)
-    sharing = f"count by ({_PLACE}) (group by ({_PLACE}, workload) {held})"
+    sharing = f"count by ({PLACE}) (group by ({PLACE}, workload) {held})"
     return table(
         "Workloads",
         "The pods and Slurm jobs on each GPU, with their own share. n/a means that one has no "
@@ -115,7 +114,7 @@ def _workloads() -> Panel:
         [
             Column("Memory", on_each_gpu(NODE, workloads.WORKLOAD_MEMORY), "bytes", width=100),
             bar("Busy", busy_on_each_gpu(NODE), width=160),
-            Column("On this GPU", f"{held} * on ({_PLACE}) group_left () {sharing}", width=110),
+            Column("On this GPU", f"{held} * on ({PLACE}) group_left () {sharing}", width=110),
         ],
         absent="No pod or Slurm job is reported",
     )

@@ -8,7 +8,7 @@ from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.models import dashboard as model
 
 from dashboards.kit.panels import DATASOURCE, Panel
-from dashboards.kit.promql import CARD, NODES, Scope, first_of, joined
+from dashboards.kit.promql import CARD, NODES, PLACE, Scope, first_of, joined
 from dashboards.kit.tables import Link
 from dashboards.kit.targets import UNSEEN_GPUS, scraped
 from gpuvitals.catalog import exporter, gpu
@@ -85,7 +85,7 @@ def gpu_variables() -> list[build.QueryVariable]:
 
     def known(scope: Scope) -> str:
         places = (scope(gpu.UP), scope(UNSEEN_GPUS), scope.in_range(gpu.UP))
-        return f"group by (instance, gpu, uuid) ({first_of(*places, on='uuid')})"
+        return f"group by ({PLACE}) ({first_of(*places, on='uuid')})"
 
     named = joined("place", " GPU ", ("instance", "gpu"), known(NODES))
     node = f"group by (instance) ({first_of(known(CARD), scraped(NODES))})"

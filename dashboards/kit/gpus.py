@@ -3,7 +3,7 @@
 from dashboards.kit.alerts import with_xid_names
 from dashboards.kit.palette import Color, State, States, warn_below
 from dashboards.kit.panels import Panel
-from dashboards.kit.promql import Scope, max_by
+from dashboards.kit.promql import GPU_ID, PLACE, Scope, max_by
 from dashboards.kit.tables import Column, Key, bar, share, table
 from dashboards.kit.targets import UNSEEN_GPUS
 from gpuvitals.catalog import gpu, xid
@@ -36,12 +36,11 @@ STATES: States = {
     _EARLIER_XID: State("Had a critical Xid", Color.WARNING),
 }
 _CRITICAL = "|".join(str(code) for code, it in xid.MEANINGS.items() if it.severity == "critical")
-_PLACE = "instance, gpu, uuid"
 
 
 def unseen(scope: Scope) -> str:
     """One series for each GPU whose node no longer reports it."""
-    return f"group by ({_PLACE}) ({scope(UNSEEN_GPUS)})"
+    return f"topk by ({GPU_ID}) (1, group by ({PLACE}) ({scope(UNSEEN_GPUS)}))"
 
 
 def earlier_xids(scope: Scope) -> str:
@@ -52,9 +51,11 @@ def earlier_xids(scope: Scope) -> str:
 
 
 def state(scope: Scope) -> str:
-    """Each GPU's key in `STATES`."""
-    earlier = f"{_EARLIER_XID} * group by ({_PLACE}) ({earlier_xids(scope)})"
-    return max_by(_PLACE, f"{scope(TROUBLE)} or {earlier} or {_UNSEEN} * {unseen(scope)}")
+    """Each GPU's key in `STATES`, under its present index if it has one."""
+    now, xids = scope(TROUBLE), earlier_xids(scope)
+    places = f"{now} and on ({GPU_ID}) {xids} or on ({GPU_ID}) topk by ({GPU_ID}) (1, {xids})"
+    earlier = f"{_EARLIER_XID} * group by ({PLACE}) ({places})"
+    return max_by(PLACE, f"{now} or ({earlier} or on ({GPU_ID}) {_UNSEEN} * {unseen(scope)})")
 
 
 def load_columns(scope: Scope) -> list[Column]:

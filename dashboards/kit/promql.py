@@ -30,6 +30,9 @@ class Scope:
         return f"max_over_time({self(metric, *matchers)}[$__range] @ end())"
 
 
+PLACE = "instance, gpu, uuid"
+"""The labels of a GPU's row. Its index may change at a reboot, so join its past by `GPU_ID`."""
+GPU_ID = "instance, uuid"
 NODES = Scope(('job=~"$job"', 'instance=~"$instance"'))
 THE_NODE = 'instance="$node"'
 NODE = NODES.narrowed(THE_NODE)

@@ -12,12 +12,13 @@ UNSEEN_GPUS = "gpu:gpuvitals_gpu_unseen:info"
 
 
 def scraped(scope: Scope) -> str:
-    """`up` of each exporter. Only its alert knows of one that has left service discovery."""
+    """`up` of each exporter. It is 0 for one that has left service discovery and is remembered."""
     alerts = scope("ALERTS", DOWN_ALERT)
     # With the job variable on All, `up` alone would bring in every other target of the site.
     ours = f"last_over_time({scope(exporter.BUILD_INFO)}[1h]) or {alerts}"
     targets = f"{scope('up', 'job=<<job>>')} or ({scope('up')} and on (job) ({ours}))"
-    return f"({targets} or on (cluster, job, instance) 0 * {alerts})"
+    remembered = f"group by (cluster, job, instance) ({alerts} or {scope(UNSEEN_GPUS)})"
+    return f"({targets} or on (cluster, job, instance) 0 * {remembered})"
 
 
 def unscraped(scope: Scope, among: str = "") -> str:

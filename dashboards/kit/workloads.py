@@ -1,6 +1,6 @@
 """Pods and Slurm jobs. Several can share a GPU, so its readings are never summed through them."""
 
-from dashboards.kit.promql import Scope, max_by, sum_by, worded
+from dashboards.kit.promql import PLACE, Scope, max_by, sum_by, worded
 from gpuvitals.catalog import Metric, workloads
 
 
@@ -16,7 +16,7 @@ def by_workload(scope: Scope, metric: Metric | str) -> str:
 
 def on_each_gpu(scope: Scope, metric: Metric) -> str:
     """A workload's containers and MIG instances add up. Two exporters of one GPU do not."""
-    place = "workload, instance, gpu, uuid"
+    place = f"workload, {PLACE}"
     parts = max_by(f"{place}, workload_container, gpu_instance", by_workload(scope, metric))
     return sum_by(place, parts)
 

@@ -203,9 +203,9 @@ def _record(prometheus, start):
 
 
 @contextmanager
-def serve(folder, start):
+def serve(folder, start, write_nodes=_nodes):
     series = []
-    _nodes(series, start)
+    write_nodes(series, start)
     flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.retention.time=100y"]
     with Prometheus(folder, {}, version=3, flags=flags) as prometheus:
         write(prometheus, series)

@@ -32,11 +32,10 @@ def records(file):
 RECORDS = {
     "fleet": records("fleet.rules.yml") | {"holder:gpuvitals_gpus:unused"},
     "node": records("fleet.rules.yml"),
-    "gpu": {"gpu:gpuvitals_gpu_unseen:info"},
     "job": records("ranks.rules.yml"),
     "usage": records("usage.rules.yml"),
 }
-"""The other dashboards work without the rules."""
+"""The other dashboards work without the rules, which only remind them of a node that has gone."""
 FILTERS = {"cluster", "no_such_label", "workload_namespace"}
 
 
@@ -113,7 +112,12 @@ def test_every_selector_follows_the_variables_and_names_what_exists(board):
     for query, selector in selectors(board):
         matchers = [(m.name, m.value.rstrip("|")) for m in selector.matchers.matchers]
         assert {("job", "$job"), ("instance", "$instance")} <= set(matchers), query.name
-        if selector.name in {"up", "ALERTS", *RECORDS.get(board, ())}:
+        if selector.name in {
+            "up",
+            "ALERTS",
+            "gpu:gpuvitals_gpu_unseen:info",
+            *RECORDS.get(board, ()),
+        }:
             continue
         metric = METRICS[selector.name.removesuffix("_bucket")]
         assert {name for name, _ in matchers} <= {

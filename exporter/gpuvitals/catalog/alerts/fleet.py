@@ -141,6 +141,7 @@ _fleet.record(
     """
         instance:gpuvitals_gpu_down:count + (instance:gpuvitals_gpu_missing:count > 0)
         or instance:gpuvitals_gpu_down:count
+        or instance:gpuvitals_gpu_missing:count > 0
     """,
 )
 _fleet.record(
