@@ -179,6 +179,14 @@ def test_the_first_release_upgrades_with_its_own_values(release, values, more):
     assert {pod["spec"]["serviceAccountName"] for pod in release.get("pods")} == {"default"}
 
 
+def test_a_rollback_to_the_first_release_leaves_no_account_that_has_gone(cluster, release):
+    release.install({}, chart=FIRST_CHART)
+    release.install({"serviceAccount": {"create": True}}, "--reuse-values")
+    helm("rollback", "gpuvitals", "1", cluster.flag, release.where)
+    (daemons,) = release.get("daemonsets")
+    assert "serviceAccountName" not in daemons["spec"]["template"]["spec"]
+
+
 def test_a_node_never_has_two_pods_while_its_labels_change(cluster, release):
     def label(change):
         cluster.kubectl("label", "node", "changing", "--overwrite", change)

@@ -46,8 +46,8 @@ default account, which may hold a site's pull secrets. */}}
 {{- if or .Values.privileged .Values.kernelLog.enabled }}true{{ end -}}
 {{- end -}}
 
-{{/* OpenShift's constraints belong to no namespace, so their name includes the release's. */}}
-{{- define "gpuvitals.constraintsName" -}}
+{{/* For objects that lie outside the release's namespace, and so need it in their name. */}}
+{{- define "gpuvitals.clusterWideName" -}}
 {{- printf "%s.%s" (include "gpuvitals.name" .) .Release.Namespace -}}
 {{- end -}}
 

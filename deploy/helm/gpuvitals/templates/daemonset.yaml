@@ -6,7 +6,7 @@
 {{- if $text }}{{ $_ := set $annotations (print "checksum/" $name) (sha256sum $text) }}{{ end }}
 {{- end }}
 {{- if (.Values.openshift).enabled }}
-{{- $_ := set $annotations "openshift.io/required-scc" (include "gpuvitals.constraintsName" .) }}
+{{- $_ := set $annotations "openshift.io/required-scc" (include "gpuvitals.clusterWideName" .) }}
 {{- end }}
 {{- /* _placement.tpl says why there are two. */}}
 {{- range $isClient := include "gpuvitals.evictable" . | empty | ternary (list false) (list false true) }}
@@ -46,6 +46,9 @@ spec:
       # NVML gives the host's PIDs.
       hostPID: true
       serviceAccountName: {{ include "gpuvitals.serviceAccountName" . | quote }}
+      # The API server fills each of these two from the other. So a rollback to a release that has
+      # neither removes the account's name only if Helm has written both.
+      serviceAccount: {{ include "gpuvitals.serviceAccountName" . | quote }}
       automountServiceAccountToken: {{ $nodeCondition }}
       enableServiceLinks: false
       securityContext:

@@ -1,7 +1,6 @@
 {{- if (.Values.nodeCondition).enabled }}
 {{- $account := include "gpuvitals.serviceAccountName" . }}
-{{- /* These objects are outside the release's namespace, so their name has it. */}}
-{{- $name := printf "%s.%s" (include "gpuvitals.name" .) .Release.Namespace }}
+{{- $name := include "gpuvitals.clusterWideName" . }}
 {{- $labels := include "gpuvitals.labels" (list . dict) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

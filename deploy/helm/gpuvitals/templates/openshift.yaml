@@ -5,7 +5,7 @@
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 metadata:
-  name: {{ include "gpuvitals.constraintsName" . }}
+  name: {{ include "gpuvitals.clusterWideName" . }}
   labels: {{- include "gpuvitals.labels" (list . dict) | nindent 4 }}
 users:
   - system:serviceaccount:{{ .Release.Namespace }}:{{ include "gpuvitals.serviceAccountName" . }}
