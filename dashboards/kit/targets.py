@@ -44,8 +44,11 @@ def no_driver(scope: Scope) -> str:
 
 NODE_IS_SILENT = labelled("instance", "$node", f"absent({NODE(exporter.BUILD_INFO)})")
 _STARTED = NODE(exporter.START_TIME)
+_UP = NODE("up")
+# A node that had never been scraped when the range began is new, and has not restarted.
+_WAS_AWAY = f"last_over_time({_UP}[1d] offset $__range) unless on () {_UP} offset $__range == 1"
 NODE_HAS_RESTARTED = (
     f"(1000 * {_STARTED} > $__from and on () (min_over_time({_STARTED}[$__range]) < "
-    f"scalar(max({_STARTED})) or {NODE('up')} offset $__range == 0))"
+    f"scalar(max({_STARTED})) or {_WAS_AWAY}))"
 )
 """Its exporter was away for a part of the time range, and counts from 0 again."""

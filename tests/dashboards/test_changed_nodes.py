@@ -31,6 +31,9 @@ def write_nodes(series, start):
     card(node(instance="fine").exporter(), 0, "fine", model="A100", namespace="web")
     card(node(range(DOWN, LENGTH + 1), instance="removed").exporter(BEFORE), 0, "removed")
 
+    evicted = node(OFF, instance="evicted").exporter({*BEFORE, *AFTER})
+    evicted.gpu(0, "H100")
+
     nameless = node(OFF, instance="nameless").exporter()
     card(nameless, 0, "a")
     card(nameless, 1, "b", BEFORE)
@@ -84,6 +87,15 @@ def test_a_node_that_leaves_service_discovery_is_unwatched_until_it_is_forgotten
 
     assert says(DOWN + 60) == (["Not seen", "OK"], {"None seen"}, 1, 1)
     assert says(DOWN + 360) == (["OK"], {0}, 0, 0)
+
+
+def test_a_range_that_begins_while_a_node_is_no_target_is_not_free_of_xids(view):
+    def says(moment):
+        gpu = view("gpu", moment, seconds=300, uuid="GPU-evicted-0")
+        return gpu.says("Worst Xid in range")
+
+    assert says(REBOOTED) == ("None seen, but it restarted", "unknown")
+    assert says(LENGTH) == ("None", "good")
 
 
 @pytest.mark.parametrize(("board", "title"), [("fleet", WORST), ("node", "GPUs side by side")])
