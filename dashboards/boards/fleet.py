@@ -14,6 +14,7 @@ from dashboards.boards.fleet_filters import (
     IN_NAMESPACE,
     PIPELINE,
     chosen_alerts,
+    chosen_by,
     node_totals,
     of_pipelines,
     on_gpus,
@@ -189,7 +190,7 @@ def _worst_gpus() -> Panel:
         "Margin is the degrees left before it throttles. A row opens its node or its GPU.",
         gpu_keys(),
         load_columns(FLEET),
-        rows=f"topk({ROWS}, {on_nodes(on_gpus(ranked), 'instance')})",
+        rows=f"topk({ROWS}, {chosen_by('instance', on_gpus(ranked))})",
         highest="State",
         absent=NO_RULES,
     )
@@ -265,7 +266,7 @@ def _idle_gpus() -> Panel:
 def _workloads() -> Panel:
     present, lost = (by_workload(IN_NAMESPACE, it) for it in (workloads.WORKLOAD_INFO, UNSEEN_GPUS))
     holders = on_gpus(f"{present} or {lost}")
-    held = f"group by (workload, instance, uuid) ({holders})"
+    held = f"group by (workload, {GPU_ID}) ({holders})"
     states = f"{held} * on ({GPU_ID}) group_left () {max_by(GPU_ID, state(FLEET))}"
     memory = on_gpus(on_each_gpu(IN_NAMESPACE, workloads.WORKLOAD_MEMORY))
     return table(

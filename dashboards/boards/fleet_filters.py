@@ -35,17 +35,20 @@ def variables() -> list[QueryVariable]:
     ]
 
 
+def chosen_by(labels: str, expr: str) -> str:
+    """Keeps the series that share these labels with a chosen GPU, or with no known one."""
+    others = f"{_FILTERED(KNOWN_GPUS)} unless on ({labels}) {_CHOSEN}"
+    return f"(({expr}) unless on ({labels}) ({others}))"
+
+
 def on_gpus(expr: str) -> str:
     """Keeps the series of the chosen GPUs."""
-    return (
-        f"(({expr}) unless on ({GPU_ID}) ({_FILTERED(KNOWN_GPUS)} unless on ({GPU_ID}) {_CHOSEN}))"
-    )
+    return chosen_by(GPU_ID, expr)
 
 
-def on_nodes(expr: str, node: str = _NODE) -> str:
-    """Keeps the series of the nodes that have a chosen GPU. `node` is the labels that name one."""
-    others = f"{_FILTERED(KNOWN_GPUS)} unless on ({node}) {_CHOSEN}"
-    return f"(({expr}) unless on ({node}) ({others}))"
+def on_nodes(expr: str) -> str:
+    """Keeps the series of the nodes that have a chosen GPU."""
+    return chosen_by(_NODE, expr)
 
 
 def without_uuid(of_a_gpu: Callable[[Scope], str]) -> str:

@@ -16,7 +16,7 @@ from dashboards.kit.board import Line, board, gpu_variables, node_link
 from dashboards.kit.gpus import LOW_MARGIN
 from dashboards.kit.palette import Color
 from dashboards.kit.panels import Panel, Series, graph, limit
-from dashboards.kit.promql import CARD, NODE, NODES, reading
+from dashboards.kit.promql import CARD, GPU_ID, NODE, NODES, reading
 from dashboards.kit.targets import (
     NODE_HAS_RESTARTED,
     NODE_IS_SILENT,
@@ -169,7 +169,7 @@ def _xids() -> Panel:
             f"{watched} and on (instance) {NODE(xid.KERNEL_LOG_READABLE)} == 0",
             Color.UNKNOWN,
         ),
-        Case("None", f"{watched} and on (instance, uuid) {ANSWERS}", Color.GOOD),
+        Case("None", f"{watched} and on ({GPU_ID}) {ANSWERS}", Color.GOOD),
         Case("None seen, but it is down", CARD.in_range(xid.XID_ERRORS), Color.UNKNOWN),
     )
 

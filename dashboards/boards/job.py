@@ -13,7 +13,7 @@ from dashboards.kit.board import Line, Row, board, one_of
 from dashboards.kit.flow import PIPELINE
 from dashboards.kit.palette import Color, warn_from
 from dashboards.kit.panels import Panel, Series, band, graph, limit
-from dashboards.kit.promql import NODES, count_or_zero, labelled, max_by
+from dashboards.kit.promql import GPU_ID, NODES, count_or_zero, labelled, max_by
 from dashboards.kit.ranks import (
     COMPARED,
     EVER_HOSTS,
@@ -146,7 +146,7 @@ def _concerning_the_job(alerts: Alerts) -> str:
     its_own, its_pipelines = pipeline('rank_job="$rank_job"'), pipeline('rank_job=""')
     on_a_gpu, on_a_node = alerts('uuid!=""', 'pipeline=""'), alerts(*OF_A_NODE)
     return (
-        f"({its_own} or {its_pipelines} or {on_a_gpu} and on (instance, uuid) {EVER_HOSTS}"
+        f"({its_own} or {its_pipelines} or {on_a_gpu} and on ({GPU_ID}) {EVER_HOSTS}"
         f" or {on_a_node} and on (instance) {EVER_HOSTS})"
     )
 
@@ -259,7 +259,7 @@ def _nodes() -> Panel:
 
 def dashboard() -> Dashboard:
     known = ranks.JOB_SIZE
-    its_xids = f"{NODES(xid.XID_LAST_SEEN)} and on (instance, uuid) {EVER_HOSTS}"
+    its_xids = f"{NODES(xid.XID_LAST_SEEN)} and on ({GPU_ID}) {EVER_HOSTS}"
     alerts = alert_table(NODES, silent=LOST_HOSTS, choose=_concerning_the_job)
     return board(
         "Job",

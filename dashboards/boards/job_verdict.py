@@ -2,7 +2,7 @@
 
 from dashboards.kit.palette import Color
 from dashboards.kit.panels import Panel
-from dashboards.kit.promql import NODES, first_of, labelled
+from dashboards.kit.promql import GPU_ID, NODES, first_of, labelled
 from dashboards.kit.ranks import (
     COMPARED,
     EVER_HOSTS,
@@ -64,7 +64,7 @@ def _hardware_fault() -> str:
     def alerts(names: tuple[str, ...]) -> str:
         return NODES("ALERTS", f'alertname=~"{"|".join(names)}"')
 
-    on_gpu = f"{alerts(GPU_FAULTS)} and on (instance, uuid) {NAMED}"
+    on_gpu = f"{alerts(GPU_FAULTS)} and on ({GPU_ID}) {NAMED}"
     on_node = f"{alerts(PORT_FAULTS)} and on (instance) {NAMED}"
     found = first_of(on_gpu, on_node)
     return labelled("fault", ". Likely cause: $1", found, where="alertname", matches="(.+)")

@@ -26,6 +26,7 @@ from dashboards.kit.latency import (
 from dashboards.kit.palette import Color, State, States, in_turn, warn_from
 from dashboards.kit.panels import Panel, Series, distribution, graph, limit
 from dashboards.kit.promql import (
+    GPU_ID,
     NODES,
     Scope,
     first_of,
@@ -209,7 +210,7 @@ def _gpus() -> Panel:
         f"2 + ({NODES(gpu.UP)} == 0)",
         f"group without (reason) ({throttled(NODES)})",
         f"0 * {NODES(gpu.UP)}",
-        on="instance, uuid",
+        on=GPU_ID,
     )
     states: States = {
         0: State("Up", Color.GOOD),

@@ -1,6 +1,6 @@
 """Queries about pipelines."""
 
-from dashboards.kit.promql import NODES, Scope, first_of, labelled, max_by, sum_by, worded
+from dashboards.kit.promql import GPU_ID, NODES, Scope, first_of, labelled, max_by, sum_by, worded
 from dashboards.kit.targets import unscraped
 from gpuvitals.catalog import Metric, diagnosis, pipelines
 from gpuvitals.catalog.alerts.job import GPU_STARVED
@@ -43,7 +43,7 @@ def bottlenecks(scope: Scope, by: str, running: str) -> str:
 
 def used_gpus(expr: str) -> str:
     """Keeps the GPUs that a stage uses. A filter, not a join: many stages can share one."""
-    return f"(({expr}) and on (instance, uuid) {FLOW(pipelines.STAGE_GPU_INFO)})"
+    return f"(({expr}) and on ({GPU_ID}) {FLOW(pipelines.STAGE_GPU_INFO)})"
 
 
 def its_programs(expr: str) -> str:

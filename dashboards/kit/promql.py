@@ -87,8 +87,8 @@ def first_of(*exprs: str, on: str = "") -> str:
 
 def with_index(expr: str) -> str:
     """Adds the label `gpu` to an application's series, which knows only the UUID."""
-    indexes = f"topk by (instance, uuid) (1, group by (instance, uuid, gpu) ({NODES(gpu.UP)}))"
-    return f"{expr} * on (instance, uuid) group_left (gpu) {indexes}"
+    indexes = f"topk by ({GPU_ID}) (1, group by (instance, uuid, gpu) ({NODES(gpu.UP)}))"
+    return f"{expr} * on ({GPU_ID}) group_left (gpu) {indexes}"
 
 
 def reading(metric: Metric, *matchers: str, by: str = "") -> str:

@@ -1,7 +1,7 @@
 """Queries about the ranks of one distributed job. Each gives a series for each node and rank."""
 
 from dashboards.kit.flow import PIPELINE
-from dashboards.kit.promql import NODES, first_of, joined, labelled, max_by, worded
+from dashboards.kit.promql import GPU_ID, NODES, first_of, joined, labelled, max_by, worded
 from dashboards.kit.targets import unscraped
 from gpuvitals.catalog import Metric, diagnosis, gpu, ranks
 
@@ -112,8 +112,8 @@ def step_time() -> str:
 
 
 def of_its_gpu(reading: str, hosts: str = JOB(ranks.INFO)) -> str:
-    by_gpu = max_by("instance, uuid", reading)
-    return max_by(RANK, f"{hosts} * on (instance, uuid) group_left () {by_gpu}")
+    by_gpu = max_by(GPU_ID, reading)
+    return max_by(RANK, f"{hosts} * on ({GPU_ID}) group_left () {by_gpu}")
 
 
 def sm_clock(*, lately: bool = False) -> str:

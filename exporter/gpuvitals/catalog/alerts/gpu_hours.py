@@ -119,11 +119,11 @@ USAGE.record(
 )
 USAGE.record(
     "gpu:gpuvitals_gpu_use_unattributed:info",
-    """
+    f"""
         group by (instance, uuid) (
-          gpuvitals_gpu_processes{program=~"unknown|nvidia-cuda-mps-server"}
+          gpuvitals_gpu_processes{{program=~"unknown|{_MPS_SERVER}"}}
           or gpuvitals_gpu_processes and on (instance, uuid, user) (
-            gpuvitals_gpu_workload_info{slurm_job!=""} unless gpuvitals_gpu_workload_utilization_ratio
+            gpuvitals_gpu_workload_info{{slurm_job!=""}} unless gpuvitals_gpu_workload_utilization_ratio
           )
           or count by (job, instance, uuid) (gpuvitals_gpu_workload_info) > 1
             unless on (instance, uuid) gpuvitals_gpu_workload_utilization_ratio

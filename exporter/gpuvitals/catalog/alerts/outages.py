@@ -83,8 +83,8 @@ _outages.record(
 
 def awaiting(alert: str, rule: Rule | None = None) -> str:
     """A query for the alerts of that rule that have fired, on nodes that may come back."""
-    matchers = alerts_of(alert, **rule.labels if rule else {}).removeprefix("ALERTS")
-    return f"group without (alertname) ({_FIRED}{matchers})"
+    labels = rule.labels if rule else {}
+    return f"group without (alertname) ({alerts_of(alert, _FIRED, **labels)})"
 
 
 def after_outage(alert: str) -> str:

@@ -93,10 +93,10 @@ VERDICT = """
 """.replace("HELD_BACK", HELD_BACK).replace("SLOWDOWNS", SLOWDOWNS)
 
 
-def alerts_of(name: str, **labels: str) -> str:
-    """A selector for an alert's own series."""
+def alerts_of(name: str, series: str = "ALERTS", /, **labels: str) -> str:
+    """A selector for an alert's own series, or for those of a record that is made from them."""
     matchers = (f'{label}="{value}"' for label, value in {"alertname": name, **labels}.items())
-    return f"ALERTS{{{', '.join(matchers)}}}"
+    return f"{series}{{{', '.join(matchers)}}}"
 
 
 def unless_after(causes: str, symptom: str) -> str:
