@@ -12,7 +12,7 @@ def alerts() -> str:
     for file in (file for file in FILES if file.alerts):
         rows = [
             (
-                f"[{alert.name}](runbooks/{alert.name}.md)",
+                f"[{alert.name}](../runbooks/{alert.name}.md)",
                 rule.severity,
                 rule.wait,
                 DEFAULTS.fill(rule.when),

@@ -1,0 +1,1 @@
+"""The pages of docs/reference. Each module here has a `render()` that gives one of them."""
