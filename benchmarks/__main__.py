@@ -16,15 +16,17 @@ PARTS = ("exporter", "client", "sampler", "binding", "overhead", "polling", "gro
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-def main(parts: tuple[str, ...]) -> None:
+@click.option("--runs", type=click.IntRange(1), help="Runs of each part, in place of its own.")
+def main(parts: tuple[str, ...], runs: int | None) -> None:
     """Measure the PARTS and print their rows. With none named, run all and rewrite the docs."""
-    rows = []
-    for part in parts or PARTS:
-        for row in importlib.import_module(f"benchmarks.{part}").rows():
-            print(row, flush=True)
-            rows.append(row)
+    lines = []
+    for name in parts or PARTS:
+        part = importlib.import_module(f"benchmarks.{name}")
+        for line in results.table([list(part.rows()) for _ in range(runs or part.RUNS)]):
+            print(line, flush=True)
+            lines.append(line)
     if not parts:
-        results.publish(_machine(), rows)
+        results.publish(_machine(), lines)
 
 
 def _machine() -> str:

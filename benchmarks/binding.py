@@ -4,9 +4,11 @@ import json
 import tempfile
 from collections.abc import Iterator
 
-from benchmarks.results import Row, heading, ratio
+from benchmarks.results import Heading, Row, ratio
 from benchmarks.subprogram import subprogram
 from rig.standin import StandIn
+
+RUNS = 3
 
 
 def rows() -> Iterator[Row]:
@@ -15,6 +17,6 @@ def rows() -> Iterator[Row]:
         subprogram("wrappers", env=StandIn(folder).env) as run,
     ):
         times = json.loads(run.communicate()[0])
-    yield heading("NVML calls of one refresh of 8 GPUs", "By hand", "pynvml")
+    yield Heading("NVML calls of one refresh of 8 GPUs", "By hand", "pynvml")
     yield ratio("Six getters each, where we use pynvml", "µs", *times["getters"])
     yield ratio("A batch of 20 fields each, where we do not", "µs", *times["fields"])

@@ -5,8 +5,10 @@ import tempfile
 from collections.abc import Iterator
 
 from benchmarks.node import running
-from benchmarks.results import Row, at_most, heading, ratio
+from benchmarks.results import Heading, Row, at_most, ratio
 from benchmarks.subprogram import subprogram
+
+RUNS = 3
 
 
 def rows() -> Iterator[Row]:
@@ -16,10 +18,10 @@ def rows() -> Iterator[Row]:
             "calls", env=node.env | {"PROMETHEUS_MULTIPROC_DIR": multiprocess}
         ) as calls:
             times = json.loads(calls.communicate()[0])
-    yield heading("Client", "gpuvitals", "prometheus_client")
+    yield Heading("Client", "gpuvitals", "prometheus_client")
     yield ratio("`observe()`", "µs", *times["observe"], target=at_most(0.2))
     yield ratio("`with stage.time()`", "µs", *times["time"], target=at_most(0.45))
     yield ratio("… around a real resize", "µs", *times["cold_time"])
-    yield heading("Reading 8 GPUs", "`gpus()`", "pynvml")
+    yield Heading("Reading 8 GPUs", "`gpus()`", "pynvml")
     yield ratio("In a loop", "µs", *times["gpus"], target=at_most(0.1))
     yield ratio("Ten times a second", "µs", *times["paced_gpus"], target=at_most(0.1))

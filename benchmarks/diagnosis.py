@@ -4,16 +4,18 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.results import Row, at_most, heading, ratio
+from benchmarks.results import Heading, Row, at_most, ratio
 from rig.chains import SHAPES
 from rig.scenes import Scene
 
+RUNS = 3
+
 
 def rows() -> Iterator[Row]:
-    yield heading("One diagnosis", "1,000 stages", "100 stages")
+    yield Heading("One diagnosis", "1,000 stages", "100 stages")
     for title, build in SHAPES.items():
         scenes = build(1000), build(100)
-        rounds = [[_milliseconds(scene) for scene in scenes] for _ in range(15)]
+        rounds = [[_milliseconds(scene) for scene in scenes] for _ in range(5)]
         large, small = (median(column) for column in zip(*rounds, strict=True))
         yield ratio(title, "ms", large, small, at_most(15))
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from benchmarks import usage
 from benchmarks.node import running, ticks
-from benchmarks.results import Row, at_most, heading, ratio
+from benchmarks.results import Heading, Row, at_most, ratio
 from benchmarks.subprogram import subprogram
 from gpuvitals.bench.results import quantile
 from rig.exporter import Scrape
 from rig.waiting import wait_for
 
-SECONDS = 15
+RUNS = 2
+SECONDS = 10
 
 
 class Load(NamedTuple):
@@ -35,13 +36,13 @@ TITLES = ("GPUs", "stages", "writing processes", "GPU processes")
 
 def rows() -> Iterator[Row]:
     usual = _costs(Load())
-    yield heading("Growth", "Ten times", "Usual")
+    yield Heading("Growth", "Ten times", "Usual")
     for title, (field, size) in zip(TITLES, Load()._asdict().items(), strict=True):
         large = _costs(Load(**{field: size * 10}))
         yield from _compare(f"{size * 10:,} and {size} {title}", large, usual)
     large = _costs(Load(*(size * 10 for size in Load())))
     yield from _compare("All four", large, usual)
-    yield heading("Waiting behind a refresh", "Scrape", "Refresh")
+    yield Heading("Waiting behind a refresh", "Scrape", "Refresh")
     yield ratio(
         "Slowest small scrape, at ten times all four", "ms", large.wait_ms, large.refresh_ms
     )

@@ -5,7 +5,6 @@ turns in shuffled order, and all that is not part of a turn is frozen, the expor
 Even so the noise can hide 1%. The CPU time outside the steps' work is small, and so is its noise.
 """
 
-import math
 import os
 import random
 import signal
@@ -14,11 +13,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import mean, stdev
 
 from benchmarks import usage
 from benchmarks.node import Node, running, ticks
-from benchmarks.results import Row, at_most, figure, heading, judge
+from benchmarks.results import Heading, Row, at_most, percent
 from benchmarks.subprogram import Subprogram, subprogram
 from gpuvitals.demo.thumbnails import photographs
 from rig import tools
@@ -27,11 +25,10 @@ from rig.waiting import wait_for
 
 # A process's memory layout affects its speed for as long as it runs, so the processes are started
 # several times.
-LIVES = 10
+RUNS = 4
 ROUNDS = 5
 # Just under the interval: a thawed exporter refreshes at once, and must not do so twice.
 TURN_SECONDS = 0.9
-CPU_LIVES = 4
 CPU_SECONDS = 6
 BASELINE, CONTROL, BY_HAND, UNDER_RUN = "baseline", "control", "by-hand", "run"
 TITLES = {
@@ -45,40 +42,24 @@ def rows() -> Iterator[Row]:
     with running() as node, tempfile.TemporaryDirectory() as painted:
         node.seconds_to_first_reading()
         yield from _throughput_rows(node)
-        yield heading("Its CPU time for each image, by hand", "Added", "Work")
+        yield Heading("Its CPU time for each image, by hand", "Added", "Work")
         yield _cpu_row("The same small photographs", node, tools.photographs())
         list(photographs.paint(Path(painted), 2, (4000, 3000)))
         yield _cpu_row("Painted ones of 12 megapixels", node, Path(painted))
 
 
 def _throughput_rows(node: Node) -> Iterator[Row]:
-    lives = [_rates(node, random.Random(seed)) for seed in range(LIVES)]
-    yield heading("Reference pipeline, images a second", "Watched", "Unwatched")
+    rates = _rates(node, random.Random())
+    yield Heading("Reference pipeline, images a second", "Watched", "Unwatched")
     for kind, title in TITLES.items():
-        losses = [100 * (1 - life[kind] / life[BASELINE]) for life in lives]
-        loss, margin = mean(losses), _margin(losses)
-        yield Row(
-            title,
-            *(figure(mean(life[each] for life in lives)) for each in (kind, BASELINE)),
-            f"{loss:.1f} ± {margin:.1f}% lost",
-            "" if kind == CONTROL else judge(at_most(1), loss, "%", margin),
-        )
+        lost = 100 * (1 - rates[kind] / rates[BASELINE])
+        target = None if kind == CONTROL else at_most(1)
+        yield percent(f"{title}: throughput lost", "", rates[kind], rates[BASELINE], lost, target)
 
 
 def _cpu_row(title: str, node: Node, images: Path) -> Row:
-    lives = [_added_and_work(node, images) for _ in range(CPU_LIVES)]
-    shares = [100 * added / work for added, work in lives]
-    share, margin = mean(shares), _margin(shares)
-    return Row(
-        title,
-        *(figure(mean(column) * 1000, "ms") for column in zip(*lives, strict=True)),
-        f"{share:.1f} ± {margin:.1f}% more",
-        judge(at_most(1), share, "%", margin),
-    )
-
-
-def _margin(values: list[float]) -> float:
-    return 2 * stdev(values) / math.sqrt(len(values))
+    added, work = _added_and_work(node, images)
+    return percent(title, "ms", added * 1000, work * 1000, 100 * added / work, at_most(1))
 
 
 def _added_and_work(node: Node, images: Path) -> tuple[float, float]:

@@ -11,11 +11,10 @@ from typing import NamedTuple
 from benchmarks import usage
 from benchmarks.node import running
 from benchmarks.results import (
+    Heading,
     Row,
     at_least,
     at_most,
-    heading,
-    medians,
     ratio,
 )
 from benchmarks.subprogram import subprogram
@@ -23,7 +22,7 @@ from gpuvitals.bench.results import quantile
 from rig.standin import StandIn
 
 WORKERS = 16
-ROUNDS = 3
+RUNS = 3
 SECONDS = 8
 ITEM_INTERVAL = 0.1
 DRIVER = ("latency_us = 50", "latency_mode = spin")
@@ -37,9 +36,10 @@ class Costs(NamedTuple):
 
 
 def rows() -> Iterator[Row]:
-    rounds = [(_costs("gpuvitals", seed), _costs("pynvml", seed)) for seed in range(ROUNDS)]
-    both = medians(rounds)
-    yield heading("16 workers that poll", "`gpus()`", "pynvml")
+    seed = random.getrandbits(32)
+    pairs = zip(_costs("gpuvitals", seed), _costs("pynvml", seed), strict=True)
+    both = dict(zip(Costs._fields, pairs, strict=True))
+    yield Heading("16 workers that poll", "`gpus()`", "pynvml")
     yield ratio("CPU time per second", "ms", *both["cpu_ms_per_second"], at_most(0.5))
     yield ratio("Items per second, flat out", "", *both["items_per_second"], at_least(1.4))
     yield ratio("p99 of an item", "ms", *both["p99_ms"], at_most(0.7))

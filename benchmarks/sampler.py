@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.node import running
-from benchmarks.results import Row, absolute, at_most, heading
+from benchmarks.results import Heading, Row, absolute, at_most
 from benchmarks.subprogram import subprogram
 
+RUNS = 2
 _SETTLE_SECONDS, _SECONDS = 8, 15
 _PROGRAMS = {
     "One busy thread": (1, 0),
@@ -23,7 +24,7 @@ _PROGRAMS = {
 
 
 def rows() -> Iterator[Row]:
-    yield heading("Stack sampler, share of a core", "gpuvitals", "py-spy")
+    yield Heading("Stack sampler, share of a core", "gpuvitals", "py-spy")
     with running() as node:
         for name, threads in _PROGRAMS.items():
             with subprogram("sampled", *threads, env=node.env) as program:
