@@ -1,4 +1,8 @@
-"""Reads --alerts.config."""
+"""Reads --alerts.config, a YAML file in UTF-8 or UTF-16 of up to 128 KiB.
+
+A mistake stops the command with one line, such as "alerts.GpuDwn is not a known alert; the nearest
+is GpuDown".
+"""
 
 import base64
 import json

@@ -15,7 +15,12 @@ from tests.alerts.labels import UnknownName, labels_of, require, series_of
 from tests.alerts.shipped import ALERTS, FOLDER, NAMES, RULE_FILES, RULES, faster_rules
 
 RUNBOOKS = ROOT / "docs" / "runbooks"
-PAGES = [ROOT / "docs/alerts.md", ROOT / "docs/routing.md", *sorted(RUNBOOKS.glob("*.md"))]
+REFERENCE = ROOT / "docs/reference/alerts.md"
+PAGES = [
+    *(ROOT / "docs" / f"{name}.md" for name in ("alerts", "routing", "usage", "dashboards")),
+    REFERENCE,
+    *sorted(RUNBOOKS.glob("*.md")),
+]
 CRITICAL = {
     *("StageP95LatencyHigh", "StageP99LatencyHigh"),
     *("PipelineP95LatencyHigh", "PipelineP99LatencyHigh"),
@@ -164,9 +169,9 @@ def test_pages_name_real_metrics_and_files(page, known):
 
 
 def test_the_manual_lists_every_alert_with_its_severity_and_wait():
-    manual = PAGES[0].read_text()
+    manual = REFERENCE.read_text()
     for rule in ALERTS:
-        row = f"(runbooks/{rule['alert']}.md) | {rule['labels']['severity']} | {rule['for']} |"
+        row = f"(../runbooks/{rule['alert']}.md) | {rule['labels']['severity']} | {rule['for']} |"
         assert row in manual
 
 

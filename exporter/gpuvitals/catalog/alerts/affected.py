@@ -1,5 +1,9 @@
 """The annotations that say which cards an alert is about, and who uses them.
 
+`gpus` gives each card's UUID and serial number, and lists all the cards for an alert about a whole
+node. On a hardware alert, `workloads` gives the pods and Slurm jobs of the last ten minutes, and the
+pipelines that the fault holds back. On a hang or a straggler it gives the GPU's present users.
+
 Some thirty rules repeat them, so each gets the shortest form that it can. All the rules together
 must fit in the 256 KiB that `kubectl apply` allows an object.
 """

@@ -1,6 +1,20 @@
 """The records that count how many GPUs each holder has, and how many of them work.
 
 usage.py defines the terms, adds its alert to this group, and makes the rule file.
+
+A pod holds a GPU while the kubelet has given it one, or while it has a process there. Its containers
+are one holder. What a user runs outside any pod or job, on a GPU that one holds, is nobody's busy
+time.
+
+On a shared GPU, the busy time is divided by the holders' own utilisation, and the idle time equally.
+Sometimes their use cannot be told apart: see `gpuvitals_gpu_use_unattributed` below. They then
+share all the busy time, and none of them gets a ticket while the GPU works. The parts are equal if
+no holder has a utilisation, or if the MPS server has one.
+
+A MIG instance counts by its compute slices: a 3g.40gb is 3/7 of an H100, and a 2g.12gb is half of
+an A30. The slices that nobody holds are free.
+
+Energy comes from the GPU's energy counter, or else from its power reading.
 """
 
 from gpuvitals.catalog.alerts.model import RuleGroup
@@ -175,9 +189,12 @@ USAGE.record(
     "holder:gpuvitals_gpus:held",
     f"sum without ({_DEVICE}) (holder_device:gpuvitals_gpus:held)",
     comment="One series for each holder on each node. Held is busy, idle and unknown together.",
+    meaning="The GPUs that a pod, job or user holds on a node",
 )
 USAGE.record(
-    "holder:gpuvitals_gpus:busy", f"sum without ({_DEVICE}) (holder_device:gpuvitals_gpus:busy)"
+    "holder:gpuvitals_gpus:busy",
+    f"sum without ({_DEVICE}) (holder_device:gpuvitals_gpus:busy)",
+    meaning="The part of the held GPUs that is busy",
 )
 USAGE.record(
     "holder:gpuvitals_gpus:idle",
@@ -186,6 +203,7 @@ USAGE.record(
           holder_device:gpuvitals_gpus:held - holder_device:gpuvitals_gpus:busy
         )
     """,
+    meaning="The part of the held GPUs that is idle",
 )
 USAGE.record(
     "holder:gpuvitals_gpus:unknown",
@@ -194,6 +212,7 @@ USAGE.record(
           holder_device:gpuvitals_gpus:held unless holder_device:gpuvitals_gpus:busy
         )
     """,
+    meaning="The part of the held GPUs that gives no utilisation",
 )
 USAGE.record(
     "holder:gpuvitals_gpu_energy_joules:rate1m",
@@ -206,6 +225,7 @@ USAGE.record(
         )
     """,
     comment="All of a GPU's energy goes to its holders, by the share that each holds.",
+    meaning="The watts that are charged to a pod, job or user on a node",
 )
 USAGE.record(
     "holder:gpuvitals_gpu_activity_ratio:max",
@@ -234,6 +254,7 @@ USAGE.record(
     "instance:gpuvitals_gpus:down",
     "instance:gpuvitals_gpus:seen - sum without (gpu, uuid) (gpu:gpuvitals_gpu_up:fresh)",
     comment="Each of a node's GPUs is held, or else down, free or unseen.",
+    meaning="A node's GPUs that are lost, hung, missing or released",
 )
 USAGE.record(
     "instance:gpuvitals_gpus:free",
@@ -243,6 +264,7 @@ USAGE.record(
           or gpu:gpuvitals_gpu_up:fresh
         )
     """,
+    meaning="A node's GPUs, or parts of them, that work and that nobody holds",
 )
 USAGE.record(
     "instance:gpuvitals_gpus:unseen",
@@ -254,6 +276,7 @@ USAGE.record(
     """,
     comment="The GPUs that a node had when it last reported any, for up to a day. One that is "
     "neither a target nor known to Kubernetes may be gone for good.",
+    meaning="The GPUs of a node that cannot be scraped or reports none, for up to a day",
 )
 USAGE.record(
     "instance:gpuvitals_gpu_free_energy_joules:rate1m",

@@ -29,7 +29,10 @@ class Limit:
     default: float
     meaning: str
     window: str = ""
-    """The time over which it is measured. Empty if it applies to the present value."""
+    """The time over which it is measured. Empty if it applies to the present value.
+
+    Users cannot change it, since the recording rules are named after it.
+    """
     of: Sequence[Metric] = ()
     """What its finding reads over that window. The exporter's history keeps exactly these."""
     bounds: Range = NON_NEGATIVE
@@ -109,8 +112,9 @@ class Alert:
     not_judged: str
     """Why the diagnosis has no finding for it, or nothing."""
     role: Role
-    """For the status page, which looks for the cause behind a late pipeline or another symptom,
-    says "cannot tell" for a gap in what we can see, and blames nothing on what is past."""
+    """How the status page treats its finding. The page looks for a `fault` behind a `late` pipeline
+    or another `symptom`. It says "cannot tell" for a `gap` in the readings, and never takes
+    something `past` for a cause."""
     has_uuid: bool
     """Whether it has that label, for its runbook link. By default, if its dashboard takes it."""
     outlasts_outage: bool
@@ -128,6 +132,8 @@ class Record(NamedTuple):
     expr: str
     comment: str
     labels: Mapping[str, str]
+    meaning: str
+    """For the reference, if users' own queries may want it. The rule file does not get this."""
 
 
 @dataclass
@@ -143,9 +149,14 @@ class RuleGroup:
     outlasts_outage: bool = False
 
     def record(
-        self, name: str, expr: str, comment: str = "", labels: Mapping[str, str] | None = None
+        self,
+        name: str,
+        expr: str,
+        comment: str = "",
+        labels: Mapping[str, str] | None = None,
+        meaning: str = "",
     ) -> None:
-        self.members.append(Record(name, _block(expr), comment, labels or {}))
+        self.members.append(Record(name, _block(expr), comment, labels or {}, meaning))
 
     def alert(
         self,

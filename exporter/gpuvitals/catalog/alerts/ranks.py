@@ -1,5 +1,6 @@
 """The ranks of distributed jobs, compared across their nodes."""
 
+from gpuvitals.catalog.alerts import links
 from gpuvitals.catalog.alerts.model import Dashboard, Limit, Rule, RuleGroup
 from gpuvitals.catalog.alerts.shared import SLOWDOWNS, unless_after
 
@@ -174,10 +175,10 @@ _hangs.record(
 )
 
 _STACKS_URL = """
-    {{ with query "gpuvitals:links:info" }}{{ first . | label "nodes"
+    {{ with query "LINKS" }}{{ first . | label "nodes"
     | reReplaceAll "ADDRESS" (reReplaceAll "^[^:]*$" "${0}:10445" $labels.instance)
     | reReplaceAll "HOST" (reReplaceAll ":[0-9]+$" "" $labels.instance) }}{{ end }}/
-"""
+""".replace("LINKS", links.RECORD)
 _WORKLOAD = """
     {{ with $labels.slurm_job }}Slurm job {{ . }} of {{ $labels.owner }}{{ else }}
     {{- with $labels.workload_pod }}Pod {{ $labels.workload_namespace }}/{{ . }}{{ end }}{{ end }}

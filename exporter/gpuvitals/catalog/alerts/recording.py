@@ -26,7 +26,9 @@ _node_records.record(
 _gpu_records = RuleGroup("gpuvitals-gpu-records", "30s")
 
 _gpu_records.record(
-    "gpu:gpuvitals_gpu_busy_seconds:rate5m", "rate(gpuvitals_gpu_busy_seconds_total[5m])"
+    "gpu:gpuvitals_gpu_busy_seconds:rate5m",
+    "rate(gpuvitals_gpu_busy_seconds_total[5m])",
+    meaning="A GPU's utilisation",
 )
 _gpu_records.record(
     "gpu:gpuvitals_gpu_memory_utilization_ratio:avg5m",
@@ -41,6 +43,7 @@ _gpu_records.record(
     """,
     comment="Only the reasons that are faults. Power capping and idling are not. A refresh is "
     "not in step with the scrapes, so the rate can come out a little over 1.",
+    meaning="The share of the time that a GPU is throttled, for each reason that is a fault",
 )
 _memory_records = RuleGroup(
     "gpuvitals-memory-records",
@@ -121,6 +124,7 @@ _memory_records.record(
     """,
     comment="Absent unless the floor rises. With unified memory only the allocator knows what "
     "is free.",
+    meaning="The time until a leak fills the GPU",
 )
 _pipeline_records = RuleGroup(
     "gpuvitals-pipeline-records",
@@ -129,14 +133,19 @@ _pipeline_records = RuleGroup(
 )
 
 _pipeline_records.record(
-    "stage:gpuvitals_stage_items:rate5m", "rate(gpuvitals_stage_items_total[5m])"
+    "stage:gpuvitals_stage_items:rate5m",
+    "rate(gpuvitals_stage_items_total[5m])",
+    meaning="A stage's items a second",
 )
 _pipeline_records.record(
-    "pipeline:gpuvitals_pipeline_items:rate5m", "rate(gpuvitals_pipeline_items_total[5m])"
+    "pipeline:gpuvitals_pipeline_items:rate5m",
+    "rate(gpuvitals_pipeline_items_total[5m])",
+    meaning="A pipeline's items a second",
 )
 _pipeline_records.record(
     "stage:gpuvitals_stage_busy_seconds_per_workers:ratio_rate5m",
     "rate(gpuvitals_stage_busy_seconds_total[5m]) / (gpuvitals_stage_workers > 0)",
+    meaning="A stage's saturation: the share of its workers' time that is spent on items",
 )
 _pipeline_records.record(
     "stage:gpuvitals_stage_over_objective_per_items:ratio_rate5m",
@@ -144,6 +153,7 @@ _pipeline_records.record(
         rate(gpuvitals_stage_over_objective_total[5m])
         / ignoring (objective) group_left () (rate(gpuvitals_stage_items_total[5m]) > 0)
     """,
+    meaning="The share of a stage's items that miss each objective",
 )
 _pipeline_records.record(
     "stage:gpuvitals_stage_items:increase1h", "increase(gpuvitals_stage_items_total[1h])"
@@ -158,6 +168,7 @@ _pipeline_records.record(
         stage:gpuvitals_stage_over_objective:increase1h
         / ignoring (objective) group_left () (stage:gpuvitals_stage_items:increase1h > 0)
     """,
+    meaning="The same share over an hour",
 )
 _pipeline_records.record(
     "pipeline:gpuvitals_pipeline_over_objective_per_items:ratio_rate5m",
@@ -165,6 +176,7 @@ _pipeline_records.record(
         rate(gpuvitals_pipeline_over_objective_total[5m])
         / ignoring (objective) group_left () (rate(gpuvitals_pipeline_items_total[5m]) > 0)
     """,
+    meaning="The share of a pipeline's items that miss each objective",
 )
 _pipeline_records.record(
     "pipeline:gpuvitals_pipeline_items:increase1h", "increase(gpuvitals_pipeline_items_total[1h])"
@@ -179,6 +191,7 @@ _pipeline_records.record(
         pipeline:gpuvitals_pipeline_over_objective:increase1h
         / ignoring (objective) group_left () (pipeline:gpuvitals_pipeline_items:increase1h > 0)
     """,
+    meaning="The same share over an hour",
 )
 _stage_quantiles = RuleGroup(
     "gpuvitals-stage-quantiles",
@@ -187,66 +200,28 @@ _stage_quantiles = RuleGroup(
     "buckets. Past the top classic edge it is +Inf, not that edge. An idle stage has no "
     "quantile (>= 0 drops NaN).",
 )
-
-_stage_quantiles.record(
-    "stage:gpuvitals_stage_overflow_per_items:ratio_rate5m",
-    """
-        rate(gpuvitals_stage_overflow_total[5m]) / (rate(gpuvitals_stage_items_total[5m]) > 0)
-    """,
-)
-_stage_quantiles.record(
-    "stage:gpuvitals_stage_duration_seconds:p50_rate5m",
-    """
-        histogram_quantile(0.5, rate(gpuvitals_stage_duration_seconds[5m])) >= 0
-        or Inf * (stage:gpuvitals_stage_overflow_per_items:ratio_rate5m > 0.5)
-        or histogram_quantile(0.5, rate(gpuvitals_stage_duration_seconds_bucket[5m])) >= 0
-    """,
-)
-_stage_quantiles.record(
-    "stage:gpuvitals_stage_duration_seconds:p95_rate5m",
-    """
-        histogram_quantile(0.95, rate(gpuvitals_stage_duration_seconds[5m])) >= 0
-        or Inf * (stage:gpuvitals_stage_overflow_per_items:ratio_rate5m > 0.05)
-        or histogram_quantile(0.95, rate(gpuvitals_stage_duration_seconds_bucket[5m])) >= 0
-    """,
-)
-_stage_quantiles.record(
-    "stage:gpuvitals_stage_duration_seconds:p99_rate5m",
-    """
-        histogram_quantile(0.99, rate(gpuvitals_stage_duration_seconds[5m])) >= 0
-        or Inf * (stage:gpuvitals_stage_overflow_per_items:ratio_rate5m > 0.01)
-        or histogram_quantile(0.99, rate(gpuvitals_stage_duration_seconds_bucket[5m])) >= 0
-    """,
-)
 _pipeline_quantiles = RuleGroup("gpuvitals-pipeline-quantiles", "2m")
 
-_pipeline_quantiles.record(
-    "pipeline:gpuvitals_pipeline_overflow_per_items:ratio_rate5m",
-    """
-        rate(gpuvitals_pipeline_overflow_total[5m]) / (rate(gpuvitals_pipeline_items_total[5m]) > 0)
-    """,
-)
-_pipeline_quantiles.record(
-    "pipeline:gpuvitals_pipeline_duration_seconds:p50_rate5m",
-    """
-        histogram_quantile(0.5, rate(gpuvitals_pipeline_duration_seconds[5m])) >= 0
-        or Inf * (pipeline:gpuvitals_pipeline_overflow_per_items:ratio_rate5m > 0.5)
-        or histogram_quantile(0.5, rate(gpuvitals_pipeline_duration_seconds_bucket[5m])) >= 0
-    """,
-)
-_pipeline_quantiles.record(
-    "pipeline:gpuvitals_pipeline_duration_seconds:p95_rate5m",
-    """
-        histogram_quantile(0.95, rate(gpuvitals_pipeline_duration_seconds[5m])) >= 0
-        or Inf * (pipeline:gpuvitals_pipeline_overflow_per_items:ratio_rate5m > 0.05)
-        or histogram_quantile(0.95, rate(gpuvitals_pipeline_duration_seconds_bucket[5m])) >= 0
-    """,
-)
-_pipeline_quantiles.record(
-    "pipeline:gpuvitals_pipeline_duration_seconds:p99_rate5m",
-    """
-        histogram_quantile(0.99, rate(gpuvitals_pipeline_duration_seconds[5m])) >= 0
-        or Inf * (pipeline:gpuvitals_pipeline_overflow_per_items:ratio_rate5m > 0.01)
-        or histogram_quantile(0.99, rate(gpuvitals_pipeline_duration_seconds_bucket[5m])) >= 0
-    """,
-)
+
+def _record_quantiles(group: RuleGroup, level: str, subject: str) -> None:
+    """`level` is stage or pipeline, as in the metrics' names."""
+    metric = f"gpuvitals_{level}"
+    overflow = f"{level}:{metric}_overflow_per_items:ratio_rate5m"
+    group.record(
+        overflow, f"rate({metric}_overflow_total[5m]) / (rate({metric}_items_total[5m]) > 0)"
+    )
+    for percent in (50, 95, 99):
+        quantile, rest = percent / 100, (100 - percent) / 100
+        group.record(
+            f"{level}:{metric}_duration_seconds:p{percent}_rate5m",
+            f"""
+                histogram_quantile({quantile}, rate({metric}_duration_seconds[5m])) >= 0
+                or Inf * ({overflow} > {rest})
+                or histogram_quantile({quantile}, rate({metric}_duration_seconds_bucket[5m])) >= 0
+            """,
+            meaning=f"{subject} p{percent} on each node. It is `+Inf` past the top classic bucket",
+        )
+
+
+_record_quantiles(_stage_quantiles, "stage", "A stage's")
+_record_quantiles(_pipeline_quantiles, "pipeline", "A pipeline's end-to-end")

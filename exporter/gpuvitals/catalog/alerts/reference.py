@@ -1,10 +1,11 @@
-"""The tables of alerts in the manual."""
+"""The tables in docs/reference/ that come from the declarations of alerts and records."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuvitals.catalog.alerts import ALERTS, FILES, LIMITS
 from gpuvitals.catalog.alerts.config import DEFAULTS
+from gpuvitals.catalog.alerts.model import Record
 
 
 def alerts() -> str:
@@ -31,6 +32,12 @@ def limits() -> str:
         for each in LIMITS.values()
     ]
     return _table(("Alert", "Limit", "Default", "Window", "Meaning"), rows)
+
+
+def records() -> str:
+    members = (member for file in FILES for group in file.groups for member in group.members)
+    rows = [(f"`{it.name}`", it.meaning) for it in members if isinstance(it, Record) and it.meaning]
+    return _table(("Record", "Meaning"), rows)
 
 
 def checks(order: list[str]) -> str:

@@ -36,9 +36,11 @@ LAST_XIDS = """
     $labels.cluster $labels.job $labels.instance .Labels.xid | query }} ({{ .Labels.xid_name }}){{ end }},
     {{ humanizeDuration .Value }} ago{{ else }}{{ if ge $value 0.0 }}No Xid was seen.{{ end }}{{ end }}
 """
-# The bottleneck, then the cause of the slow items. Both are in one annotation, which the message
-# templates that users have already copied and edited show.
-# Each is the commonest of the last two minutes: the verdict of one moment may be "not sure yet".
+# The annotation `verdict` names a faulty GPU that the pipeline waits for, then the bottleneck, then
+# the cause of the slow items. They share one annotation, so that the message templates that users
+# have already copied and edited show them all. The bottleneck and the cause are the commonest of
+# the last two minutes, since the verdict of one moment may be "not sure yet". If neither is known,
+# the text says so.
 VERDICT = """
     {{ $of := printf "cluster=%q, job=%q, instance=%q, owner=%q, pipeline=%q, variant=%q"
     $labels.cluster $labels.job $labels.instance $labels.owner $labels.pipeline $labels.variant }}

@@ -65,6 +65,7 @@ _throttling.record(
         )
         unless gpuvitals_gpu_utilization_ratio < IDLE
     """.replace("IDLE", str(IDLE_RATIO)),
+    meaning="The share of its SM clock that a working GPU lacks",
 )
 _throttling.record(
     "gpu:gpuvitals_gpu_desktop:info",
