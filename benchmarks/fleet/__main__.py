@@ -16,7 +16,11 @@ from benchmarks.fleet.stores import STORES, Store
 @click.command()
 @click.option("--nodes", type=click.IntRange(2, 99999), default=1000, show_default=True)
 @click.option("--store", "kind", type=click.Choice(list(STORES)), default="victoriametrics")
-@click.option("--keep", type=click.Path(path_type=Path), help="Keep the data here, for next time.")
+@click.option(
+    "--keep",
+    type=click.Path(path_type=Path),
+    help="Keep the data here. A second run then loads only the metrics with new names.",
+)
 def main(nodes: int, kind: str, keep: Path | None) -> None:
     """Time the rules and the Fleet and Usage dashboards on an hour of a fleet."""
     with contextlib.ExitStack() as stack:

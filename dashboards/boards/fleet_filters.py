@@ -3,6 +3,12 @@
 The cluster is a label of every series. A namespace and a model choose GPUs, and through them nodes
 and pipelines. They hide only what is known to lie outside them, so a node that has never said what
 GPUs it has stays in view.
+
+A namespace chooses the GPUs that its pods have at each moment. A shared GPU belongs whole to each
+of its namespaces, and counts once if several are chosen. A GPU keeps its last namespaces while it
+or its node is down, while it has errors, and for as long as a critical Xid counts. What belongs to
+a node, such as a port, a missing GPU or GpuvitalsDown, shows if the node has a chosen GPU. A
+pipeline that shows has the figures of all its nodes.
 """
 
 from collections.abc import Callable

@@ -7,7 +7,7 @@ from functools import partial
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from dashboards.boards.job_verdict import TOO_MUCH, verdict
+from dashboards.boards.job_verdict import NO_JOB, TOO_MUCH, verdict
 from dashboards.kit.alerts import OF_A_NODE, Alerts, alert_marks, alert_table, xid_marks
 from dashboards.kit.board import Line, Row, board, one_of
 from dashboards.kit.flow import PIPELINE
@@ -44,7 +44,6 @@ from dashboards.kit.tiles import figure
 from gpuvitals.catalog import gpu, ranks, xid
 
 ROWS, LINES, POINTS = 50, 3, 120
-NO_JOB = "No such job is reported"
 NO_LOADER = "Its loop has no loader"
 
 

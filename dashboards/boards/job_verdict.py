@@ -38,6 +38,7 @@ from gpuvitals.catalog.alerts.ranks import (
     PORT_FAULTS,
 )
 
+NO_JOB = "No such job is reported"
 TOO_MUCH = JOB_RANK_SLOW["lost_ratio"]
 _RECENT_WORK_SECONDS = 30
 _STARVED = 0.25
@@ -172,6 +173,6 @@ def verdict() -> Panel:
         *_no_odd_rank(),
         cannot_be_scraped(LOST_HOSTS),
         Case("It no longer reports", EVER_HOSTS, Color.UNKNOWN),
-        absent="No such job is reported",
+        absent=NO_JOB,
         size=18,
     )

@@ -6,9 +6,11 @@ from dashboards.boards import pipeline_rows, pipeline_tail
 from dashboards.kit.alerts import alert_marks, xid_marks
 from dashboards.kit.board import Line, any_of, board, one_of
 from dashboards.kit.flow import (
+    CLOCK_SHARE,
     FLOW,
     LOST_NODES,
     NO_END_TO_END,
+    NO_QUEUES,
     PIPELINE,
     SATURATED,
     queue_total,
@@ -272,7 +274,7 @@ def _queues() -> Panel:
         ],
         rows=ends,
         highest="Full",
-        absent="No queue is watched",
+        absent=NO_QUEUES,
     )
 
 
@@ -300,8 +302,7 @@ def _latency() -> list[Panel]:
 
 
 def _load() -> list[Panel]:
-    sm_clock = 'clock="sm"'
-    clock = used_gpus(f"{NODES(gpu.CLOCK, sm_clock)} / {NODES(gpu.CLOCK_MAX, sm_clock)}")
+    clock = used_gpus(CLOCK_SHARE)
     return [
         pipeline_tail.excess_graph(),
         graph(

@@ -3,10 +3,12 @@
 from dashboards.kit.alerts import OF_A_NODE, Alerts, alert_table
 from dashboards.kit.board import Line, Row
 from dashboards.kit.flow import (
+    CLOCK_SHARE,
     FLOW,
     ITS_NODES,
     LOST_NODES,
     NO_END_TO_END,
+    NO_QUEUES,
     PIPELINE,
     SATURATED,
     at_work,
@@ -41,7 +43,6 @@ from gpuvitals.catalog import Metric, allocators, gpu, host, pipelines
 STAGE = FLOW.narrowed('stage="$stage"')
 _KEPT = ("instance", "owner", "pipeline", "variant")
 TO_THE_STAGE = Link("pipeline", ("stage",), _KEPT)
-NO_QUEUES = "No queue is watched"
 
 
 def its_alerts(alerts: Alerts) -> str:
@@ -205,7 +206,6 @@ def _variants() -> list[Panel]:
 
 
 def _gpus() -> Panel:
-    sm_clock = 'clock="sm"'
     state = first_of(
         f"2 + ({NODES(gpu.UP)} == 0)",
         f"group without (reason) ({throttled(NODES)})",
@@ -226,11 +226,7 @@ def _gpus() -> Panel:
             Column("State", state, states=states, width=90),
             bar("Busy", NODES(gpu.UTILIZATION), width=150),
             share("SM", NODES(gpu.SM_ACTIVITY), width=70),
-            share(
-                "Clock",
-                f"{NODES(gpu.CLOCK, sm_clock)} / {NODES(gpu.CLOCK_MAX, sm_clock)}",
-                width=70,
-            ),
+            share("Clock", CLOCK_SHARE, width=70),
             share(
                 "Fragmented",
                 with_index(NODES(allocators.FRAGMENTATION)),

@@ -14,7 +14,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableOption,
 )
 
-from dashboards.kit.board import Line, Row, any_of, board
+from dashboards.kit.board import IN_CLUSTER, Line, Row, board, optional
 from dashboards.kit.palette import Color, warn_below
 from dashboards.kit.panels import Panel, Series, graph
 from dashboards.kit.promql import NODES, first_of, labelled, sum_by, worded
@@ -31,7 +31,7 @@ PRICES = {"gpu_hour_price": ("Price of a GPU-hour", "2"), "kwh_price": ("Price o
 # An empty box leaves "+ 0", which is a number too.
 PER_GPU_HOUR, PER_KWH = (f"(${name} + 0)" for name in PRICES)
 
-CLUSTERS = NODES.narrowed('cluster=~"$cluster"')
+CLUSTERS = NODES.narrowed(IN_CLUSTER)
 HOLDERS = CLUSTERS.narrowed('workload_namespace=~"$workload_namespace"', 'user=~"$user"')
 HELD, BUSY, IDLE, UNKNOWN = (
     f"holder:gpuvitals_gpus:{state}" for state in ("held", "busy", "idle", "unknown")
@@ -77,34 +77,31 @@ def _tiles() -> list[Panel]:
     def total(record: str) -> str:
         return _hours(HOLDERS(record))
 
-    def hours(title: str, description: str, expr: str, absent: str = NOBODY) -> Panel:
+    def amount(title: str, description: str, expr: str, absent: str = NOBODY) -> Panel:
         return figure(title, description, "locale", f"round({expr}, 0.01)", absent=absent)
-
-    def money(title: str, description: str, expr: str) -> Panel:
-        return figure(title, description, "locale", f"round({expr}, 0.01)", absent=NOBODY)
 
     not_known = "No holder's use was seen"
     return [
-        hours(
+        amount(
             "GPU-hours held",
             "The time for which pods, jobs and users had GPUs that worked. A shared GPU counts "
             "once. It is the busy, idle and unknown hours together.",
             first_of(total(HELD), f"0 * {_hours(CLUSTERS(SEEN))}"),
             NO_RULES,
         ),
-        hours(
+        amount(
             "GPU-hours busy",
             "GPU-hours in which a kernel ran. An hour at 30% utilisation is 0.3 busy and 0.7 idle.",
             total(BUSY),
             not_known,
         ),
-        hours(
+        amount(
             "GPU-hours idle",
             "GPU-hours held in which no kernel ran. Many are bad: the tables say whose they are.",
             total(IDLE),
             not_known,
         ),
-        hours(
+        amount(
             "Use unknown",
             "GPU-hours held on devices that give no utilisation, such as an A100's MIG instances. "
             "They are neither busy nor idle.",
@@ -116,8 +113,8 @@ def _tiles() -> list[Panel]:
             "watth",
             total(WATTS),
         ),
-        money("Cost", "The GPU-hours held and the energy, at the prices above.", _cost(total)),
-        money(
+        amount("Cost", "The GPU-hours held and the energy, at the prices above.", _cost(total)),
+        amount(
             "Cost of idle hours",
             "The part of the cost that paid for idle GPU-hours, without their energy.",
             f"{total(IDLE)} * {PER_GPU_HOUR}",
@@ -266,12 +263,9 @@ def _prices() -> list[VariableModel]:
 def dashboard() -> Dashboard:
     # Pods have no user, jobs have no namespace, and many sites have no cluster.
     filters = [
-        any_of(label, series).label(heading).all_value(".*")
-        for label, heading, series in (
-            ("cluster", "Cluster", NODES(SEEN)),
-            ("workload_namespace", "Namespace", CLUSTERS(HELD)),
-            ("user", "User", CLUSTERS(HELD)),
-        )
+        optional("cluster", "cluster", NODES(SEEN)),
+        optional("workload_namespace", "workload_namespace", CLUSTERS(HELD)).label("Namespace"),
+        optional("user", "user", CLUSTERS(HELD)),
     ]
     groups = [
         _by(

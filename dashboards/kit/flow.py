@@ -2,17 +2,20 @@
 
 from dashboards.kit.promql import GPU_ID, NODES, Scope, first_of, labelled, max_by, sum_by, worded
 from dashboards.kit.targets import unscraped
-from gpuvitals.catalog import Metric, diagnosis, pipelines
+from gpuvitals.catalog import Metric, diagnosis, gpu, pipelines
 from gpuvitals.catalog.alerts.job import GPU_STARVED
 
 PIPELINE = NODES.narrowed('owner="$owner"', 'pipeline="$pipeline"')
 """All its variants."""
 FLOW = PIPELINE.narrowed('variant=~"$variant"')
 NO_END_TO_END = "No item was timed with begin() and end()"
+NO_QUEUES = "No queue is watched"
 SATURATED = GPU_STARVED["saturation_ratio"]
 ITS_NODES = f"({FLOW.in_range(pipelines.PIPELINE_PROCESSES)} > 0)"
 """Those that ran the pipeline at some time in the range."""
 LOST_NODES = unscraped(NODES, ITS_NODES)
+CLOCK_SHARE = " / ".join(NODES(metric, 'clock="sm"') for metric in (gpu.CLOCK, gpu.CLOCK_MAX))
+"""Each GPU's SM clock, against its maximum."""
 
 
 def at_work(scope: Scope, seconds: Metric) -> str:

@@ -51,7 +51,7 @@ def earlier_xids(scope: Scope) -> str:
 
 
 def state(scope: Scope) -> str:
-    """Each GPU's key in `STATES`, under its present index if it has one."""
+    """Each GPU's key in `STATES`. A GPU whose index has changed has one row, under the new one."""
     now, xids = scope(TROUBLE), earlier_xids(scope)
     places = f"{now} and on ({GPU_ID}) {xids} or on ({GPU_ID}) topk by ({GPU_ID}) (1, {xids})"
     earlier = f"{_EARLIER_XID} * group by ({PLACE}) ({places})"
@@ -71,7 +71,7 @@ def load_columns(scope: Scope) -> list[Column]:
 
 
 def xid_table(scope: Scope, *keys: Key) -> Panel:
-    """Of one node or one of its GPUs."""
+    """Of one node or one of its GPUs. A row has the index that the GPU had at the time."""
     seen = scope.in_range(xid.XID_LAST_SEEN)
     return table(
         "Xids",

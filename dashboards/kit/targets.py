@@ -1,4 +1,12 @@
-"""Which nodes are watched."""
+"""Which nodes are watched, and which have stopped answering.
+
+A node that cannot be read must turn nothing green, and its reboot must erase no fault from the time
+range. So it stays a choice of the variables, and its own alerts show on the dashboards of its GPUs,
+pipelines and jobs. A restart of the exporter alone counts as a reboot.
+
+A node that leaves service discovery counts as down for five minutes. It also does for as long as
+GpuvitalsDown fires for it, or one of its GPUs shows "Had a critical Xid". Then it is forgotten.
+"""
 
 from dashboards.kit.palette import Color
 from dashboards.kit.promql import NODE, Scope, labelled

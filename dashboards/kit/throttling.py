@@ -55,9 +55,9 @@ def _held(scope: Scope, matcher: str) -> str:
 
 
 def reasons_timeline(scope: Scope) -> Panel:
-    others = f'reason!~"{HARMFUL}|hw_slowdown|sw_power_cap"'
-    in_range = f"max_over_time({scope(gpu.THROTTLED, others)}[$__range] @ end()) == 1"
-    faults = _held(scope, f'reason=~"{HARMFUL}|hw_slowdown"')
+    others = f'reason!~"{HARMFUL}|{SLOWDOWN}|sw_power_cap"'
+    in_range = f"{scope.in_range(gpu.THROTTLED, others)} == 1"
+    faults = _held(scope, f'reason=~"{HARMFUL}|{SLOWDOWN}"')
     target = _held(scope, 'reason="sw_thermal"')
     by_design = f"({target} and on (reason) {holds_its_target(scope)})"
     cap = _held(scope, 'reason="sw_power_cap"')
