@@ -10,7 +10,7 @@ from PIL import Image
 from rig import tools
 from rig.processes import Process, fetch, free_port
 from rig.waiting import wait_for
-from tests.run.rig import EXAMPLES, PYTHON, under_run
+from tests.run.rig import EXAMPLES, PYTHON, Node, under_run
 
 pytestmark = pytest.mark.xdist_group("run-examples")
 
@@ -40,6 +40,16 @@ def test_training_is_diagnosed(node, tmp_path, photographs, size, width, bottlen
     assert (found["pipeline"], found["bottleneck"]) == ("train.py", bottleneck), found
     items = scrape.by("stage", "stage_items_total", variant=bottleneck)
     assert min(items["decode"], items["resize"]) >= 80
+
+
+@pytest.mark.alone
+def test_the_shops_slow_p99_is_traced_to_its_line(workdir):
+    """This is the answer that the README shows."""
+    shop = EXAMPLES / "shop.py"
+    line = 1 + shop.read_text().partition("json.loads(")[0].count("\n")
+    words = " ".join(Node(workdir).run(*under_run("--summary"), PYTHON, shop).stderr.split())
+    assert f"while the event loop computes in current_prices (shop.py:{line})." in words
+    assert f"% current_prices (shop.py:{line}), in json.loads" in words
 
 
 def test_thumbnail_service(node, photographs):
