@@ -3,29 +3,34 @@
 import re
 import sys
 
-import pytest
+from click.testing import CliRunner
 
 from gpuvitals.bench.variants import VARIANTS
+from gpuvitals.cli.commands import bench
 from gpuvitals.demo.scenarios import SCENARIOS
 from rig.processes import Process
 from rig.repository import ROOT
+
+SCENARIOS_PAGE = ROOT / "docs/reference/demo-scenarios.md"
 
 
 def section(page, heading):
     return (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
-@pytest.mark.parametrize(
-    ("page", "heading", "names"),
-    [("demo.md", "Scenarios", SCENARIOS), ("bench.md", "Variants", VARIANTS)],
-)
-def test_the_tables_are_complete(page, heading, names):
-    assert re.findall(r"(?m)^\| `(.+?)`", section(page, heading)) == list(names)
+def test_the_table_of_scenarios_is_complete():
+    assert re.findall(r"(?m)^\| `(.+?)`", SCENARIOS_PAGE.read_text()) == list(SCENARIOS)
+
+
+def test_the_benchmarks_help_describes_every_variant():
+    listed = CliRunner().invoke(bench.command, ["--help"]).output.partition("Variants:")[2]
+    described = [(name, variant.description) for name, variant in VARIANTS.items()]
+    assert re.findall(r"(\S+) +(.+)", listed) == described
 
 
 def test_the_alerts_to_expect_exist():
     rules = "".join(path.read_text() for path in ROOT.glob("alerts/*.rules.yml"))
-    named = set(re.findall(r"`([A-Z][a-z]\w+)`", section("demo.md", "Scenarios")))
+    named = set(re.findall(r"`([A-Z][a-z]\w+)`", SCENARIOS_PAGE.read_text()))
     assert set() < named <= set(re.findall(r"alert: (\w+)", rules))
 
 

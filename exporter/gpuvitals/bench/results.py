@@ -20,15 +20,19 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Result:
+    """The figures of one variant."""
+
     variant: str
     items_per_second: float
     latency_items: int
+    """How many items the latencies come from."""
     p50_seconds: float
     p95_seconds: float
     p99_seconds: float
     peak_memory_bytes: int
+    """The peak resident memory of each process, summed."""
     worst_psnr_db: float | None
-    """None if every thumbnail is identical to the exact one."""
+    """The worst photograph's PSNR before compression. None if all equal the exact resize."""
     diagnosis: Diagnosis
 
     @property
@@ -57,15 +61,19 @@ class Workload:
 
 @dataclass(frozen=True)
 class BenchReport:
+    """Its JSON also has `format`, and in `best` the fastest variant with no visible loss."""
+
     workload: Workload
     images: int
+    """The number of photographs in the sample."""
     megapixels: float
     """The mean size of the photographs."""
     unreadable: dict[str, str]
-    """The reason, by path."""
+    """Why each skipped file was left out, by its path."""
     arrivals_per_second: float
+    """The rate at which latency was measured."""
     results: list[Result]
-    """The reference comes first."""
+    """The reference variant comes first."""
     regressions: list[Regression]
 
     @property

@@ -1,6 +1,8 @@
 """Runs one variant, in a process of its own so that its peak memory is its own.
 
 It reads a `VariantRun` from the file that it is given, and writes a line of JSON after each phase.
+The phases are a warm-up, a run at full speed for the throughput and the diagnosis, and a run at a
+fixed arrival rate for the latencies.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""How many workers to measure with, when the user does not say."""
+"""How many workers to measure with, when the user does not say.
+
+A decoded colour photograph of 200 megapixels takes 800 MB, so 16 GiB is enough for 3 workers.
+"""
 
 import os
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """The faults that the demo can play.
 
-Each changes the healthy node, given the seconds since it began. Its docstring is its help text.
+Each changes the healthy node, given the seconds since it began. The first line of its docstring is
+its help text, and the whole docstring is its entry in docs/reference/demo-scenarios.md.
 """
 
 from collections.abc import Callable
@@ -57,7 +58,10 @@ def power_brake(node: Node, since: float) -> None:
 
 
 def ecc(node: Node, since: float) -> None:
-    """GPU 5 has a storm of corrected errors, then an uncorrected one that ends its jobs."""
+    """GPU 5 has a storm of corrected errors, then an uncorrected one that ends its jobs.
+
+    It raises Xids 48 and 63.
+    """
     gpu = node.gpus[LLM_GPU]
     gpu.corrected_errors += int(40 * since)
     if since > 4:
@@ -103,14 +107,14 @@ def infiniband(node: Node, since: float) -> None:
 
 
 def gpu_lost(node: Node, since: float) -> None:
-    """GPU 5 falls off the bus."""
+    """GPU 5 falls off the bus, with Xid 79."""
     if since > 3:
         node.xids.append(RaisedXid(LLM_GPU, 79))
         node.gpus[LLM_GPU].lost = since > 4
 
 
 def xid(node: Node, since: float) -> None:
-    """A kernel on GPU 5 reads a bad address once a minute."""
+    """A kernel on GPU 5 reads a bad address once a minute, which raises Xid 31."""
     node.xids += [RaisedXid(LLM_GPU, 31)] * (1 + int(since / 60))
 
 
@@ -128,38 +132,59 @@ def pcie(node: Node, since: float) -> None:
 
 
 def slow_resize(node: Node, since: float) -> None:
-    """A release makes the resize stage slow, and its one worker cannot keep up."""
+    """A release makes the resize stage slow, and its one worker cannot keep up.
+
+    The worker needs 0.4 s for each image, and takes a whole core.
+    """
     node.service.resize_seconds = 0.4
 
 
 def rollout(node: Node, since: float) -> None:
-    """As slow-resize, while half of the traffic tries the fix as the variant "reduced"."""
+    """As slow-resize, while half of the traffic tries the fix as the variant "reduced".
+
+    Only the variant "default" raises the alert.
+    """
     slow_resize(node, since)
     node.service.canary_share = 0.5
 
 
 def large_photos(node: Node, since: float) -> None:
-    """One upload in twelve has 12 megapixels."""
+    """One upload in twelve has 12 megapixels.
+
+    The cause of the slow items is `input`.
+    """
     node.service.rare.add("large")
 
 
 def rare_compute(node: Node, since: float) -> None:
-    """One photograph in twelve rebuilds an index in the compress stage."""
+    """One photograph in twelve rebuilds an index in the compress stage.
+
+    The cause of the slow items is `compute`.
+    """
     node.service.rare.add("compute")
 
 
 def rare_wait(node: Node, since: float) -> None:
-    """One photograph in twelve waits for a cache to be refilled in the decode stage."""
+    """One photograph in twelve waits for a cache to be refilled in the decode stage.
+
+    The cause of the slow items is `wait`.
+    """
     node.service.rare.add("wait")
 
 
 def gc_pauses(node: Node, since: float) -> None:
-    """Garbage collections stop the service for 0.4 s, once in twelve photographs."""
+    """Garbage collections stop the service for 0.4 s, once in twelve photographs.
+
+    The cause of the slow items is `gc`.
+    """
     node.service.rare.add("gc")
 
 
 def bursts(node: Node, since: float) -> None:
-    """An album of 48 photographs arrives every 20 s."""
+    """An album of 48 photographs arrives every 20 s.
+
+    The cause of the slow items is `queue`.
+    """
     node.service.bursts = int((since + 15) / 20)
 
 
@@ -192,7 +217,10 @@ def oom(node: Node, since: float) -> None:
 
 
 def leak(node: Node, since: float) -> None:
-    """The service keeps a tensor from each request, and fills GPU 0 in about an hour."""
+    """The service keeps a tensor from each request, and fills GPU 0 in about an hour.
+
+    Its tensors grow by 16 MiB a second.
+    """
     pool = node.service.pool
     room, leaked = _POOL_LIMIT - pool.reserved, int(_GROWTH_PER_SECOND * since)
     pool.allocated += min(room, leaked)
@@ -202,7 +230,10 @@ def leak(node: Node, since: float) -> None:
 
 
 def cache_growth(node: Node, since: float) -> None:
-    """The allocator's cache on GPU 0 grows while the tensors do not."""
+    """The allocator's cache on GPU 0 grows while the tensors do not.
+
+    It grows by 16 MiB a second.
+    """
     pool = node.service.pool
     pool.reserved = min(_POOL_LIMIT, pool.reserved + int(_GROWTH_PER_SECOND * since))
 
@@ -215,7 +246,10 @@ def _run_out_of_memory(node: Node, since: float) -> None:
 
 
 def hang(node: Node, since: float) -> None:
-    """Rank 2 of the training job deadlocks, and the other ranks' GPUs spin at low power."""
+    """Rank 2 of the training job deadlocks, and the other ranks' GPUs spin at low power.
+
+    The deadlock is in `log_metrics`.
+    """
     node.training.hung_gpu = _SICK_RANK
     for index in TRAINING_GPUS:
         node.gpus[index].intensity = 0.04
@@ -244,7 +278,7 @@ def debug_setting(node: Node, since: float) -> None:
 
 
 def bad_sensor(node: Node, since: float) -> None:
-    """GPU 5 begins to report an impossible temperature, which is dropped."""
+    """GPU 5 begins to report an impossible temperature, which is dropped and counted."""
     node.gpus[LLM_GPU].garbled_temperature = since > 3
 
 
@@ -258,21 +292,46 @@ def driver_mismatch(node: Node, since: float) -> None:
     node.driver_mismatch = True
 
 
-SCENARIOS: dict[str, Scenario] = {
-    scenario.__name__.replace("_", "-"): scenario
-    for scenario in (
-        *(healthy, slow_resize, rollout, large_photos, rare_compute, rare_wait, gc_pauses, bursts),
-        *(bad_images, swapping),
-        *(thermal, power_brake, stuck_clock, ecc, worn_memory, gpu_lost, gpu_missing, xid),
-        *(nvlink, nvswitch, pcie, infiniband),
-        *(fragmentation, oom, leak, cache_growth),
-        *(hang, starved, straggler, debug_setting),
-        *(bad_sensor, old_driver, driver_mismatch),
-    )
+EXPECTED_ALERTS: dict[Scenario, list[str]] = {
+    healthy: [],
+    slow_resize: ["StageP99LatencyHigh", "QueueSaturated"],
+    rollout: ["StageP99LatencyHigh"],
+    large_photos: ["StageP99LatencyHigh"],
+    rare_compute: ["StageP99LatencyHigh"],
+    rare_wait: ["StageP99LatencyHigh"],
+    gc_pauses: ["StageP99LatencyHigh"],
+    bursts: ["PipelineP95LatencyHigh"],
+    bad_images: ["StageErrorsHigh"],
+    swapping: ["HostSwapping"],
+    thermal: ["GpuThermalThrottling"],
+    power_brake: ["GpuPowerBrake"],
+    stuck_clock: ["GpuStuckAtIdleClock"],
+    ecc: ["GpuEccUncorrected"],
+    worn_memory: ["GpuSramThresholdExceeded", "GpuRepairPending"],
+    gpu_lost: ["GpuDown"],
+    gpu_missing: ["GpuMissing"],
+    xid: ["GpuXidApplication"],
+    nvlink: ["GpuNvlinkDegraded"],
+    nvswitch: ["NvswitchSxidFatal", "GpuFabricUnhealthy"],
+    pcie: ["GpuPcieDegraded"],
+    infiniband: ["InfinibandPortDegraded", "InfinibandPortDown"],
+    fragmentation: ["GpuMemoryFragmented"],
+    oom: ["GpuOutOfMemory"],
+    leak: ["GpuMemoryLeak"],
+    cache_growth: ["GpuAllocatorCacheGrowing"],
+    hang: ["JobHung"],
+    starved: ["GpuStarved"],
+    straggler: ["JobRankSlow"],
+    debug_setting: ["CudaDebugSettingEnabled"],
+    bad_sensor: ["GpuSensorFailing"],
+    old_driver: [],
+    driver_mismatch: ["GpuDriverMismatch"],
 }
+"""Every scenario, in the order in which they are applied, with the alerts that it should raise."""
+SCENARIOS = {scenario.__name__.replace("_", "-"): scenario for scenario in EXPECTED_ALERTS}
 FROM_THE_START = {gpu_missing, debug_setting, old_driver, driver_mismatch}
 """These are settled when a process starts, so they do not wait for --fault-after."""
 
 
 def describe(name: str) -> str:
-    return SCENARIOS[name].__doc__ or ""
+    return (SCENARIOS[name].__doc__ or "").partition("\n")[0]

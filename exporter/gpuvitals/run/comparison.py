@@ -1,4 +1,9 @@
-"""Judges a run against its baseline. A figure has changed only if the two ranges are far apart."""
+"""Judges a run against its baseline.
+
+A figure is worse if its whole range is past the baseline's range by more than the tolerance, plus
+the slack in `KINDS`. The ranges are first widened by any difference in the speed of the cores. Run
+time and CPU time are compared only if both runs succeeded and had the same number of items.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +55,7 @@ def compare(baseline: Baseline, report: RunReport, tolerance: float) -> Comparis
     succeeded = report.ending.exit_code == 0 and not report.ending.interrupted_by
     pairs = _pairs(earlier, report.figures, both_succeeded=baseline.succeeded and succeeded)
     if not any(now.pipeline for _, now in pairs):
-        pairs = []  # The memory of another program says nothing.
+        pairs = []  # The baseline is of another program, so even its memory is not compared.
     slower = _core_slowdown(baseline, report)
     pairs = [(_widened(before, 1 / slower), _widened(now, slower)) for before, now in pairs]
     faster = {_pipeline(now) for before, now in pairs if _is_faster(before, now)}

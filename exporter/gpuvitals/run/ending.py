@@ -15,9 +15,9 @@ _MEANINGS = {
 class Ending:
     exit_code: int | None
     signal: str | None
-    """The signal that killed it."""
+    """The signal that killed the command."""
     interrupted_by: str | None
-    """The signal with which it was asked to end. It may have exited by itself after that."""
+    """The signal that asked the command to end. It may have exited by itself after that."""
     summary: str
 
 

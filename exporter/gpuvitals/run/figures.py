@@ -1,7 +1,11 @@
-"""The figures that runs are compared by, each with the range in which it could as well have been.
+"""The figures that runs are compared by, each with its range of uncertainty.
 
 One run is one sample, so the ranges come from within it: from the spread and the number of its
 items, the width of the histogram's buckets, and the time that other programs kept it from a core.
+
+A figure whose range lacks an end cannot count as a regression. A mean needs 5 items, a p50 10, a
+p95 60 and a p99 300. Throughput, run time and CPU time need a run with a bottleneck, since the
+input sets the pace of any other run. The error rate is always judged.
 """
 
 import math
@@ -67,7 +71,7 @@ def pipeline_figures(
 
 
 def run_figures(
-    verdicts: Sequence[Verdict], last: Snapshot, seconds: float, lost: Contention
+    verdicts: Sequence[Verdict], last: Snapshot, seconds: float, contention: Contention
 ) -> Iterator[Figure]:
     """Its time and its CPU time, which compare only between runs with the same number of items.
 
@@ -77,9 +81,9 @@ def run_figures(
     cpu = sum(last.family(pipelines.PROGRAM_CPU).values())
     paced = any(map(_sets_its_own_pace, verdicts))
     for name, value, low in (
-        ("run_seconds", seconds, seconds * (1 - lost.share)),
+        ("run_seconds", seconds, seconds * (1 - contention.share)),
         # This shows more work even when a busy machine has blurred every other figure.
-        ("run_cpu_seconds", cpu, cpu * (1 - lost.share) if lost.spins else cpu),
+        ("run_cpu_seconds", cpu, cpu * (1 - contention.share) if contention.spins else cpu),
     ):
         if verdicts and value:
             yield Figure(
@@ -160,7 +164,7 @@ def _leading_stage(verdict: Verdict) -> str | None:
 
 
 def _throughput(
-    verdict: Verdict, rate: float, stages: Collection[Histogram], lost: Contention
+    verdict: Verdict, rate: float, stages: Collection[Histogram], contention: Contention
 ) -> Figure:
     items = round(rate * verdict.window_seconds)
     figure = Figure(figure="items_per_second", value=rate, items=items, doubt=_FEW_ITEMS)
@@ -173,8 +177,8 @@ def _throughput(
     figure = replace(figure, low=rate / (1 + error), doubt=_HAS_ROOM)
     if not _sets_its_own_pace(verdict):
         return figure
-    doubt = _BUSY if lost.share > error else _SPREAD
-    return replace(figure, high=rate * (1 + error) / (1 - lost.share), doubt=doubt)
+    doubt = _BUSY if contention.share > error else _SPREAD
+    return replace(figure, high=rate * (1 + error) / (1 - contention.share), doubt=doubt)
 
 
 def _sets_its_own_pace(verdict: Verdict) -> bool:

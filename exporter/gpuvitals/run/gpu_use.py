@@ -8,7 +8,7 @@ from gpuvitals.catalog.labels import GpuLabels, PoolLabels
 from gpuvitals.client import procfs
 from gpuvitals.diagnosis.load import SLOWDOWNS, find_gpu
 from gpuvitals.run.results import GpuUse, PoolPeaks
-from gpuvitals.run.timeline import Level
+from gpuvitals.run.timeline import Aggregate
 from gpuvitals.snapshot import Snapshot
 
 _READINGS = (gpu.UTILIZATION, gpu.MEMORY_USED, gpu.MEMORY_TOTAL, gpu.POWER, gpu.TEMPERATURE)
@@ -26,7 +26,7 @@ class GpuRecorder:
     def __init__(self, pid: int) -> None:
         """`pid` is the command's."""
         self._pid = pid
-        self._used: dict[str, defaultdict[Metric | str, Level]] = {}
+        self._used: dict[str, defaultdict[Metric | str, Aggregate]] = {}
         self._identities: dict[str, dict[str, str]] = {}
         self._pools: defaultdict[PoolLabels, dict[str, float]] = defaultdict(dict)
 
@@ -38,15 +38,15 @@ class GpuRecorder:
         for identity, _ in now.rows(gpu.INFO):
             self._identities[identity["uuid"]] = identity
         for uuid in filter(None, self._in_use(now)):
-            self._used.setdefault(uuid, defaultdict(Level))
-        for uuid, levels in self._used.items():
+            self._used.setdefault(uuid, defaultdict(Aggregate))
+        for uuid, aggregates in self._used.items():
             if card := find_gpu(now, uuid):
                 for key, reading in _readings(now, card).items():
                     if reading is not None:
-                        levels[key] = levels[key].joined(Level.of(reading, seconds))
+                        aggregates[key] = aggregates[key].joined(Aggregate.of(reading, seconds))
 
     def gpus(self) -> tuple[GpuUse, ...]:
-        found = (self._sum_up(uuid, dict(levels)) for uuid, levels in self._used.items())
+        found = (self._sum_up(uuid, dict(aggregates)) for uuid, aggregates in self._used.items())
         return tuple(sorted(found, key=lambda use: (int(use.gpu or -1), use.uuid)))
 
     def pools(self) -> tuple[PoolPeaks, ...]:
@@ -71,9 +71,9 @@ class GpuRecorder:
             if process.uuid not in self._used and _descends_from(process.pid, self._pid):
                 yield process.uuid
 
-    def _sum_up(self, uuid: str, levels: dict[Metric | str, Level]) -> GpuUse:
-        means = {key: level.mean for key, level in levels.items()}
-        peaks = {key: level.peak for key, level in levels.items()}
+    def _sum_up(self, uuid: str, aggregates: dict[Metric | str, Aggregate]) -> GpuUse:
+        means = {key: aggregate.mean for key, aggregate in aggregates.items()}
+        peaks = {key: aggregate.peak for key, aggregate in aggregates.items()}
         identity = self._identities.get(uuid, {})
         return GpuUse(
             uuid=uuid,

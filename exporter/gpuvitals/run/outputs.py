@@ -52,7 +52,10 @@ class Outputs:
 
 
 def _store(path: Path, report: RunReport) -> tuple[bool, str]:
-    """Whether the report is where it should be, and what to tell the user."""
+    """Whether the report is where it should be, and what to tell the user.
+
+    If the write fails, an earlier report stays whole, and this one goes to the temporary folder.
+    """
     try:
         _write(path, report)
     except SetupError as error:

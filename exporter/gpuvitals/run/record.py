@@ -25,7 +25,7 @@ from gpuvitals.snapshot import Snapshot
 
 
 class RunRecord:
-    """Its snapshots have the command's processes, and no others. It stays small."""
+    """Sums up snapshots that have only the command's processes. Its size is bounded."""
 
     def __init__(self, command: Sequence[str], pid: int) -> None:
         self._command = command
@@ -33,6 +33,7 @@ class RunRecord:
         self._timeline = TimelineRecorder()
         self._gpus = GpuRecorder(pid)
         self._memory = MemoryPeaks()
+        # Each of these two lists holds only the first reading and the latest one.
         self._ends: list[Snapshot] = []
         self._host_cpu: list[float] = []
 

@@ -1,4 +1,4 @@
-"""What a run comes to. `dataclasses.asdict` of a `RunReport` is the stored report."""
+"""The results of a run. `dataclasses.asdict` of a `RunReport` is the stored report."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +23,7 @@ class GpuUse:
     peak_memory_bytes: float | None = None
     memory_total_bytes: float | None = None
     power_watts: float | None = None
+    """The mean, as for `utilization_ratio`."""
     peak_temperature_celsius: float | None = None
     throttled: dict[str, float]
     """The share of the time for each reason that costs speed."""
@@ -30,6 +31,8 @@ class GpuUse:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class PoolPeaks:
+    """The highest readings of one GPU memory pool."""
+
     program: str
     framework: str
     uuid: str
@@ -43,16 +46,21 @@ class PoolPeaks:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Line:
+    """One reading over time."""
+
     reading: str
     pipeline: str | None
-    """Its title, for a reading of a stage or queue."""
+    """The pipeline's title, for a reading of a stage or queue."""
     name: str
-    """Of the stage, queue, program, pool or GPU."""
+    """The name of the stage, queue, program, pool or GPU."""
     values: tuple[float | None, ...]
+    """One for each step. A missing value is None."""
 
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
+    """Each line has at most 256 values, so the step grows as the run goes on."""
+
     step_seconds: float
     """The time that each value covers. The first begins with the run."""
     lines: tuple[Line, ...]
@@ -60,13 +68,14 @@ class Timeline:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Figure:
-    """One number that runs are compared by, and the range in which chance and noise leave it."""
+    """One number that runs are compared by. `low` and `high` are its range of uncertainty."""
 
     pipeline: str | None = None
     variant: str | None = None
     stage: str | None = None
     """None for the end-to-end items, and for figures of the whole run."""
     figure: str
+    """Its name, such as `p99_seconds` or `items_per_second`."""
     value: float
     low: float | None = None
     high: float | None = None
@@ -78,6 +87,8 @@ class Figure:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Change:
+    """One figure, in the baseline and in this run."""
+
     pipeline: str | None
     variant: str | None
     stage: str | None
@@ -102,25 +113,31 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class RunReport:
-    """It has none of the command's arguments or environment, which often hold tokens."""
+    """The report has none of the command's arguments or environment, which often hold tokens."""
 
     kind: str = KIND
     format: int = FORMAT
     version: str
+    """The version of gpuvitals."""
     program: str
     node: str
     cores: int
     started: float
+    """A Unix time."""
     seconds: float
     ending: Ending
     pipelines: tuple[Verdict, ...]
+    """The verdicts, as in `/api/v1/diagnosis`."""
     gpus: tuple[GpuUse, ...]
+    """The GPUs of its stages and memory pools, and those where NVML lists one of its processes."""
     pools: tuple[PoolPeaks, ...]
     figures: tuple[Figure, ...]
     contention_ratio: float
-    """The most that other programs can have taken off its pace."""
+    """The largest share by which other programs can have slowed the run."""
     probe_seconds: float | None
     """The CPU time of a fixed piece of work, which tells how fast the cores were."""
     comparison: Comparison | None = None
+    """None without `--baseline`."""
     queue_full_ratio: float
+    """The share of its capacity above which the page draws a queue as full."""
     timeline: Timeline

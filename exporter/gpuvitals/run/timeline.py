@@ -1,4 +1,8 @@
-"""A run's readings over time, in a fixed space however long it lasts."""
+"""A run's readings over time, in a fixed space however long it lasts.
+
+A line has at most `MOST_STEPS` points, and neighbours are joined as the run goes on. A point is the
+mean of a rate, and the peak of a time, a depth, a size or a temperature.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -38,28 +42,28 @@ _PEAKS = {
 _READINGS = _MEANS | _PEAKS
 
 
-class Level(NamedTuple):
-    """Readings summed up, so that two spans of time can be joined."""
+class Aggregate(NamedTuple):
+    """The mean and the peak of a reading over a span of time. Two spans can be joined."""
 
     seconds: float = 0.0
     area: float = 0.0
     peak: float = 0.0
 
     @classmethod
-    def of(cls, value: float, seconds: float) -> "Level":
+    def of(cls, value: float, seconds: float) -> "Aggregate":
         return cls(seconds, value * seconds, value)
 
     @property
     def mean(self) -> float:
         return self.area / self.seconds if self.seconds else self.peak
 
-    def joined(self, other: "Level") -> "Level":
-        return Level(
+    def joined(self, other: "Aggregate") -> "Aggregate":
+        return Aggregate(
             self.seconds + other.seconds, self.area + other.area, max(self.peak, other.peak)
         )
 
 
-_Steps = dict[int, Level]
+_Steps = dict[int, Aggregate]
 
 
 class TimelineRecorder:
@@ -83,7 +87,9 @@ class TimelineRecorder:
             for labels, value in self._cores(now) if is_cpu else _values(window, metric):
                 if labels in lines or len(lines) < MOST_LINES:
                     steps = lines.setdefault(labels, {})
-                    steps[step] = steps.get(step, Level()).joined(Level.of(value, window.seconds))
+                    steps[step] = steps.get(step, Aggregate()).joined(
+                        Aggregate.of(value, window.seconds)
+                    )
 
     def timeline(self, gpu_names: Mapping[str, str]) -> Timeline:
         """`gpu_names` has the GPUs that the run used, by UUID. The others are left out."""
@@ -118,9 +124,9 @@ class TimelineRecorder:
         self._step_seconds *= 2
         for lines in self._lines.values():
             for labels, steps in lines.items():
-                joined: defaultdict[int, Level] = defaultdict(Level)
-                for step, level in steps.items():
-                    joined[step // 2] = joined[step // 2].joined(level)
+                joined: defaultdict[int, Aggregate] = defaultdict(Aggregate)
+                for step, aggregate in steps.items():
+                    joined[step // 2] = joined[step // 2].joined(aggregate)
                 lines[labels] = dict(joined)
 
 
@@ -138,12 +144,12 @@ def _values(window: Window, metric: Metric) -> Iterator[tuple[Labels, float]]:
                 yield labels, rate
 
 
-def _shown(reading: str, level: Level | None) -> float | None:
-    if level is None:
+def _shown(reading: str, aggregate: Aggregate | None) -> float | None:
+    if aggregate is None:
         return None
     if reading in _PEAKS:
-        return level.peak
-    return float(f"{level.mean:.4g}") if level.seconds >= _SHORTEST_SECONDS else None
+        return aggregate.peak
+    return float(f"{aggregate.mean:.4g}") if aggregate.seconds >= _SHORTEST_SECONDS else None
 
 
 def _name(labels: Mapping[str, str], gpu_names: Mapping[str, str]) -> str:

@@ -29,7 +29,10 @@ _VARIANT_LIST = "\b\nVariants:\n" + "\n".join(
     help="Your photographs, of up to 250 megapixels. By default it paints 12-megapixel JPEGs.",
 )
 @click.option(
-    "--sample", type=click.IntRange(1), default=16, help="The most photographs to measure with."
+    "--sample",
+    type=click.IntRange(1),
+    default=16,
+    help="The most photographs to use, spread evenly over the folder.",
 )
 @click.option(
     "--variant",
@@ -55,7 +58,7 @@ _VARIANT_LIST = "\b\nVariants:\n" + "\n".join(
     "seconds",
     type=Duration(0.1, 3600),
     default="4s",
-    help="Of each variant's two phases: flat out, then at the arrival rate.",
+    help="Of each variant's two phases: flat out, then at the arrival rate. A diagnosis needs 3s.",
 )
 @click.option(
     "--rate",
@@ -74,6 +77,8 @@ def command(
 
     It runs the reference pipeline in several variants, and gives the throughput, latency, memory,
     quality and bottleneck of each.
+
+    Exit status: 0 done, 3 a regression against --baseline, 1 or 2 an error.
     """
     require_pillow()
     from rich.console import Console

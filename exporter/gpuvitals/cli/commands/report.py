@@ -33,13 +33,16 @@ _NODE_SECONDS = 30 * 86400.0
 @click.option(
     "--gpu",
     metavar="GPU",
-    help="The whole history of one GPU, for an RMA: its index, UUID, serial number or PCI address.",
+    help="The whole history of one GPU, for an RMA: its index, UUID, serial number or PCI address. "
+    "The journal also knows GPUs that have gone. An index that two GPUs have had is refused.",
 )
 @click.option(
     "--anonymous",
     "withhold",
     is_flag=True,
-    help="Leave out the names of users, programs and hosts.",
+    help="Leave out the names of users, programs and hosts, and also pods, jobs, verdicts and "
+    "stacks. Serial numbers, UUIDs and the PIDs in Xid lines stay. In an Xid line, a short word "
+    "after a process's name may be removed with the name.",
 )
 @click.option(
     "--since",
@@ -52,7 +55,9 @@ _NODE_SECONDS = 30 * 86400.0
     type=click.Choice(["auto", "exporter", "local", "journal"]),
     default="auto",
     show_default=True,
-    help="Ask a running exporter, read this node and its journal, or read only a journal.",
+    help="Ask a running exporter, read this node and its journal, or read only the journal in "
+    "--state.dir. auto tries the first and then the second. With --url or GPUVITALS_URL it only "
+    "asks the exporter, and with --state.dir alone it only reads this node.",
 )
 @options.exporter_url()
 @click.option(
@@ -60,7 +65,8 @@ _NODE_SECONDS = 30 * 86400.0
     type=Duration(2, 3600),
     default="60s",
     show_default=True,
-    help="Wait no longer for the exporter or the driver.",
+    help="Wait no longer for the exporter or the driver. If the driver hangs, the report has the "
+    "journal and whatever else could be read.",
 )
 @options.state_dir(control.likely_state_dir)
 @options.pipeline_dir()
@@ -77,6 +83,8 @@ def command(
     **settings: Any,
 ) -> None:
     """Write this node and its incidents to FILE: HTML or JSON, by its extension.
+
+    The exit status is 0 if the report was written, whatever it shows.
 
     \b
     gpuvitals report node.html

@@ -1,4 +1,19 @@
-"""Decodes to 8 bits a channel. A deeper file is refused unless we know which value is white."""
+"""Decodes to 8 bits a channel. A deeper file is refused unless we know which value is white.
+
+Values are scaled in proportion from black to white, with no gamma curve or tone mapping. White is:
+
+- 65,535 in a 16-bit TIFF, PNG or PPM. The file is refused if no value reaches 16,384, unless it is
+  grey and all black, since it may hold 8- to 14-bit data.
+- The header's `maxval` in any other PPM or PGM.
+- 4,095 in a grey 12-bit TIFF.
+- 1 in a grey floating-point TIFF or PFM. The file is refused if a value is NaN or infinite.
+- Only what a tag states, in a grey TIFF of signed or 32-bit integers.
+
+A grey TIFF can state its white in `MaxSampleValue` or `SMaxSampleValue`, which then replaces these
+rules. The tag counts if it is the top of a smaller bit depth and no value exceeds it.
+Floating-point values within 0 to 1 keep 1 as white. A grey file is refused if its values pass black
+or white by more than a tenth of the range.
+"""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""What each stage does to one photograph."""
+"""What each stage does to one photograph.
+
+A thumbnail is a JPEG, and is never larger than the photograph. EXIF rotation is applied, and a file
+with several pictures gives its first. CMYK becomes RGB, through its profile if it has one, and Lab
+becomes sRGB. Other colour profiles are kept. What is transparent turns white, and grey stays grey.
+"""
 
 import io
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +18,8 @@ from gpuvitals.demo.thumbnails.opening import open_photograph
 from gpuvitals.demo.thumbnails.progressive import coarse_scans
 
 JPEG_QUALITY = 90
-# The decoder shrinks by averaging blocks. Stopping this far short leaves the rest to the filter.
+# The decoder shrinks by averaging blocks, which is coarser than the filter. So it stops at no less
+# than this many times the thumbnail's size, and the filter does the rest.
 _REDUCED_MARGIN = 1.5
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

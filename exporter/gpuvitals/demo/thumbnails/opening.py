@@ -1,4 +1,10 @@
-"""Opens a photograph's file, or says why its header rules it out."""
+"""Opens a photograph's file, or says why its header rules it out.
+
+These TIFFs are refused because Pillow cannot read them, or reads them wrongly: colour with
+floating-point, signed or 12-bit samples; packed 10- and 14-bit; 16- and 64-bit floating-point;
+8-bit signed; uncompressed 16-bit colour in separate planes; and signed or floating-point files that
+are both big-endian and compressed.
+"""
 
 import io
 import math

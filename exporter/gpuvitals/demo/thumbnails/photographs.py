@@ -33,7 +33,11 @@ def find(folder: Path) -> list[Path]:
 
 
 def search(folder: Path) -> Contents:
-    """Every image under the folder, by its extension in any case. Hidden files are left out."""
+    """Every image under the folder, by its extension in any case.
+
+    Hidden files and files that are not images are passed over. Formats that Pillow cannot read take
+    no place among the images.
+    """
     extensions = {ext for ext, name in Image.registered_extensions().items() if name in FORMATS}
     images, by_reason = [], defaultdict(list)
     for path in _files(folder):
