@@ -1,6 +1,8 @@
-"""Fuzzes all that lies between a segment's bytes and a scrape: see docs/segments.md.
+"""Fuzzes all that lies between a segment's bytes and a scrape.
 
-python -m tests.segment.fuzz_reader CORPUS tests/segment/samples -max_total_time=600
+.venv/bin/pip install atheris
+mkdir -p /tmp/corpus
+.venv/bin/python -m tests.segment.fuzz_reader /tmp/corpus tests/segment/samples -max_total_time=600
 """
 
 import contextlib

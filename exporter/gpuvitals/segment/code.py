@@ -2,12 +2,17 @@
 
 A row's counters only grow. When the table is full, an unused row gets another description, and its
 growth from then on belongs to that.
+
+A row starts with the seven counters of `Times`. Six 32-bit integers follow: the kind of time, the
+line, and the offsets of the pipeline and of up to three stages. Then come 176 bytes with the
+function, the file and the call, each ended by 0xFF. The last 8 bytes hold the CRC-32 of everything
+but the counters.
 """
 
 import struct
-import zlib
 from typing import NamedTuple
 
+from gpuvitals.segment import layout
 from gpuvitals.segment.layout import CELL, CHECKSUM, Unreadable, pack_labels, unpack_labels
 
 WORK, ON_LOOP, LOCK, AWAIT, UNSURE, POOL_WAIT, NO_INPUT = range(7)
@@ -65,20 +70,16 @@ ROW_CELLS = ROW_BYTES // CELL
 
 
 def pack(description: Description) -> bytes:
-    """It spans several cells, so a checksum lets the reader skip one that is half written."""
     kind, pipeline, stages, site = description
     names = zip((site.function, site.file, site.calls), _LONGEST, strict=True)
-    text = pack_labels(
-        tuple(name.encode(errors="replace")[:most].decode(errors="ignore") for name, most in names)
-    )
+    text = pack_labels(tuple(layout.shortened(name, most) for name, most in names))
     padding = (0,) * (MOST_STAGES - len(stages))
     body = _DESCRIPTION.pack(kind, site.line, pipeline, *stages, *padding, text)
-    return body + CHECKSUM.pack(zlib.crc32(body))
+    return layout.with_checksum(body)
 
 
 def parse(data: bytes) -> Description | None:
-    body, checksum = data[: _DESCRIPTION.size], data[_DESCRIPTION.size :]
-    if checksum != CHECKSUM.pack(zlib.crc32(body)):
+    if (body := layout.checked_body(data)) is None:
         return None
     kind, line, pipeline, *stages, text = _DESCRIPTION.unpack(body)
     try:

@@ -1,4 +1,13 @@
-"""The exporter's file in the segment folder: its lock, and the readings for `gpuvitals.gpus()`."""
+"""The exporter's file in the segment folder: its lock, and the readings for `gpuvitals.gpus()`.
+
+The file is named `exporter-<random>.lock`, and the exporter holds its write lock while it runs. It
+contains "gpuvread", three little-endian 32-bit integers (the version, which is 1, and the length
+and the CRC-32 of the payload), and the payload. That is the JSON of
+`sources/pipelines/gpu_payload.py`.
+
+A reader believes the file only if root, the folder's owner or the reader's own user made it. The
+file stays after the exporter stops, to show that the segments have been counted.
+"""
 
 import os
 import stat

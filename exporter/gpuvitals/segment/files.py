@@ -2,6 +2,11 @@
 
 It is an open-file-description lock. It ends with its process in any container, and only someone
 who may write a file can take the write lock, so no other user can pass for its writer.
+
+A writer makes its file under a name that ends in `.new`, and renames it to `.seg` once it is
+complete. It reserves space before it uses it. It holds the write lock for as long as it lives, and
+counts as dead once that lock is free. The exporter reads with `pread` and never maps a segment. It
+holds a read lock on a dead writer's file while it adds that file's counts to the saved totals.
 """
 
 import fcntl

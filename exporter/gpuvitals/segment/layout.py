@@ -2,9 +2,49 @@
 
 Every number that changes is one aligned double, a *cell*. One store writes it whole, so a reader
 needs no lock, and a writer that is killed at any moment leaves a valid segment.
+
+This is version 1. Numbers are little-endian, and times are on CLOCK_MONOTONIC unless stated
+otherwise. The header has these fields, and its other bytes are zeros that are kept for later use:
+
+    Offset  Field
+    0       "gpuvital"
+    8, 12   The version and the header's size (512), as 32-bit integers
+    16      A random id of 16 bytes, which stays when the segment moves to a new file or process
+    32      The bytes in use. The writer raises this after it has written a record
+    40      The writer's last heartbeat, which tells when it died
+    48, 56  When the segment first had a file, and how often it has moved since
+    64      A cell that is never read
+    72      The bytes of records that wait in the writer's memory, since the file could not grow
+    80      A copy of the heartbeat. The cell at 72 counts only while this one keeps up
+    88      When the stack sampler last looked, or 0
+    128     The job: 64 bytes of UTF-8, padded with zeros
+    256     The claimed owner: 256 bytes of UTF-8, padded with zeros
+
+Each record starts with four 32-bit integers: its size in bytes, which is a multiple of 8, its type,
+the offset of its subject's record, and a signed argument. A subject is the thing that a record is
+about, such as a stage. `subjects.py` numbers the kinds of subject, with their labels, totals and
+gauges. The types of record are:
+
+- 1, subject. The argument is the kind. The body has the labels in UTF-8, each ended by 0xFF.
+- 2, counts. The body has 16 counters, and the argument is the index of the first, a multiple of 16.
+  Indexes -320 to 320 are native histogram buckets of schema 4, and totals start at 32768. The
+  records of one subject add up.
+- 3, gauges. The first cell is 0 if the record is unused, 1 if it is present, and 2 if it is from an
+  earlier writer. The gauges follow, with NaN for unknown.
+- 4, spans. The body has 16 start times, or 0 for none. The time since each start counts toward the
+  total whose index is the argument.
+- 5, exemplar. The argument is the duration's bucket, divided by 16. The body has the seconds, a
+  Unix timestamp, a trace id of 64 bytes, and the CRC-32 of those in 8 bytes.
+- 6, code. The body is a row of the stack sampler, as `code.py` describes.
+- 7, items. The body is a page of the ring of slow items, as `item_ring.py` describes.
+- 8, rank. The body is the state of a distributed job's rank, as `rank.py` describes.
+
+The argument is 0 where none is given above. A reader ignores types, kinds and indexes that it does
+not know, and any further labels and cells. So a release may add those without a new version.
 """
 
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -113,7 +153,23 @@ def pack_header(segment_id: bytes, owner: str) -> bytes:
 
 def stored_job(job: str) -> str:
     """As much of a job's name as the header has room for."""
-    return job.encode(errors="replace")[: JOB.stop - JOB.start].decode(errors="ignore")
+    return shortened(job, JOB.stop - JOB.start)
+
+
+def shortened(text: str, most_bytes: int) -> str:
+    """As many whole characters as fit in that many bytes of UTF-8."""
+    return text.encode(errors="replace")[:most_bytes].decode(errors="ignore")
+
+
+def with_checksum(body: bytes) -> bytes:
+    """For a value that spans several cells, so that a reader can skip it while half written."""
+    return body + CHECKSUM.pack(zlib.crc32(body))
+
+
+def checked_body(data: bytes) -> bytes | None:
+    """What `with_checksum` was given, or None if the checksum does not match."""
+    body = data[: -CHECKSUM.size]
+    return body if with_checksum(body) == data else None
 
 
 def parse_header(data: bytes) -> Header:

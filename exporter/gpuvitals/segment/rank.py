@@ -1,13 +1,18 @@
 """The record in which a process of a distributed job says which rank it is, and where it is.
 
 The client rewrites it each second, so a checksum lets the reader skip a half-written one.
+
+`_BODY` has the numbers of `RankRecord` in their order, and then 2,304 bytes of text. The text has
+the job, the Slurm job, the device and the site's call, and then the function, the file and the line
+of the site and of each frame. Each is ended by 0xFF. The last 8 bytes hold the CRC-32 of the body.
+The record counts only while its `written_at` keeps up with the segment's heartbeat.
 """
 
 import math
 import struct
-import zlib
 from typing import NamedTuple
 
+from gpuvitals.segment import layout
 from gpuvitals.segment.code import Site
 from gpuvitals.segment.layout import CELL, CHECKSUM, Unreadable, pack_labels, unpack_labels
 
@@ -75,15 +80,15 @@ def pack(record: RankRecord) -> bytes:
     names = [record.slurm_job, record.device, record.site.calls]
     for site in (record.site, *record.stack[:MOST_FRAMES]):
         names += site.function, site.file, str(site.line)
-    text = pack_labels((_cut(record.job, _LONGEST_JOB), *(_cut(n, _LONGEST_NAME) for n in names)))
+    job = layout.shortened(record.job, _LONGEST_JOB)
+    text = pack_labels((job, *(layout.shortened(name, _LONGEST_NAME) for name in names)))
     body = _BODY.pack(*record[1:11], *record.samples, text)
-    return body + CHECKSUM.pack(zlib.crc32(body))
+    return layout.with_checksum(body)
 
 
 def parse(data: bytes) -> RankRecord | None:
     """None for one that is half written, or makes no sense."""
-    body, checksum = data[: _BODY.size], data[_BODY.size :]
-    if checksum != CHECKSUM.pack(zlib.crc32(body)):
+    if (body := layout.checked_body(data)) is None:
         return None
     *numbers, text = _BODY.unpack(body)
     try:
@@ -106,7 +111,3 @@ def parse(data: bytes) -> RankRecord | None:
         and max(map(len, [slurm_job, device, calls, *names])) <= _LONGEST_NAME
     )
     return record if sane and short and job and record.rank < record.size else None
-
-
-def _cut(text: str, most_bytes: int) -> str:
-    return text.encode(errors="replace")[:most_bytes].decode(errors="ignore")

@@ -2,7 +2,6 @@
 
 import math
 import struct
-import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import compress, count
@@ -230,10 +229,9 @@ def _exemplar(data: bytes, record: _Watched) -> Exemplar | None:
     if (raw := data[record.where]) == record.seen:
         return None
     record.seen = raw
-    body, checksum = raw[: layout.EXEMPLAR_BODY.size], raw[layout.EXEMPLAR_BODY.size :]
+    if (body := layout.checked_body(raw)) is None:
+        return None
     seconds, timestamp, trace_id = layout.EXEMPLAR_BODY.unpack(body)
     text = trace_id.rstrip(b"\0").decode(errors="replace")
     sane = 0 <= seconds < _LARGEST and 0 < timestamp < 2**33 and text.isprintable()
-    if text and sane and checksum == layout.CHECKSUM.pack(zlib.crc32(body)):
-        return Exemplar(text, seconds, timestamp)
-    return None
+    return Exemplar(text, seconds, timestamp) if text and sane else None

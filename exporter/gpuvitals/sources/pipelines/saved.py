@@ -1,4 +1,20 @@
-"""The saved totals: the file in the state folder that lets counters go on after a restart."""
+"""The saved totals: the file in the state folder that lets counters go on after a restart.
+
+The file is JSON, and has its own version, 1. A total is its series' `offset` plus what the listed
+`segments` hold now, so the file changes only when writers or series come and go. All amounts are
+integers: buckets count observations, and times and other totals are in units of 2^-40. The file is
+replaced whole before a segment is removed. `beacon` and `boot` name the exporter's file and the
+boot that it belongs to.
+
+These keys are optional, and an exporter that does not know them ignores them:
+
+- A series' `last_active` is when it was last in use. Without it, the time of its pipeline or
+  program applies.
+- `folded` has the last 256 segments that were folded in, so that a segment does not count twice if
+  its writer was only taken for dead.
+- `added_series` and a segment's `added_last_counts` continue `series` and `last_counts`, for
+  loaders and routes.
+"""
 
 import json
 import math
@@ -47,11 +63,11 @@ def encode(saved: Saved) -> bytes:
             segments[name]["last_counts"] = [each for each in counts if each[0] < len(first)]
             if more := [each for each in counts if each[0] >= len(first)]:
                 segments[name]["added_last_counts"] = more
-    jobs: dict[tuple[str, ...], float] = {}
+    groups: dict[tuple[str, ...], float] = {}
     for series in saved.series:
         if series.last_active is not None:
-            for job in (_job(series.key), (series.key.owner,)):
-                jobs[job] = max(series.last_active, jobs.get(job, -math.inf))
+            for group in (_activity_group(series.key), (series.key.owner,)):
+                groups[group] = max(series.last_active, groups.get(group, -math.inf))
     content = {
         "version": VERSION,
         "beacon": saved.exporter_file,  # The key keeps the name that earlier releases read.
@@ -59,7 +75,7 @@ def encode(saved: Saved) -> bytes:
         "trust_owner": saved.trust_owner,
         "series": list(map(_fields, first)),
         "segments": segments,
-        "last_active": list(jobs.items()),
+        "last_active": list(groups.items()),
     }
     if added:
         content["added_series"] = list(map(_fields, added))
@@ -87,9 +103,9 @@ def decode(data: bytes) -> Saved:
         content = json.loads(data)
         if content["version"] != VERSION:
             raise ValueError(f"its version is {content['version']}, and ours is {VERSION}")
-        jobs = {_labels(job): float(last) for job, last in content["last_active"]}
+        groups = {_labels(group): float(last) for group, last in content["last_active"]}
         series = [
-            _series(each, jobs) for each in content["series"] + content.get("added_series", [])
+            _series(each, groups) for each in content["series"] + content.get("added_series", [])
         ]
         return Saved(
             exporter_file=str(content["beacon"]),
@@ -103,13 +119,13 @@ def decode(data: bytes) -> Saved:
         raise ValueError(f"it is damaged ({error!r})") from error
 
 
-def _job(key: Key) -> tuple[str, ...]:
+def _activity_group(key: Key) -> tuple[str, ...]:
     """Earlier releases keep one time of last activity for each pipeline, program and owner."""
     first = subjects.KINDS[key.kind].identity[0]
     return (key.owner, *key.labels[: {"pipeline": 2, "program": 1}.get(first, 0)])
 
 
-def _series(fields: Any, jobs: dict[tuple[str, ...], float]) -> Series:
+def _series(fields: Any, groups: dict[tuple[str, ...], float]) -> Series:
     key = Key(str(fields["owner"]), fields["kind"], _labels(fields["labels"]))
     kind = subjects.KINDS[key.kind]
     details = [_labels(each) for each in fields["details"]]
@@ -120,7 +136,7 @@ def _series(fields: Any, jobs: dict[tuple[str, ...], float]) -> Series:
         raise ValueError("it is damaged (a series has the wrong shape)")
     offset = _counts(fields["offset"])
     series = Series(key, int(fields["uid"]), dict(offset), offset, details, declared)
-    last_active = fields.get("last_active", jobs.get(_job(key)))
+    last_active = fields.get("last_active", groups.get(_activity_group(key)))
     series.last_active = None if last_active is None else float(last_active)
     return series
 
