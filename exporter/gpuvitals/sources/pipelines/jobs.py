@@ -9,7 +9,11 @@ from gpuvitals.segment import subjects
 from gpuvitals.snapshot import JobKey, Labels, PipelineDetail, Snapshot
 from gpuvitals.sources.pipelines.code_totals import CodeTotals
 from gpuvitals.sources.pipelines.gpu_spells import GpuSpells
-from gpuvitals.sources.pipelines.pipeline_totals import PipelineTotals, present_gauges
+from gpuvitals.sources.pipelines.pipeline_totals import (
+    PipelineTotals,
+    present_gauges,
+    present_of_kind,
+)
 from gpuvitals.sources.pipelines.ranks import Ranks
 from gpuvitals.sources.pipelines.series import SeriesWriter
 from gpuvitals.sources.pipelines.slow_items import ItemStore
@@ -19,7 +23,7 @@ from gpuvitals.sources.source import Draft
 _REMEMBERED_SECONDS = 60.0
 """The work of a job that has ended is in the sums for as long as the diagnosis looks back."""
 MOST_JOBS = 64
-"""Of one owner. Any further ones are judged together, with the processes that have no job."""
+"""The most jobs of one owner. Further ones are judged with the processes that have no job."""
 
 
 class _Details:
@@ -32,8 +36,8 @@ class _Details:
     def add(self, segment: FollowedSegment, its_pipelines: list[Labels]) -> None:
         self._code.add(segment.owner, segment.reader.code_growth)
         if segment.sampled:
-            entries = segment.reader.by_kind[subjects.PROGRAM]
-            programs = {e.subject.label("program") for e in entries if present_gauges(segment, e)}
+            present = present_of_kind(segment, subjects.PROGRAM)
+            programs = {entry.subject.label("program") for entry, _ in present}
             for pipeline in its_pipelines:
                 self._sampled.setdefault(pipeline, set()).update(programs)
 
@@ -59,7 +63,10 @@ class _Job:
         self.stages: defaultdict[Labels, set[str]] = defaultdict(set)
         self.running: set[Labels] = set()
         self.has_stages = False
-        """In this refresh. A rank's first reading may have come before its record of its rank."""
+        """Whether any of its processes had a stage in this refresh.
+
+        Earlier ones do not count, since a rank may first be read before it has said that it is one.
+        """
         self.launched_by: set[tuple[str, Labels]] = set()
         """For ranks, the job of each one's launcher, with the pipeline."""
 

@@ -1,4 +1,9 @@
-"""Limits the series of each owner and user, and chooses which series to evict at a limit."""
+"""Limits the series of each owner and user, and chooses which series to evict at a limit.
+
+At a limit, the series that has been dead longest is evicted for a new one at once. If all are live,
+the new one waits for a place. It then comes in with all its counts, provided that its process still
+runs.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -192,6 +192,12 @@ def present_gauges(segment: FollowedSegment, entry: Entry) -> list[tuple[Entry, 
     return [(entry, record) for record in gauges if record.state == layout.PRESENT]
 
 
+def present_of_kind(segment: FollowedSegment, kind: int) -> list[tuple[Entry, GaugeRecord]]:
+    """The current gauges of all the segment's entries of that kind."""
+    entries = segment.reader.by_kind[kind]
+    return [each for entry in entries for each in present_gauges(segment, entry)]
+
+
 _MAX_DETAILS = 16
 _DECLARED = {
     subjects.PIPELINE: (subjects.P95, subjects.P99),

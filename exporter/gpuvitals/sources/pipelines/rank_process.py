@@ -4,7 +4,7 @@ import math
 import re
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gpuvitals.catalog.labels import DeviceLabels, PipelineLabels, PlaceLabels
 from gpuvitals.client import procfs
@@ -12,7 +12,7 @@ from gpuvitals.client.jobs import pid_namespace
 from gpuvitals.segment import rank, subjects
 from gpuvitals.segment.rank import RankRecord
 from gpuvitals.segment.reader import ONE, Counts, Entry
-from gpuvitals.sources.pipelines.pipeline_totals import present_gauges
+from gpuvitals.sources.pipelines.pipeline_totals import present_gauges, present_of_kind
 from gpuvitals.sources.pipelines.totals import FollowedSegment
 from gpuvitals.sources.source import Draft
 
@@ -50,7 +50,7 @@ class RankProcess:
         self._bytes = math.inf
         self._served: PlaceLabels | None = None
         self._latest = (PlaceLabels(), 0.0)
-        """With the time since which it has been there."""
+        """The place where it was last seen, and the time since which it has been there."""
 
     def update(self, helpers: Sequence[FollowedSegment], draft: Draft) -> None:
         """Call it for each reading of its segment. `helpers` are the rank's other processes."""
@@ -61,8 +61,7 @@ class RankProcess:
         by_role = {role: entry for entry, role in stages.items()}
         named_step = next((e for e in stages if e.subject.label("stage") == "step"), None)
         self.step, self.loader = by_role.get("step", named_step), by_role.get("loader")
-        entries = segment.reader.by_kind[subjects.PIPELINE]
-        pipelines = [entry for entry in entries if present_gauges(segment, entry)]
+        pipelines = [entry for entry, _ in present_of_kind(segment, subjects.PIPELINE)]
         if main := self.step or next(iter([*stages, *pipelines]), None):
             self.pipeline = PipelineLabels(segment.owner, *main.subject.labels[:2])
         self.device = _device(segment, self.record) or self.device
@@ -90,8 +89,8 @@ class RankProcess:
     def has_work(self) -> bool:
         """An idle server's ranks wait too, as in a broadcast, but never in a reduction."""
         record = self.record
-        in_earnest = self.trains or _REDUCTION.search(record.site.calls or record.site.function)
-        waits = bool(in_earnest) and record.call in (rank.WAITING, rank.POLLING)
+        is_working = self.trains or _REDUCTION.search(record.site.calls or record.site.function)
+        waits = bool(is_working) and record.call in (rank.WAITING, rank.POLLING)
         return self.ended_at is None and (self._in_flight or waits)
 
     def place(self, now: float, *, with_code: bool) -> PlaceLabels | None:
@@ -193,15 +192,13 @@ def seconds(counts: Counts, index: int) -> float:
 
 def _device(segment: FollowedSegment, record: RankRecord) -> DeviceLabels | None:
     """A rank may leave a little memory on another's GPU, so its own is the one with the most."""
-
-    def present(kind: int) -> Iterable[tuple[Entry, Sequence[float]]]:
-        for entry in segment.reader.by_kind[kind]:
-            yield from ((entry, gauges.values) for _, gauges in present_gauges(segment, entry))
-
     pools = [
-        (v[subjects.RESERVED], e) for e, v in present(subjects.POOL) if v[subjects.RESERVED] > 0
+        (reserved, entry)
+        for entry, gauges in present_of_kind(segment, subjects.POOL)
+        if (reserved := gauges.values[subjects.RESERVED]) > 0
     ]
-    if candidates := pools or [(0.0, entry) for entry, _ in present(subjects.STAGE_GPU)]:
+    declared = [(0.0, entry) for entry, _ in present_of_kind(segment, subjects.STAGE_GPU)]
+    if candidates := pools or declared:
         subject = max(candidates, key=lambda each: each[0])[1].subject
         return DeviceLabels(subject.label("uuid"), subject.label("mig_uuid"))
     if record.device.startswith("MIG-"):

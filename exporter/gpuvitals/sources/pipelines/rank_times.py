@@ -5,7 +5,7 @@ from collections import Counter
 from gpuvitals.segment import rank, subjects
 from gpuvitals.snapshot import Fetching, RankDetail
 from gpuvitals.sources.pipelines.code_totals import CodeTotals
-from gpuvitals.sources.pipelines.pipeline_totals import present_gauges
+from gpuvitals.sources.pipelines.pipeline_totals import present_of_kind
 from gpuvitals.sources.pipelines.rank_process import RankProcess, items, seconds
 from gpuvitals.sources.pipelines.series import allowed_cores
 from gpuvitals.sources.pipelines.totals import FollowedSegment
@@ -30,11 +30,7 @@ class RankTimes:
         segment, record = process.segment, process.record
         code = self._code.finish([process.pipeline])[process.pipeline]
         programs, loaders = (
-            [
-                gauges.values
-                for entry in segment.reader.by_kind[kind]
-                for _, gauges in present_gauges(segment, entry)
-            ]
+            [gauges.values for _, gauges in present_of_kind(segment, kind)]
             for kind in (subjects.PROGRAM, subjects.LOADER)
         )
         workers = [each[subjects.LOADER_WORKERS] for each in loaders]

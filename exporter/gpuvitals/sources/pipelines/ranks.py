@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from gpuvitals.catalog import gpu, ranks, workloads
 from gpuvitals.catalog.labels import (
@@ -14,7 +13,7 @@ from gpuvitals.catalog.labels import (
     WorkloadLabels,
 )
 from gpuvitals.segment import rank, subjects
-from gpuvitals.snapshot import Labels, RankDetail
+from gpuvitals.snapshot import JobKey, Labels, RankDetail
 from gpuvitals.sources.pipelines.rank_process import (
     RankProcess,
     items,
@@ -32,23 +31,18 @@ REMEMBERED_SECONDS = 30 * 60.0
 """A job's ranks on other nodes may still be waiting for those that have ended here."""
 
 
-class _JobKey(NamedTuple):
-    owner: str
-    job: str
-
-
 class Ranks:
     def __init__(self, *, stacks: bool) -> None:
         self._stacks = stacks
-        self._read: defaultdict[tuple[_JobKey, int], list[FollowedSegment]] = defaultdict(list)
-        self._jobs: dict[_JobKey, dict[int, RankProcess]] = {}
+        self._read: defaultdict[tuple[JobKey, int], list[FollowedSegment]] = defaultdict(list)
+        self._jobs: dict[JobKey, dict[int, RankProcess]] = {}
         self._hosts: dict[RankProcess, RankHost] = {}
         self._times: dict[RankProcess, RankTimes] = {}
 
     def take(self, segment: FollowedSegment) -> None:
         """Call it for each reading."""
         if record := segment.reader.rank:
-            self._read[_JobKey(segment.owner, record.job), record.rank].append(segment)
+            self._read[JobKey(segment.owner, record.job), record.rank].append(segment)
 
     def write(self, draft: Draft) -> None:
         self._update(draft)
