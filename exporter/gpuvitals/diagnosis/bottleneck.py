@@ -1,4 +1,15 @@
-"""Which stage limits a pipeline."""
+"""Which stage limits a pipeline, by the stages' timers. A stage's name plays no part.
+
+- A stage is saturated when its workers are busy for `SATURATION` of the time. With a backlog before
+  it, and for a loop or stages that take turns, `_BETWEEN_BLOCKS` less is enough.
+- Of several saturated stages, the one with a backlog before it and room behind it is the
+  bottleneck. The stages that it holds back are not.
+- Stages that take turns on one thread saturate together, and the slowest is named.
+- If a stage takes most of a request or of a pool's task, that stage is named, and the advice is
+  about the workers around it.
+
+`sampled_limits` finds the limits that only the stack samples show.
+"""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +35,9 @@ WORKERS_BUSY = 0.7
 GIL_TAKEN = 0.6
 """From this share of probes that find it taken, a program's work is done under the GIL."""
 _MOST_READERS = 16
-"""Of the stages that read a queue, the busiest are tried for turns. Each try visits every stage."""
+"""Only this many of the stages that read a queue, the busiest, are tried for turns. Each try visits
+every stage, so this keeps the cost linear.
+"""
 
 
 class Bottleneck(NamedTuple):
@@ -47,7 +60,13 @@ def nearly_saturated(config: AlertConfig) -> float:
 def find_bottleneck(
     window: Window, stages: Sequence[StageLoad], profile: Profile, config: AlertConfig
 ) -> Bottleneck | None:
-    """By the stages' timers."""
+    """Finds the saturated stage, or the part that limits a loop over a loader.
+
+    In a loop, the checkpoint or the untimed code is named if together they take longer than the
+    wait for the loader, and `_NEARLY_AS_LONG` as the steps. Otherwise the loader is named if the
+    loop mostly waits for it, or waits `PREFETCH_WAIT` of the time for busy workers. Otherwise it is
+    the step, or a stage inside the step that takes most of its time.
+    """
     outer = [
         stage for stage in stages if stage.role in OUTER_ROLES and (stage.items or stage.backlog)
     ]
@@ -106,7 +125,7 @@ def find_bottleneck(
 
 
 def workers_are_busy(feeder: StageLoad, view: LoaderView | None, loader: StageLoad) -> bool:
-    """While their own loader is being read. Those of a program's other loaders rest meanwhile."""
+    """Counts only the time in which their own loader is read. Other loaders' workers rest then."""
     if view is None:
         return feeder.saturation >= WORKERS_BUSY
     workers = view.workers * (loader.workers or 1)
@@ -189,7 +208,12 @@ def _bottleneck_rank(candidate: Bottleneck) -> tuple[bool, bool, float]:
 
 
 def _possible_turns(stages: Sequence[StageLoad]) -> Iterator[tuple[StageLoad, ...]]:
-    """Sets of stages that the same threads may run: at most one of them reads a queue."""
+    """Sets of stages that the same threads may run: at most one of them reads a queue.
+
+    Turns are inferred, since the exporter does not know which thread runs which stage. The stages
+    must have as many workers and no queue between them. `_saturated` also requires shares that add
+    up to about 1, and hardly any overlap in the readings.
+    """
     pools: dict[object, list[StageLoad]] = {}
     for stage in stages:
         if stage.workers and stage.busy and stage.role == "work":

@@ -1,4 +1,21 @@
-"""What bounds a saturated stage, and what to do about it."""
+"""What bounds a saturated stage, and what to do about it.
+
+The first of these that fits applies:
+
+- gpu: the stage's GPU is busy for `GPU_BUSY` of the stage's own busy time. CPU time is ignored,
+  since CUDA spins while it waits.
+- memory: the host reads more back from swap than HostSwapping allows.
+- contention: its items queue for a lock.
+- io: the loop waits for a loader whose workers are mostly idle.
+- contention: the program's cgroup is throttled.
+- contention: `GIL_TAKEN` of the probes find the GIL taken, and the stage either fills the GIL, or
+  runs and also sleeps for `DELAYED` of its time. Half a core must be free, and the stage must not
+  be mostly in calls that wait.
+- contention: the stage waits for a core for `DELAYED` of its time, or for the GIL while no core is
+  free.
+- cpu: the stage, or the native threads that it waits for, are on a CPU for most of its time.
+- io: the stage is asleep for most of its time.
+"""
 
 from typing import NamedTuple
 

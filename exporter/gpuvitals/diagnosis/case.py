@@ -7,7 +7,7 @@ from functools import cached_property
 from gpuvitals.catalog import host
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis import load
-from gpuvitals.diagnosis.bottleneck import Bottleneck
+from gpuvitals.diagnosis.bottleneck import GIL_TAKEN, Bottleneck
 from gpuvitals.diagnosis.profile import ON_THREADS, Profile
 from gpuvitals.diagnosis.report import UNTIMED, Code, Forecast, Split
 from gpuvitals.diagnosis.window import Window
@@ -70,7 +70,7 @@ class Case:
         split, wanted = self.split, self.stage.running >= 0.5 * self.used_cores
         if not split or split.cpu > 0.5 or not wanted or self.sleeps_in_its_calls:
             return False
-        return split.core_wait >= split.cpu / 2 or self.program.gil_taken >= 0.6
+        return split.core_wait >= split.cpu / 2 or self.program.gil_taken >= GIL_TAKEN
 
     @property
     def can_have_workers(self) -> bool:

@@ -2,6 +2,9 @@
 
 Each resource can take on more work in proportion to its idle time, and the first to run out is the
 next bottleneck.
+
+Throughput is taken to grow with the workers until something else runs out: another stage, the
+cores, the GIL's time, the rate at which items arrive, or the tasks that a pool is given at a time.
 """
 
 import math
@@ -17,6 +20,7 @@ from gpuvitals.diagnosis.words import count
 LARGEST_STEP = 4
 """No advice multiplies the workers by more: another limit would probably be reached first."""
 SMALLEST_GAIN = 1.15
+"""No workers are advised if the best throughput is less than this multiple of today's."""
 _GOOD_ENOUGH = 0.95
 """The fewest workers that give this share of the best throughput are advised."""
 _USABLE = 0.92

@@ -86,7 +86,11 @@ class History:
 
 
 class LongHistory:
-    """A history for each window in the alerts' declarations, of the metrics read over it."""
+    """A history for each window in the alerts' declarations, of the metrics read over it.
+
+    Each keeps about `_FRAMES_PER_WINDOW` samples. For 1,000 busy stages with their queues, that
+    takes about 7 MiB in all.
+    """
 
     def __init__(self, config: AlertConfig, interval: float) -> None:
         metrics: dict[float, set[Metric]] = defaultdict(set)

@@ -51,10 +51,10 @@ class QueueLoad:
     capacity: float | None
     full: bool
     growing: bool
-    growth: float = 0.0
+    growth: float
     """Items a second."""
-    never_empty: bool = False
-    deepest: float = 0.0
+    never_empty: bool
+    deepest: float
     put_blocked: float
     """Threads blocked in put, on average."""
     get_blocked: float

@@ -130,11 +130,11 @@ class NodeDiagnosis:
             jobs = apart.get(summed.verdict.key)
             # Findings go by the sums, as their alerts do, but a verdict on the sums would mislead.
             if jobs:
-                views = list(map(whole, jobs))
-                shown += views
-                # A job that is on time does not explain its namesake's lateness.
-                suspect = max(views, key=lambda each: (each.is_late, bool(each.bottleneck)))
-                summed = replace(summed, verdict=jobs[views.index(suspect)].verdict)
+                of_jobs = list(map(whole, jobs))
+                shown += of_jobs
+                # A job that is on time does not explain why another with its name is late.
+                suspect = max(of_jobs, key=lambda each: (each.is_late, bool(each.bottleneck)))
+                summed = replace(summed, verdict=jobs[of_jobs.index(suspect)].verdict)
             verdicts.append(whole(summed))
             if not jobs:
                 shown.append(verdicts[-1])

@@ -1,15 +1,16 @@
 """What the stack samples of a window say about one pipeline. It judges nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuvitals.catalog.labels import PipelineLabels, StageLabels
+from gpuvitals.diagnosis.code_lines import Line, busiest_lines, code_at, sum_times
 from gpuvitals.diagnosis.load import StageLoad
 from gpuvitals.diagnosis.report import UNTIMED, Code, Split
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.segment import code
-from gpuvitals.segment.code import Site, Times
+from gpuvitals.segment.code import Times
 from gpuvitals.segment.code_reader import CodeKey
 from gpuvitals.snapshot import Labels, Snapshot
 
@@ -58,7 +59,7 @@ class Profile:
 
     def total(self, stage: str | None, *kinds: int) -> Times:
         """Of a stage and those inside it, or of the whole pipeline."""
-        return _sum(times for _, times in self._of(stage, kinds))
+        return sum_times(times for _, times in self._of(stage, kinds))
 
     def code(self, stage: str, *kinds: int) -> tuple[Code, ...]:
         """A longer window has more samples, so it is used unless the program has changed since."""
@@ -73,25 +74,15 @@ class Profile:
         return longer if longer and max(map(abs, change.values())) < BY_CHANCE else recent
 
     def _code(self, stage: str, kinds: Sequence[int]) -> tuple[Code, ...]:
-        """A function's lines that call the same thing count together, under the busiest of them."""
-        groups: defaultdict[Site, Counter[int]] = defaultdict(Counter)
         rows = self._of(stage, kinds or WORKING)
-        for key, times in rows:
-            if key.site.function:
-                groups[key.site._replace(line=0)][key.site.line] += times.wall  # type: ignore[assignment]
         whole = sum(times.wall for _, times in rows)
-        ranked = sorted(groups.items(), key=lambda group: -group[1].total())[:_MOST_LINES]
+        lines = busiest_lines(
+            (Line(stage, key.site), t.wall) for key, t in rows if key.site.function
+        )
         return tuple(
-            Code(
-                function=site.function,
-                file=site.file,
-                line=lines.most_common(1)[0][0],
-                calls=site.calls or None,
-                stage=stage,
-                share=round(lines.total() / whole, 3),
-            )
-            for position, (site, lines) in enumerate(ranked)
-            if not position or lines.total() >= _SMALLEST_SHARE * whole
+            code_at(line.site, stage, round(seconds / whole, 3))
+            for position, (line, seconds) in enumerate(lines[:_MOST_LINES])
+            if not position or seconds >= _SMALLEST_SHARE * whole
         )
 
     def untimed_share(self, stages: Sequence[StageLoad]) -> float | None:
@@ -193,7 +184,3 @@ def working_seconds(frame: Snapshot, pipeline: Labels) -> float:
     detail = frame.details.get(pipeline)
     rows = detail.code.items() if detail else ()
     return sum(times.wall for key, times in rows if key.kind != code.NO_INPUT)
-
-
-def _sum(rows: Iterable[Times]) -> Times:
-    return Times._make(map(sum, zip(Times(), *rows, strict=True)))

@@ -1,4 +1,8 @@
-"""What the diagnosis says. `dataclasses.asdict` of a `Report` is /api/v1/diagnosis."""
+"""What the diagnosis says. `dataclasses.asdict` of a `Report` is /api/v1/diagnosis.
+
+docs/reference/diagnosis-json.md is generated from these classes, so write their docstrings for the
+users of that JSON.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -30,9 +34,10 @@ Status = Literal["critical", "warning", "ok", "skipped", "unknown"]
 
 @dataclass(frozen=True, slots=True)
 class Latency:
-    """In seconds."""
+    """The times that items took, in seconds."""
 
     count: int
+    """The number of items."""
     mean: float
     p50: float
     p95: float
@@ -44,46 +49,67 @@ class Split:
     """Where a stage's wall time goes, as shares that add up to 1."""
 
     cpu: float
+    """On a CPU."""
     core_wait: float
+    """Waiting for a core."""
     off_cpu: float
+    """Asleep."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class StageView:
+    """The figures of one stage."""
+
     stage: str
     role: str
+    """As in the label of `gpuvitals_stage_info`."""
     workers: int | None
+    """None if they cannot be counted."""
     saturation: float | None
+    """The share of the time that its workers are busy, from 0 to 1."""
     split: Split | None
     items_per_second: float
     errors: int
+    """Items that raised in the last minute."""
     latency: Latency | None
+    """Over the last minute. None if no item finished."""
     objectives: dict[str, float]
+    """The seconds that it declares for `p95` and `p99`."""
     gpus: tuple[str, ...]
+    """The UUIDs of the GPUs or MIG instances that it declares."""
     in_flight: float | None = None
-    """Items, on average."""
+    """The mean number of items in progress."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class QueueView:
+    """A queue between two stages."""
+
     queue: str
     producer: str | None
+    """The stage that fills it, if that is known."""
     consumer: str | None
+    """The stage that reads it, if that is known."""
     depth: int | None
+    """The items in it now."""
     capacity: int | None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Code:
-    """The innermost frame in the user's own code, and the library function below it."""
+    """The innermost frame in the user's own code.
+
+    A function's lines that call the same thing count as the busiest of them.
+    """
 
     function: str
     file: str
     line: int
     calls: str | None
+    """The library function that the line calls, if any."""
     stage: str
     share: float
-    """Of the bottleneck's time, or in a `Tail`, of the slow items' extra time."""
+    """Its share of the bottleneck's time. In a `Tail`, of the slow items' extra time."""
 
     @property
     def where(self) -> str:
@@ -95,11 +121,13 @@ class Code:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class LoaderView:
+    """One data loader of a training loop."""
+
     number: int
     purpose: str | None
     """`training` or `validation`, if that is known."""
     batches: int | None
-    """In one pass."""
+    """The number in one pass."""
     workers: int
     batches_per_second: float
     waited: float
@@ -120,16 +148,20 @@ class LoaderView:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Forecast:
+    """The workers that are advised, and what they should gain."""
+
     stage: str
+    """The stage that should get more workers."""
     workers: int
-    """The new total."""
+    """The new total. For a loader, its `num_workers`."""
     speedup: float
     """The throughput, as a multiple of today's."""
     then: str
     """The next bottleneck. It is the same stage if that stays the limit, or runs out of cores."""
     processes: bool = False
-    """The workers must be processes, since threads would take turns at the GIL."""
+    """True if the workers must be processes, since threads would take turns at the GIL."""
     loader: LoaderView | None = None
+    """The loader that should get the workers, if the stage is a loader's."""
     summary: str
 
 
@@ -139,20 +171,25 @@ class StepView:
 
     kind: Literal["stage", "queue", "untimed", "unknown"]
     name: str
+    """Time in no stage is `(untimed)`. `(late start)` is the time before `begin(started=...)` was
+    called.
+    """
     start: float
     """Seconds after the item began. Untimed time may be in pieces, and this is the longest's."""
     seconds: float
-    """With those of the stages that run inside it."""
+    """Includes the time of the stages that run inside it."""
     size: float | None = None
-    """Of a stage's input. For a queue, the items that were ahead."""
+    """The size of a stage's input. For a queue, the number of items that were ahead."""
     excess: float = 0.0
     """Seconds more than the usual item takes here, without the stages inside it."""
     cause: TailCause | None = None
-    """Of most of the excess."""
+    """The cause of most of the excess."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ItemView:
+    """One end-to-end item, or one pass through a stage."""
+
     seconds: float
     steps: tuple[StepView, ...]
     """In the order in which they began."""
@@ -160,27 +197,36 @@ class ItemView:
     timestamp: float | None = None
     """When it ended, in seconds since the epoch."""
     cause: TailCause | None = None
+    """The cause of most of its extra time."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Tail:
-    """Why the slowest items are slow."""
+    """Why the slowest items are slow. Their excess is the time that they take beyond the usual
+    item.
+    """
 
     cause: TailCause
     stage: str | None = None
-    """Where most of that cause's excess fell. For a queue, the stage that drains it."""
+    """Where most of the cause's excess fell. For a queue, the stage that reads it. Time in no stage
+    is `(untimed)`.
+    """
     queue: str | None = None
+    """The queue, if most of the cause's excess fell in one."""
     share: float = 0.0
-    """The part of the slow items' excess time that the cause explains."""
+    """The part of the excess that the cause explains, leaving out any cause that has stopped. If
+    the cause is `unknown`, the share of the largest known one.
+    """
     code: tuple[Code, ...] = ()
+    """Empty if no stack sample fell in the excess, and for `gc` and `gpu`."""
     summary: str
     advice: str
     slowest: tuple[ItemView, ...] = ()
-    """The slowest first."""
+    """Up to ten items, the slowest first."""
     usual: ItemView | None = None
     """The medians of the items that are not slow."""
     slow_items: int = 0
-    """How many were compared."""
+    """How many slow items were compared."""
     causes: dict[TailCause, float] = field(default_factory=dict)
     """The share of every cause that has one, the largest first."""
 
@@ -193,56 +239,81 @@ class RankView:
     pid: int | None
     uuid: str | None
     gpu: str | None = None
+    """The index of its GPU."""
     state: RankState = "running"
-    """Any other state is that of a rank that makes no progress."""
+    """`running`, or else where it has stalled. `waiting` is a call that waits for the other ranks
+    or its GPU, `io` a file or network call, and `silent` a process that has stopped reporting, as
+    when it holds the GIL.
+    """
     steps: int | None = None
     step_seconds: float | None = None
     """From one step's end to the next."""
     data_wait: float | None = None
+    """The share in which it waits for its loader."""
     sync_wait: float | None = None
-    """In calls that wait for the other ranks, or for its GPU."""
+    """The share in calls that wait for the other ranks, or for its GPU."""
     collectives: int | None = None
+    """How many it has begun."""
     last_progress: float | None = None
     """In seconds since the epoch."""
     code: tuple[Code, ...] = ()
     """For a rank that makes no progress, where it is. Otherwise where its time goes, most first."""
     stack: tuple[str, ...] = ()
-    """Of a rank that makes no progress, the innermost frame first."""
+    """Only for a rank that has stalled. The innermost frame is first."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Verdict:
+    """What limits one pipeline. The keys about ranks are None or empty unless it is a distributed
+    job.
+    """
+
     owner: str
     pipeline: str
     variant: str
     state: State
     bottleneck: str | None = None
+    """The stage that is saturated or has stopped, or `(untimed)`. For a stall behind a queue that
+    no known stage reads, that queue's `consumer`, or None.
+    """
     bound: Bound | None = None
+    """What holds the bottleneck back."""
     summary: str
     advice: str
     evidence: tuple[str, ...] = ()
     starved_gpus: tuple[str, ...] = ()
+    """The UUIDs of GPUs that are under 30% busy, by default, while their stage waits for the
+    bottleneck.
+    """
     window_seconds: float
+    """The time that the verdict covers."""
     latency: Latency | None = None
+    """End to end, over the last minute. None if no item finished."""
     objectives: dict[str, float] = field(default_factory=dict)
+    """The seconds that the pipeline declares for `p95` and `p99`."""
     stages: tuple[StageView, ...] = ()
     """In the order in which items pass through them, as far as the queues tell."""
     queues: tuple[QueueView, ...] = ()
     loaders: tuple[LoaderView, ...] = ()
     job: str | None = None
+    """None unless the verdict is about one known job."""
     untimed: float | None = None
-    """The share of the program's working time that is in no stage."""
+    """The share of the program's working time that is in no stage. None with no stack samples."""
     code: tuple[Code, ...] = ()
+    """Where the bottleneck's time goes, most first, or the code that an `unknown` is about."""
     forecast: Forecast | None = None
     tail: Tail | None = None
+    """None if the pipeline has no slow items worth explaining."""
     rank: int | None = None
     """The rank that holds the others up."""
     rank_cause: RankCause | None = None
+    """Why that rank holds them up."""
     rank_job: str | None = None
     """The name that a distributed job has on all its nodes."""
     world_size: int | None = None
+    """The job's number of ranks, on all its nodes."""
     ranks: tuple[RankView, ...] = ()
-    """Those on this node, the odd one first."""
+    """The ranks on this node. The one that holds the others up is first."""
 
     @property
     def key(self) -> PipelineLabels:
@@ -265,10 +336,14 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Finding:
+    """Something that is wrong with the node, under the name of the alert that would say so."""
+
     severity: Severity
     alert: str
     check: str = ""
+    """The name of the check that it belongs to."""
     uuid: str | None
+    """None for a finding that is about no single GPU."""
     labels: dict[str, str]
     """What it is about, as the alert's labels would say."""
     summary: str
@@ -276,7 +351,9 @@ class Finding:
     runbook: str
     """A path on the exporter."""
     job: str | None = None
-    """That of the verdict that explains it, since two jobs may have the same labels."""
+    """The `job` of the verdict that explains a late pipeline or a starved GPU, or None. Two jobs
+    may have the same labels.
+    """
     happened: float | None = None
     """For a finding about one event, such as an Xid: when that was, in seconds since the epoch."""
 
@@ -287,6 +364,7 @@ class Incident(Finding):
 
     id: int
     started: float
+    """In seconds since the epoch, like its other times."""
     last_seen: float
     ended: float | None = None
     """When it was first seen to be gone. That is long after `last_seen` if nobody was watching."""
@@ -298,6 +376,8 @@ class Incident(Finding):
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """How one group of findings was looked for."""
+
     name: str
     status: Status
     """`skipped` if it does not apply to this node; `unknown` if it does, and could not be made."""
@@ -310,26 +390,37 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class NotJudged:
+    """An alert that the node cannot judge, or that is turned off."""
+
     alert: str
     reason: str
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Report:
+    """The whole answer."""
+
     timestamp: float
+    """The time of the readings, in seconds since the epoch."""
     interval_seconds: float
+    """The time between refreshes."""
     window_seconds: float
     simulated: bool
+    """True if the GPUs are the demo's."""
     pipelines: tuple[Verdict, ...]
     findings: tuple[Finding, ...]
+    """Critical ones first."""
     checks: tuple[Check, ...]
     not_judged: tuple[NotJudged, ...] = ()
     """The alerts that may fire with no finding. An exporter from before this key gives none."""
     node: str = ""
+    """`$NODE_NAME`, which the Helm chart sets, or else the host's name."""
     incidents: tuple[Incident, ...] = ()
-    """The latest from the journal, the newest first."""
+    """From the journal's last week: the latest ten of the hardware and ten of programs, the newest
+    first and without their evidence.
+    """
     journal: Check | None = None
-    """Whether the journal works. None if there is none."""
+    """Whether the journal works. None if it is off."""
 
 
 def worst(findings: Iterable[Finding]) -> Severity | None:

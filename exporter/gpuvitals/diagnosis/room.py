@@ -1,4 +1,14 @@
-"""With no bottleneck found: whether the program is seen to have room, or we cannot tell."""
+"""With no bottleneck found: whether the program is seen to have spare capacity, or we cannot tell.
+
+The state is `unknown`, and not `clear`, in these cases:
+
+- A stage with no known limit always has items in flight.
+- `IN_DOUBT` of a thread's time goes to waits that may be either work or idleness.
+- Items wait before a stage that is not saturated.
+- The one thread that runs a stage has no idle time, for work that is not this pipeline's.
+- There are no stack samples, and the program uses most of a core outside its stages, or is under
+  `run` with no requests, pools or loaders.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""Limits that no timer shows: a lock, a thread or event loop with no idle time, or the cores."""
+"""Limits that no timer shows: a lock, a thread or event loop with no idle time, or the cores.
+
+Working time in no stage competes with the stages here. The client marks the time of threads that
+are at work for 85% of the time as `flat_out`, an event loop's thread included. The largest part of
+that time is the bottleneck.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,7 +30,11 @@ _FULL_GIL = 0.8
 def find_lock(
     stages: Sequence[StageLoad], profile: Profile, saturated: Bottleneck | None
 ) -> Bottleneck | None:
-    """If a stage is saturated, only a lock inside that one can be the reason."""
+    """Finds work under a lock that something waits for `_QUEUE_AT_LOCK` of the time.
+
+    The verdict's code is then that work, and its advice has the line that waits. If a stage is
+    saturated, only a lock inside that stage can be the reason.
+    """
     if not profile.sampled:
         return None
     outermost = {

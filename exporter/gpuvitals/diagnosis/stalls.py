@@ -2,6 +2,14 @@
 
 A stage that has stopped for good and one that has paused for a checkpoint mostly look the same. So
 a stall is named within seconds, but is a finding only if its worker has died, or after a long time.
+
+A stage has stalled once it has had a backlog and finished nothing for `STALL_SECONDS`, except that:
+
+- A stage that only waits for room in its output is not named.
+- An item in progress must also be several times as old as usual, by PipelineStalled's limit.
+- A stage's first item may take any time, since it may load a model.
+- Work on its GPU, or in a stage that does not feed it, makes it a pause, unless an item is stuck in
+  it or its queue grows.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -83,7 +91,11 @@ def find_stalls(
 def find_unread_queues(
     pipeline: PipelineLabels, minute: Window, config: AlertConfig
 ) -> Iterator[Stall]:
-    """Backlogs that no known stage reads, as when a worker has died before it declared its own."""
+    """Backlogs that no known stage reads, as when a worker has died before it declared its own.
+
+    The whole pipeline must stand still. The minute's frames are sparse, so this can take up to 35
+    s.
+    """
     window = minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline).latest(STALL_SECONDS)
     stages = window.under(pipelines.STAGE_ITEMS, pipeline)
     if (
@@ -186,6 +198,9 @@ class _StallFinder:
         return grows or (self._in_flight(stage) and stage.role != "step")
 
     def _has_no_worker_left(self, stage: StageLoad, state: StageProgress) -> bool:
+        """The end of an asyncio task is not seen, nor that of a thread under an older client that
+        declares `workers=`.
+        """
         if self._now.value(pipelines.STAGE_THREADS_ENDED, *stage.labels):
             return True
         return state.had_workers and not self._now.value(pipelines.STAGE_WORKERS, *stage.labels)

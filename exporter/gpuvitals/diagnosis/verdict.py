@@ -24,12 +24,17 @@ from gpuvitals.snapshot import Labels
 FEWEST_SECONDS = 1.9
 FEWEST_ITEMS = 3
 _A_PHASE = 0.15
+"""A job that saves or runs untimed code for this share of the time has phases."""
 _UNTIMED_SECONDS = 4.0
 """A live program's work outside every stage may be its start-up, until it has gone on this long."""
 
 
 def window_for(pipeline: PipelineLabels, recent: Window, minute: Window) -> Window:
-    """The last few seconds, so that a verdict follows a change; the minute, if items are rare."""
+    """The last few seconds, so that a verdict follows a change; the minute, if items are rare.
+
+    The last few seconds are about 6. The minute is used if fewer than `FEWEST_ITEMS` finished in
+    them, or if a training job has phases such as validation and checkpoints. Start-up is left out.
+    """
     recent = recent.since_first(pipelines.PIPELINE_PROCESSES, pipeline)
     recent = after_start_up(recent, pipeline)
     minute = after_start_up(minute.since_first(pipelines.PIPELINE_PROCESSES, pipeline), pipeline)
@@ -126,7 +131,7 @@ def judge(
     stages = [profile.refined(stage) for stage in measured]
     lately = f"in the last {amount(window.seconds)} s"
     items = max((stage.items for stage in stages), default=0)
-    # A stray item says nothing of a program whose work is nearly all in no stage.
+    # One or two items say nothing about a program whose work is nearly all in no stage.
     stray = (
         items < FEWEST_ITEMS
         and profile.shows_untimed_work
@@ -162,6 +167,7 @@ def judge(
             f"Too little evidence: {count(items, 'item')} in {amount(window.seconds)} s.",
             f"A verdict needs at least {FEWEST_ITEMS} items within a minute.",
         )
+    # In a training job, work with no stage at work is a pause and never the bottleneck.
     in_training = any(stage.role == "step" for stage in stages)
     if not timed and (in_training or (minute and window.seconds < _UNTIMED_SECONDS)):
         return replace(

@@ -1,6 +1,10 @@
 """What is wrong with the node, under the names of the alerts that would say so.
 
 An alert waits for some minutes before it fires. Most findings do not, so they come first.
+
+A finding looks at the last minute, and at its rule's own window or the part of it that the exporter
+has seen. Whenever a rule that one node can judge fires, that node has the finding. A check with no
+finding is `ok` only if it could see all that it covers.
 """
 
 from collections.abc import Callable
@@ -29,7 +33,7 @@ from gpuvitals.diagnosis.findings.context import Context, Doubt
 from gpuvitals.diagnosis.report import Check, Finding, NotJudged, worst
 from gpuvitals.diagnosis.words import duration
 
-__all__ = ["CHECKS", "HARDWARE", "Context", "examine", "find_faults", "not_judged"]
+__all__ = ["CHECKS", "HARDWARE", "CheckKind", "Context", "examine", "find_faults", "not_judged"]
 
 _FINDERS = (
     device.find_absent,

@@ -20,7 +20,7 @@ from gpuvitals.snapshot import Labels, Snapshot
 
 
 class Doubt(NamedTuple):
-    """Why having found nothing proves nothing."""
+    """Why a check that found nothing is still not `ok`."""
 
     reason: str
     too_early: bool = False
@@ -73,7 +73,7 @@ class Context:
     def finding(
         self, alert: Alert, summary: str, next_step: str = "", *, sure: bool = True, **labels: str
     ) -> Finding:
-        """With its rule's severity and next step. One that is not `sure` is only a warning."""
+        """Has its rule's severity and next step. If not `sure`, it is only a warning."""
         rule = self.config.tuned(alert, alert.rule_for(labels))
         return Finding(
             severity=rule.severity if sure else "warning",

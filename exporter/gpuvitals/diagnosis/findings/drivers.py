@@ -44,6 +44,11 @@ def find_broken(context: Context) -> Iterator[Finding]:
 
 
 def _unavailable(context: Context, reason: str) -> Iterator[Finding]:
+    """A driver that may be starting is a finding only once the alert would fire.
+
+    So is one of the exporter's own failures, such as `no_permission`. Those say nothing about the
+    driver, so they are only a warning, and they make the checks `unknown`.
+    """
     now = context.now
     on_the_bus = now.value(host.EXPECTED_GPUS)
     has_gpus = bool(on_the_bus or now.family(gpu.UP))

@@ -20,7 +20,7 @@ SUSPECT_SECONDS = 20
 """A GPU that has spun for this long is a warning, and is critical once the alert would fire."""
 
 
-class _Spinner(NamedTuple):
+class _SpinningDevice(NamedTuple):
     labels: GpuLabels | MigLabels
     name: str
 
@@ -61,7 +61,7 @@ def doubt(context: Context) -> Doubt | None:
     )
 
 
-def _spinning(context: Context, window: Window) -> Iterator[_Spinner]:
+def _spinning(context: Context, window: Window) -> Iterator[_SpinningDevice]:
     """GPUs and MIG instances that look busy and do nothing, with no other explanation."""
     now = context.now
 
@@ -78,7 +78,7 @@ def _spinning(context: Context, window: Window) -> Iterator[_Spinner]:
             and all(device.uuid != card.uuid for device in _not_hung(context, window))
             and not _is_excused(context, card.uuid)
         ):
-            yield _Spinner(card, f"GPU {card.gpu}")
+            yield _SpinningDevice(card, f"GPU {card.gpu}")
     for instance in map(MigLabels._make, now.family(gpu.MIG_GRAPHICS_ACTIVITY)):
         if (
             (window.mean(gpu.MIG_GRAPHICS_ACTIVITY, instance) or 0) > busy
@@ -87,7 +87,9 @@ def _spinning(context: Context, window: Window) -> Iterator[_Spinner]:
             and all(load.find_mig_instance(now, d) != instance for d in _not_hung(context, window))
             and not _is_excused(context, instance.uuid, instance.gpu_instance)
         ):
-            yield _Spinner(instance, f"MIG instance {instance.gpu_instance} of GPU {instance.gpu}")
+            yield _SpinningDevice(
+                instance, f"MIG instance {instance.gpu_instance} of GPU {instance.gpu}"
+            )
 
 
 def _is_excused(context: Context, uuid: str, gpu_instance: str = "") -> bool:

@@ -54,7 +54,11 @@ def find_late(context: Context) -> Iterator[Finding]:
 
 
 def doubt(context: Context) -> Doubt | None:
-    """Until the hour has been seen, the rule may be counting late items from before our start."""
+    """Until the hour has been seen, the rule may be counting late items from before our start.
+
+    So a program that was late before the start, and still is on too few items to judge, makes the
+    check `unknown`.
+    """
     for verdict in running(context):
         for each in _objectives(context, verdict):
             totals, limit = _totals_in_place_of_the_hour(context, each), each.alert["late_ratio"]

@@ -19,6 +19,9 @@ _END_WITH_A_RESET = (
 
 
 def find_xids(context: Context) -> Iterator[Finding]:
+    """An Xid at an address where NVML has shown no GPU counts too, unless it must be that of a GPU
+    that the exporter was not given.
+    """
     now = context.now
     events = now.rows(xid.XID_LAST_SEEN)
     if not _has_its_whole_share(context):

@@ -9,17 +9,10 @@ from typing import NamedTuple, cast
 
 from gpuvitals.catalog import TOPICS, host, ranks
 from gpuvitals.catalog.alerts.config import AlertConfig
+from gpuvitals.diagnosis.code_lines import code_at, where
 from gpuvitals.diagnosis.ranks import hardware
 from gpuvitals.diagnosis.ranks.comparison import Slow, Unsettled, compare, is_enough
-from gpuvitals.diagnosis.ranks.job import (
-    FETCH,
-    Rank,
-    RankJob,
-    RankLoad,
-    as_code,
-    code_at,
-    find_jobs,
-)
+from gpuvitals.diagnosis.ranks.job import FETCH, Rank, RankJob, RankLoad, as_code, find_jobs
 from gpuvitals.diagnosis.ranks.slow import SlowRank, explain, find_slow_gpu
 from gpuvitals.diagnosis.ranks.stall import JobStall, find_stall
 from gpuvitals.diagnosis.report import UNTIMED, Finding, RankState, RankView, State, Verdict
@@ -141,7 +134,7 @@ class JudgedJob:
             collectives=None if collectives is None else round(collectives),
             last_progress=now.value(ranks.LAST_PROGRESS, *rank.labels),
             code=code,
-            stack=tuple(f"{f.function} ({f.file}:{f.line})" for f in detail.stack if rank.place),
+            stack=tuple(map(where, detail.stack)) if rank.place else (),
         )
 
 

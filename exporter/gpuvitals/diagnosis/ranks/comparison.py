@@ -2,6 +2,15 @@
 
 Ranks that synchronise all take as long over a step, so a slow one shows only in how it spends that
 time: it works, or waits for its data, while the others wait for it.
+
+On CUDA a waiting rank spins with its GPU at 100%, so CPU time and utilisation are not compared. The
+stack samples are. Time in a collective, in `backward`, or in a call such as `item`, `cpu`, `to` or
+`synchronize` is a wait. Where a wait has no such name, the rank whose time goes to other lines than
+the rest's stands out. PyTorch's sequence numbers tell a late rank from one that is early, or that
+only waits elsewhere.
+
+A rank is named once it costs `SMALLEST_LOSS` of each step, differs by `_DEVIATIONS` standard
+errors, and does so in each third of the last 8 s, 20 s or minute.
 """
 
 import math
@@ -13,7 +22,8 @@ from typing import NamedTuple
 from gpuvitals.catalog import gpu
 from gpuvitals.catalog.alerts.ranks import GPU_BUSY_RATIO, IN_STEP_RATIO, OWN_WAIT_RATIO
 from gpuvitals.catalog.ranks import COLLECTIVES
-from gpuvitals.diagnosis.ranks.job import Line, Rank, RankLoad
+from gpuvitals.diagnosis.code_lines import Line
+from gpuvitals.diagnosis.ranks.job import Rank, RankLoad
 from gpuvitals.diagnosis.window import Window
 
 _FEWEST_SECONDS = 4.0
@@ -27,7 +37,7 @@ _DEVIATIONS = 4.0
 _DOUBTFUL_LOSS = 0.25
 """A difference this large is reason to hold the verdict back, even before it is sure."""
 _ON_TIME = 0.3
-"""Of the time that a rank seems to cost each step. One that is later by less does not cost it."""
+"""A rank that is later by less than this share of its apparent cost does not hold the job up."""
 _SAME_PACE = 0.05
 _SAME_COST = 2.5
 """In standard errors."""

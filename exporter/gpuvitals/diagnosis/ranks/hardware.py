@@ -19,7 +19,9 @@ READS = (
 )
 """The metrics that are read over a window."""
 _SLOW_CLOCK = 0.75
-"""Against the others'. A GPU that works is often a tenth slower than one that only waits."""
+"""A clock under this share of the others' is slow. A GPU that works is often a tenth slower than
+one that only waits.
+"""
 
 
 class Trouble(NamedTuple):

@@ -1,6 +1,6 @@
 """A distributed job's ranks on this node, and what each did over a window. It judges nothing."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,10 +17,11 @@ from gpuvitals.catalog.labels import (
     RankJobLabels,
     RankLabels,
 )
+from gpuvitals.diagnosis.code_lines import Line, busiest_lines, code_at
 from gpuvitals.diagnosis.report import UNTIMED, Code
 from gpuvitals.diagnosis.window import Window
 from gpuvitals.diagnosis.words import listing
-from gpuvitals.segment.code import Site, Times
+from gpuvitals.segment.code import Times
 from gpuvitals.segment.rank import Samples
 from gpuvitals.snapshot import Fetching, RankDetail, Snapshot
 
@@ -33,6 +34,10 @@ _SMALLEST_SHARE = 0.05
 class Rank:
     labels: RankLabels
     host: RankHost
+    """Its workload and its GPU. That GPU is the first there is of: the one on which PyTorch holds
+    the most memory, the one that a stage declares, the only one in CUDA_VISIBLE_DEVICES if it is
+    given by UUID, and the one on which NVML lists its PID.
+    """
     detail: RankDetail
     place: PlaceLabels | None
     """Where it has stalled."""
@@ -94,11 +99,6 @@ def _not_outlived(some: Sequence[Rank], now: Snapshot) -> list[Rank]:
     return [rank for rank in some if rank.state != "ended" or times[rank] >= since]
 
 
-class Line(NamedTuple):
-    stage: str
-    site: Site
-
-
 class RankLoad:
     """Shares are of the rank's time."""
 
@@ -147,27 +147,11 @@ class RankLoad:
 
 
 def as_code(seconds: Mapping[Line, float]) -> tuple[Code, ...]:
-    """A function's lines that call the same thing count together, under the busiest of them."""
-    groups: defaultdict[Line, Counter[int]] = defaultdict(Counter)
-    for (stage, site), amount in seconds.items():
-        groups[Line(stage, site._replace(line=0))][site.line] += amount  # type: ignore[assignment]
     whole = sum(seconds.values())
-    ranked = sorted(groups.items(), key=lambda group: -group[1].total())[:_MOST_LINES]
     return tuple(
-        code_at(site._replace(line=lines.most_common(1)[0][0]), stage, lines.total() / whole)
-        for (stage, site), lines in ranked
-        if lines.total() > _SMALLEST_SHARE * whole
-    )
-
-
-def code_at(site: Site, stage: str, share: float) -> Code:
-    return Code(
-        function=site.function,
-        file=site.file,
-        line=site.line,
-        calls=site.calls or None,
-        stage=stage,
-        share=round(share, 3),
+        code_at(line.site, line.stage, round(amount / whole, 3))
+        for line, amount in busiest_lines(seconds.items())[:_MOST_LINES]
+        if amount > _SMALLEST_SHARE * whole
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gpuvitals.catalog import gpu
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.diagnosis import load as loads
+from gpuvitals.diagnosis.code_lines import sum_times
 from gpuvitals.diagnosis.forecast import SMALLEST_GAIN
 from gpuvitals.diagnosis.ranks import hardware
 from gpuvitals.diagnosis.ranks.comparison import Slow, are_in_step, extra_time, is_enough
@@ -23,7 +24,7 @@ _SURE = 0.3
 """A gain is given as a floor while two standard errors exceed this share of the faster step."""
 
 
-class Why(NamedTuple):
+class SlowCause(NamedTuple):
     cause: RankCause
     bound: Bound
     stage: str
@@ -37,7 +38,7 @@ class Why(NamedTuple):
 class SlowRank(NamedTuple):
     ranks: Sequence[Rank]
     lost: float
-    why: Why
+    why: SlowCause
     summary: str
     evidence: tuple[str, ...]
 
@@ -63,7 +64,11 @@ def explain(found: Slow, size: int, config: AlertConfig) -> SlowRank:
 
 
 def _gain(found: Slow) -> str:
-    """The more of a step is lost, the more a small error in that share changes the gain."""
+    """The more of a step is lost, the more a small error in that share changes the gain.
+
+    A wait for data is timed, but other costs are sampled. With too few samples for a figure, as at
+    first and for a very large gain, this gives a floor that is two standard errors down.
+    """
     left, margin = 1 - found.lost, 2 * found.error
     return f"{1 / left:.1f}" if margin <= _SURE * left else f"at least {1 / (left + margin):.1f}"
 
@@ -90,7 +95,7 @@ def find_slow_gpu(
     return why and _slow_rank(found, why, size, f"up to {_gain(found)}")
 
 
-def _slow_rank(found: Slow, why: Why, size: int, gain: str) -> SlowRank:
+def _slow_rank(found: Slow, why: SlowCause, size: int, gain: str) -> SlowRank:
     odd, ranks = found.slow[0], [each.rank for each in found.slow]
     others = count(size - len(ranks), "other")
     who = f"{named(ranks)} hold{'s' * (len(ranks) == 1)} up {others}"
@@ -113,7 +118,7 @@ def _slow_rank(found: Slow, why: Why, size: int, gain: str) -> SlowRank:
     return SlowRank(ranks, found.lost, why, summary, tuple(evidence))
 
 
-def _loader(found: Slow) -> Why:
+def _loader(found: Slow) -> SlowCause:
     odd = found.slow[0]
     detail, fetching = odd.rank.detail, odd.fetching
     seconds = _loading_seconds(odd)
@@ -125,14 +130,16 @@ def _loader(found: Slow) -> Why:
     stage = FETCH if fetching.batches else detail.loader_stage
     lines = {line: times for line, times in odd.lines.items() if line.stage == stage}
     code = as_code({line: times.wall for line, times in lines.items()})
-    times = _sum(list(lines.values()))
+    times = sum_times(lines.values())
     if fetching.batches:
         times = Times(fetching.seconds, cpu=fetching.cpu, core_wait=fetching.core_wait)
     where = f" The time goes to {code[0].where}." if code else ""
     if times.core_wait > times.wall / 2 and times.cpu < 1.5 * theirs / seconds * times.wall:
         share = percent(times.core_wait / times.wall)
         reason += f", and waits for a core {share} of that time"
-        return Why("cores", "contention", detail.loader_stage, reason, _cores_advice(odd), code)
+        return SlowCause(
+            "cores", "contention", detail.loader_stage, reason, _cores_advice(odd), code
+        )
     on_cpu = times.cpu + times.core_wait > times.wall / 2
     forecast = _forecast(found, seconds, times.cpu / times.wall if times.wall else 0.0)
     advice = f"See what is different about rank {odd.rank.number}'s data or storage.{where}"
@@ -140,7 +147,7 @@ def _loader(found: Slow) -> Why:
         setting = f"num_workers={forecast.workers}"
         change = setting if fetching.batches else f"workers that load ahead ({setting})"
         advice = f"Give rank {odd.rank.number} {change}, or see why its data is slower.{where}"
-    return Why(
+    return SlowCause(
         "loader", "cpu" if on_cpu else "io", detail.loader_stage, reason, advice, code, forecast
     )
 
@@ -179,7 +186,7 @@ def _forecast(found: Slow, batch_seconds: float, cpu_share: float) -> Forecast |
     )
 
 
-def _hardware(found: Slow, config: AlertConfig) -> Why | None:
+def _hardware(found: Slow, config: AlertConfig) -> SlowCause | None:
     odd = found.slow[0]
     others = [each.rank for each in found.others]
     trouble = hardware.compare(odd.rank, others, odd.window, config)
@@ -188,16 +195,16 @@ def _hardware(found: Slow, config: AlertConfig) -> Why | None:
     code = as_code(extra_time(odd, found.others)) if trouble.cause == "gpu_link" else ()
     advice = trouble.advice + (f" Its extra time is in {code[0].where}." if code else "")
     stage = odd.rank.detail.step_stage or UNTIMED
-    return Why(trouble.cause, "gpu", stage, trouble.reason, advice, code)
+    return SlowCause(trouble.cause, "gpu", stage, trouble.reason, advice, code)
 
 
-def _own_time(found: Slow) -> Why:
+def _own_time(found: Slow) -> SlowCause:
     odd, others = found.slow[0], found.others
     extra = extra_time(odd, others)
     code = as_code(extra)
     stage = code[0].stage if code else odd.rank.detail.step_stage or UNTIMED
-    ours = _sum([odd.own_lines[line] for line in extra])
-    each = [_sum([other.own_lines.get(line, Times()) for line in extra]) for other in others]
+    ours = sum_times([odd.own_lines[line] for line in extra])
+    each = [sum_times([other.own_lines.get(line, Times()) for line in extra]) for other in others]
     more = Times._make(mine - median(theirs) for mine, *theirs in zip(ours, *each, strict=True))
     longer = f"{percent(found.lost)} of each step"
     if odd.step_seconds:
@@ -205,24 +212,24 @@ def _own_time(found: Slow) -> Why:
 
     cores, their_cores = odd.rank.detail.cores, median(o.rank.detail.cores or 0 for o in others)
     # It does the same work as they do, and takes longer over it.
-    cpu, *their_cpu = (_sum([*each.own_lines.values()]).cpu for each in (odd, *others))
+    cpu, *their_cpu = (sum_times(each.own_lines.values()).cpu for each in (odd, *others))
     in_those_lines = more.core_wait > more.wall / 2 > 2 * more.cpu
     if in_those_lines or (_more_core_wait(found) > found.lost / 2 and cpu < 1.2 * min(their_cpu)):
         reason = f"its threads wait for a core, which takes {longer}"
-        return Why("cores", "contention", stage, reason, _cores_advice(odd), code)
+        return SlowCause("cores", "contention", stage, reason, _cores_advice(odd), code)
     if cores and cores <= their_cores / 2 and more.native_cpu < 0 < more.cpu:
         reason = f"it may use {count(cores, 'core')}, and they {amount(their_cores)}"
-        return Why("cores", "contention", stage, reason, _cores_advice(odd), code)
+        return SlowCause("cores", "contention", stage, reason, _cores_advice(odd), code)
 
     bound: Bound = "cpu" if more.cpu + more.core_wait + more.native_cpu > more.wall / 2 else "io"
     if not code:
         advice = f"Profile rank {odd.rank.number} (py-spy record --pid {odd.rank.detail.pid})."
-        return Why("code", bound, stage, f"its own code takes {longer}", advice)
+        return SlowCause("code", bound, stage, f"its own code takes {longer}", advice)
     advice = (
         f"See why {code[0].where} takes longer on rank {odd.rank.number}. If it is that rank's "
         "job alone, such as logging, do it less often or in the background."
     )
-    return Why(
+    return SlowCause(
         "code", bound, stage, f"its own code takes {longer}, in {code[0].where}", advice, code
     )
 
@@ -238,7 +245,3 @@ def _cores_advice(odd: RankLoad) -> str:
         f"Give rank {odd.rank.number} cores of its own: check its affinity (taskset -cp "
         f"{odd.rank.detail.pid}), its CPU limit, and what else runs there.{allowed}"
     )
-
-
-def _sum(rows: Sequence[Times]) -> Times:
-    return Times._make(map(sum, zip(Times(), *rows, strict=True)))

@@ -1,4 +1,19 @@
-"""Says where the ranks of a stalled job are, which one the others wait for, and if it is a hang."""
+"""Says where the ranks of a stalled job are, which one the others wait for, and if it is a hang.
+
+A job has stalled when all its ranks have, one of them has work, and none shows a sign of work. The
+ranks are then grouped by stack. The odd one is the first that this list sets apart:
+
+- It has ended, or no longer reports.
+- It is stopped or holds the GIL, so that its sampler is silent.
+- It has begun fewer collectives, or is not in a wait.
+- Its GPU has a fault, or its node has a port that is down.
+- It has the rarest stack, or waits where it has not been before.
+
+A fault of the odd rank's GPU or port is always given as the cause. If over half the ranks are
+equally odd, none is named.
+
+A node that has only waiting ranks blames none of them. The rules compare the ranks of all nodes.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,9 +23,10 @@ from gpuvitals.catalog import Metric, ranks
 from gpuvitals.catalog.alerts import ranks as alerts
 from gpuvitals.catalog.alerts.config import AlertConfig
 from gpuvitals.catalog.labels import PlaceLabels
+from gpuvitals.diagnosis import code_lines
 from gpuvitals.diagnosis.ranks.job import Rank, RankJob, named
 from gpuvitals.diagnosis.report import Finding, RankCause
-from gpuvitals.diagnosis.words import count, duration, listing
+from gpuvitals.diagnosis.words import count, duration
 from gpuvitals.durations import parse_duration
 from gpuvitals.snapshot import Snapshot
 
@@ -42,7 +58,7 @@ def find_stall(
     if not any(rank.has_work for rank in job.ranks):
         return _lone_stall(job, now, faults, config)
     if all(rank.place for rank in job.ranks):
-        return _Judge(job, now, faults, config).stall()
+        return _StalledJob(job, now, faults, config).stall()
     waiting = [rank for rank in job.ranks if rank.state in WAITS]
     if not (waiting and all(now.value(ranks.COLLECTIVES, *rank.labels) for rank in waiting)):
         return None
@@ -57,10 +73,10 @@ def _lone_stall(
 ) -> JobStall | None:
     """A rank that is stuck between steps has no item, but other nodes' ranks may wait for it."""
     stuck = all(r.place and r.detail.trains and r.state != "ended" for r in job.ranks)
-    return _Judge(job, now, faults, config).stall() if stuck and not job.is_whole else None
+    return _StalledJob(job, now, faults, config).stall() if stuck and not job.is_whole else None
 
 
-class _Judge:
+class _StalledJob:
     def __init__(
         self, job: RankJob, now: Snapshot, faults: Sequence[Finding], config: AlertConfig
     ) -> None:
@@ -184,7 +200,7 @@ class _Judge:
         worker = suspect.detail.worker_site
         reason = ""
         if worker and worker.function:
-            reason = f" Its loader's worker is in {worker.function} ({worker.file}:{worker.line})."
+            reason = f" Its loader's worker is in {code_lines.where(worker)}."
         cause: RankCause = "loader" if worker else "code"
         if suspect.state == "io":
             advice = "It is in a file or network call, which may only be slow: check its other end."
@@ -253,7 +269,7 @@ def _describe(groups: Sequence[Sequence[Rank]], suspect: Rank | None) -> str:
     for group in groups[:_MOST_GROUPS]:
         first = group[0]
         part = f"{named(sorted(group, key=lambda rank: rank.number))} {_doing(first, len(group))}"
-        if places[_where(first)] > 1 and (frame := _telling_frame(first, groups)):
+        if places[_where(first)] > 1 and (frame := _distinguishing_frame(first, groups)):
             part += f", with {frame} on its stack" if len(group) == 1 else f", by way of {frame}"
         if first is suspect:
             pid, index = first.detail.pid, first.host.gpu
@@ -283,9 +299,8 @@ def _where(rank: Rank) -> str:
     return f"in {place.calls if by_call else place.function} ({place.file}:{place.line})"
 
 
-def _telling_frame(rank: Rank, groups: Sequence[Sequence[Rank]]) -> str:
+def _distinguishing_frame(rank: Rank, groups: Sequence[Sequence[Rank]]) -> str:
     """A frame that sets its stack apart from others that end at the same line."""
     others = [g[0] for g in groups if _place(g[0]).stack != _place(rank).stack]
     shared = {frame for other in others for frame in other.detail.stack}
-    own = [f"{f.function} ({f.file}:{f.line})" for f in rank.detail.stack if f not in shared]
-    return listing(own[:1])
+    return next((code_lines.where(frame) for frame in rank.detail.stack if frame not in shared), "")

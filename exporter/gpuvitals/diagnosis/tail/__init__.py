@@ -1,4 +1,9 @@
-"""Why a pipeline's slowest items are slow: they are compared with its usual ones."""
+"""Why a pipeline's slowest items are slow: they are compared with its usual ones.
+
+An item's excess is the time that it takes beyond the usual item. `comparison` chooses the items,
+`excess` splits their excess by step and cause, `coincidence` gives some of it to a GPU or an
+allocator, and `explanation` names the main cause.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +26,7 @@ from gpuvitals.snapshot import ITEMS, Timings
 _EXPECTED_TO_VARY = ("loader", "checkpoint")
 """A loop waits for its loader only now and then, and the verdict already says what that costs."""
 _OUTLIERS = 2
-"""No item counts for more than the one that is next after this many, such as a first request."""
+"""No item counts for more than the third slowest, so that one first request does not decide."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class PipelineTail:
         culprits = self._culprits(items)
         items = [excess.with_culprits(its, culprits) for its in items]
         for spells in coincidence.spells_of(self.window, self.pipeline, comparison):
-            items = coincidence.blame(items, spells, comparison, self._last_end)
+            items = coincidence.attribute(items, spells, comparison, self._last_end)
         return items
 
     @property
@@ -70,7 +75,11 @@ class PipelineTail:
         return list(filter(excess.may_hold_others_up, everything))
 
     def seconds_by_cause(self, start: float, end: float) -> dict[TailCause, float]:
-        """The excess of the slow items that ended in that period."""
+        """The excess of the slow items that ended in that period.
+
+        The kept items stand for the rest, by their weights. They are not saved, so the metric
+        starts from zero when the exporter does.
+        """
         comparison = self.comparison
         found: dict[TailCause, float] = defaultdict(float)
         compared: dict[TailCause, float] = defaultdict(float)
@@ -117,7 +126,11 @@ class PipelineTail:
 def find_slow_items(
     window: Window, pipeline: PipelineLabels, *, as_of_last_item: bool = False
 ) -> PipelineTail | None:
-    """None if the pipeline has no tail. One with no end-to-end items goes by its worst stage."""
+    """None if the pipeline has no tail.
+
+    A pipeline with no end-to-end items is judged by the passes through its worst stage. A loader or
+    a checkpoint is left out of that unless it has an objective.
+    """
     kept = window.now.items.get(pipeline)
     if not kept:
         return None

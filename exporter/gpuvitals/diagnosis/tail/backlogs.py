@@ -15,7 +15,7 @@ _NOTICEABLE_RISE = 0.1
 """As a share of the longest wait."""
 
 
-class Waiter(NamedTuple):
+class QueuedItem(NamedTuple):
     start: float
     waited: float
     """In all its queues, since a full one makes items wait in those before it."""
@@ -26,17 +26,17 @@ class Waiter(NamedTuple):
 
 @dataclass(frozen=True)
 class Backlog:
-    waiters: list[Waiter]
+    items: list[QueuedItem]
     """Those that were kept, in the order of their arrival. Their waits overlap."""
     excess: float
 
     @cached_property
-    def peak(self) -> Waiter:
-        return max(self.waiters, key=lambda each: each.waited)
+    def peak(self) -> QueuedItem:
+        return max(self.items, key=lambda each: each.waited)
 
     @property
-    def rise(self) -> list[Waiter]:
-        return [each for each in self.waiters if each.start <= self.peak.start]
+    def rise(self) -> list[QueuedItem]:
+        return [each for each in self.items if each.start <= self.peak.start]
 
     @cached_property
     def growth(self) -> float:
@@ -45,7 +45,7 @@ class Backlog:
         At 1, items arrive twice as fast as they are finished. A burst gives far more. After a
         pause the first item has waited longest, so there is no growth.
         """
-        first, peak = self.waiters[0], self.peak
+        first, peak = self.items[0], self.peak
         rise = peak.waited - first.waited
         if rise < _NOTICEABLE_RISE * peak.waited:
             return 0.0
@@ -59,27 +59,29 @@ class Backlog:
 def find_backlogs(main: MainCause) -> list[Backlog]:
     """Those that the slow items were in. Other items that were kept fill in how each began."""
     kept = main.evidence.kept
-    waiters = [
-        Waiter(timing.start, sum(s.own for s in timing.steps if s.kind in WAITING), step, timing)
+    items = [
+        QueuedItem(
+            timing.start, sum(s.own for s in timing.steps if s.kind in WAITING), step, timing
+        )
         for timing in {id(each): each for each in (*kept.slow, *kept.usual)}.values()
         for step in timing.steps
         if step.kind == QUEUE and step.name == main.step.name
     ]
     found = []
-    for group in _overlapping(sorted(waiters, key=lambda each: (each.start, each.waited))):
+    for group in _overlapping(sorted(items, key=lambda each: (each.start, each.waited))):
         members = {id(each.timing) for each in group}
         if excess := total(each for each in main.here if id(each.timing) in members):
             found.append(Backlog(group, excess))
     return found
 
 
-def _overlapping(waiters: Iterable[Waiter]) -> Iterator[list[Waiter]]:
-    group: list[Waiter] = []
+def _overlapping(items: Iterable[QueuedItem]) -> Iterator[list[QueuedItem]]:
+    group: list[QueuedItem] = []
     until = -math.inf
-    for waiter in waiters:
-        if group and waiter.start > until:
+    for item in items:
+        if group and item.start > until:
             yield group
             group = []
-        until = max(until, waiter.start + waiter.waited)
-        group.append(waiter)
+        until = max(until, item.start + item.waited)
+        group.append(item)
     yield group

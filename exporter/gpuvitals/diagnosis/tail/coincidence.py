@@ -1,4 +1,10 @@
-"""Whether slow steps fall in a GPU's or an allocator's bad spells more often than by chance."""
+"""Whether slow steps fall in a GPU's or an allocator's bad spells more often than by chance.
+
+A spell is a time of throttling or of another process's work on a GPU, or of retries or growth in a
+memory pool. The share of slow steps that overlap a spell must be `_ABOVE_CHANCE` above what steps
+at random times would have, with odds under `_BY_CHANCE` of that being chance. So a GPU that is
+throttled all the time explains no difference between items.
+"""
 
 import math
 from bisect import bisect_left
@@ -95,10 +101,14 @@ def spells_of(window: Window, pipeline: PipelineLabels, comparison: Comparison) 
             yield Spells("gpu", words, intervals, frozenset(names), steady=steady, sure=sure)
 
 
-def blame(
+def attribute(
     items: list[list[Excess]], spells: Spells, comparison: Comparison, now: float
 ) -> list[list[Excess]]:
-    """Gives the spells the excess that coincides with them. Where that may be chance, nobody."""
+    """Gives the spells' cause to the excess that coincides with them.
+
+    Where the coincidence may be chance, the cause becomes `unknown`. For a GPU it stays as it was
+    if the slow items run a line that the usual ones do not.
+    """
     suspects = _main_steps(items, spells)
     timeline = _Timeline(spells.intervals)
     hits = [each for each in suspects if timeline.overlaps(*each)]

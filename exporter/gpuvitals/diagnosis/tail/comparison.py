@@ -1,4 +1,15 @@
-"""Which items are slow, which are usual, and whether that amounts to a tail."""
+"""Which items are slow, which are usual, and whether that amounts to a tail.
+
+With an objective, the slow items are those over the pipeline's or over a stage's. They are no tail
+if they are rarer than `_RAREST` and do not recur, as after a warm-up.
+
+With no objective, they are those that `slow_from` calls slow, or the slowest 5% if there are over
+twice that many. They are a tail only if they are at least `_RAREST` of all items, add
+`_SMALLEST_EXCESS` to the time of all items, and come from `_FEWEST_APART` separate moments.
+
+The slow items of the last minute are compared, or else the last `_WANTED` of the past hour. The
+tail goes once several more were due and none came.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

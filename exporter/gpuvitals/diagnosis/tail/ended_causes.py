@@ -1,4 +1,9 @@
-"""Which slow items had a cause that has since stopped, while others go on."""
+"""Which slow items had a cause that has since stopped, while others go on.
+
+A cause has stopped once `_FEWEST_SINCE` slow items have come without it, over `_SHORTEST_ABSENCE`
+seconds and twice its longest gap. The advice still mentions it while it has a fifth of the excess,
+and its items stay among the slowest.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

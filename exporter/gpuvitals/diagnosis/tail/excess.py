@@ -1,4 +1,8 @@
-"""Splits a slow item's extra time by step and by cause, from what the client measured."""
+"""Splits a slow item's extra time by step and by cause, from what the client measured.
+
+Each step's excess goes first to `gc`, then to `queue` or `input`. The rest is split by the thread's
+clocks.
+"""
 
 import math
 from collections import defaultdict
@@ -14,7 +18,9 @@ from gpuvitals.segment.item_ring import Parts, Step, Timing
 _K = TypeVar("_K")
 _NEAREST = 3
 _WAIT_PER_CPU = 2.0
-"""On a busy host, more work also means more waiting for a core or for the GIL: up to this much."""
+"""On a busy host, more work also means more waiting for a core or for the GIL. Such waits count as
+`compute`, up to this multiple of the extra CPU time.
+"""
 _UNTIMED = (item_ring.UNTIMED, item_ring.LATE)
 _NOTHING = Step(0, "", 0.0, 0.0, 0.0, 0.0, Parts())
 

@@ -13,8 +13,10 @@ from gpuvitals.segment import item_ring
 from gpuvitals.snapshot import ITEMS
 
 _MOST = 0.5
+"""The cause is `unknown` unless one has this share of the excess."""
 _NEGLIGIBLE = 0.01
 _WORTH_A_MENTION = 0.2
+"""The advice also mentions any other cause that has this share of the excess."""
 _NAMES: dict[TailCause, str] = {
     "queue": "time in a queue",
     "input": "larger inputs",

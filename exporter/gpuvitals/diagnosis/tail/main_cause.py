@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpuvitals.catalog.labels import PipelineLabels
+from gpuvitals.diagnosis.code_lines import code_at
 from gpuvitals.diagnosis.report import Code
 from gpuvitals.diagnosis.tail.comparison import Comparison
 from gpuvitals.diagnosis.tail.excess import Excess, largest, total
@@ -75,14 +76,7 @@ class MainCause:
         seen = sum(seconds.values())
         most = sorted(seconds, key=seconds.__getitem__, reverse=True)[:_MOST_LINES]
         code = tuple(
-            Code(
-                function=site.function,
-                file=site.file,
-                line=site.line,
-                calls=site.calls or None,
-                stage=self.stage,
-                share=seconds[site] / seen * total(self.here) / everything,
-            )
+            code_at(site, self.stage, seconds[site] / seen * total(self.here) / everything)
             for site in most
             if seconds[site] > _SMALLEST_CODE_SHARE * seen
         )

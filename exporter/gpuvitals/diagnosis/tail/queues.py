@@ -1,4 +1,16 @@
-"""What slow items in a queue wait behind: a bottleneck, a burst, an overload, or other items."""
+"""What slow items in a queue wait behind: a bottleneck, a burst, an overload, or other items.
+
+A queue's depth does not say why it is deep. How the wait grows from one arrival to the next does:
+
+- burst: the wait grows by a second or more in each second, or the queue is full.
+- overload: it grows more slowly. That usually takes far fewer workers to cure than a burst.
+- slow items: it comes from one long pass, or from a stage that would keep up at its usual speed.
+- pause: it is long from the first item, which has few ahead of it. This cannot be told of a stage
+  that reads several queues.
+
+If a stage is the bottleneck, the advice is to start with that, unless the backlog comes from
+repeated bursts. If too few items of the backlog's start were kept, no reason is given.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +18,7 @@ from typing import Literal, NamedTuple
 
 from gpuvitals.catalog import pipelines
 from gpuvitals.diagnosis.report import Code
-from gpuvitals.diagnosis.tail.backlogs import Backlog, Waiter, find_backlogs
+from gpuvitals.diagnosis.tail.backlogs import Backlog, QueuedItem, find_backlogs
 from gpuvitals.diagnosis.tail.comparison import median_steps
 from gpuvitals.diagnosis.tail.excess import Excess, distinct, may_hold_others_up, of_timing, total
 from gpuvitals.diagnosis.tail.main_cause import MainCause
@@ -66,7 +78,7 @@ def queue_sentence(main: MainCause) -> QueueSentence:
             route.advice(backlogs),
         )
     if reason == "burst":
-        steps = (step for each in backlogs for w in each.waiters for step in w.timing.steps)
+        steps = (step for each in backlogs for item in each.items for step in item.timing.steps)
         fullest = max((step for step in steps if step.kind == QUEUE), key=lambda step: step.size)
         size = f" of {amount(fullest.size + 1)}" if fullest.size else ""
         or_more = " or more" if route.was_full(fullest.name) else ""
@@ -84,7 +96,7 @@ def _reason(
     ahead = _ahead_of(backlog, culprits)
     if ahead and _grew_as_a_stage_slowed(main, route, backlog):
         return "slow items"
-    paused = any(_has_few_ahead(main, route, each) for each in (backlog.waiters[0], backlog.peak))
+    paused = any(_has_few_ahead(main, route, each) for each in (backlog.items[0], backlog.peak))
     if backlog.growth >= _BURST_GROWTH and not paused:
         return "burst"
     if total(ahead) >= backlog.peak.waited / 2 > 0:
@@ -111,7 +123,7 @@ def _grew_as_a_stage_slowed(main: MainCause, route: Route, backlog: Backlog) -> 
     return steps[slowest].own >= usual[slowest].own * max(1 + backlog.growth, _CLEARLY_SLOWER)
 
 
-def _has_few_ahead(main: MainCause, route: Route, waiter: Waiter) -> bool:
+def _has_few_ahead(main: MainCause, route: Route, item: QueuedItem) -> bool:
     """Too few to explain its wait, even if each took as long as in the slowest stage."""
     now, pipeline = main.evidence.window.now, main.evidence.pipeline
     if now.value(pipelines.QUEUE_DEPTH, *pipeline, main.step.name) is None:
@@ -119,8 +131,8 @@ def _has_few_ahead(main: MainCause, route: Route, waiter: Waiter) -> bool:
     # Then it is not known how many of the workers serve this queue.
     if any(each.other_queues for each in route.onward):
         return False
-    longest = max((waiter.step.size * c.interval + c.seconds for c in route.onward), default=0.0)
-    return 0 < longest < waiter.step.own / 2
+    longest = max((item.step.size * c.interval + c.seconds for c in route.onward), default=0.0)
+    return 0 < longest < item.step.own / 2
 
 
 def _possible_culprits(main: MainCause) -> list[Excess]:
@@ -142,5 +154,5 @@ def _possible_culprits(main: MainCause) -> list[Excess]:
 def _ahead_of(backlog: Backlog, culprits: Sequence[Excess]) -> list[Excess]:
     """The extra time in stages while it grew. A backlog outlasts the pass that caused it."""
     peak = backlog.peak
-    start, end = backlog.waiters[0].start, peak.start + peak.step.start + peak.step.seconds
+    start, end = backlog.items[0].start, peak.start + peak.step.start + peak.step.seconds
     return [each for each in culprits if each.start < end and each.end + each.seconds > start]

@@ -1,4 +1,12 @@
-"""Which stage is slow to clear a backlog, and the workers that would clear it in time."""
+"""Which stage is slow to clear a backlog, and the workers that would clear it in time.
+
+The workers go to the slowest stage that has a backlog, which may be further on than the queue in
+which items wait longest. They also go to any stage that would then be too slow.
+
+The numbers assume that workers do not slow each other down. So there is no number if the slowest
+stage takes batches, reads several queues, or has workers that are seen to wait for each other. A
+single worker cannot show that they would, as with pure Python under the GIL.
+"""
 
 import math
 from collections import Counter
