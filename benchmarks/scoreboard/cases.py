@@ -1,6 +1,10 @@
-"""Every case. A program's docstring says what is planted in it."""
+"""Every case, with its model-labelled truth. A program's docstring says what is planted in it.
 
-from benchmarks.scoreboard.model import Case, Knob, Truth
+A truth may allow more than one answer, such as `checkpoint` or `(untimed)` for an upload that
+follows a save.
+"""
+
+from benchmarks.scoreboard.model import Case, Truth, WorkerSetting
 
 CPU = ("cpu",)
 IO = ("io",)
@@ -20,17 +24,17 @@ GUNICORN = "-m gunicorn --bind 127.0.0.1:{port} --no-control-socket --workers {w
 LIGHTNING = "lightning_training.py --workers {workers} --validation-workers {validation} --slow "
 
 
-def _pool(stages: tuple[str, ...] = TASK) -> tuple[Knob, ...]:
-    return Knob(stages), Knob(stages, processes=True, also={"pool": "processes"})
+def _pool(stages: tuple[str, ...] = TASK) -> tuple[WorkerSetting, ...]:
+    return WorkerSetting(stages), WorkerSetting(stages, processes=True, also={"pool": "processes"})
 
 
-def _processes(stages: tuple[str, ...]) -> tuple[Knob, ...]:
-    return (Knob(stages, processes=True),)
+def _processes(stages: tuple[str, ...]) -> tuple[WorkerSetting, ...]:
+    return (WorkerSetting(stages, processes=True),)
 
 
 TWO_LOADERS = (
-    Knob(LOADER, processes=True, purpose="training"),
-    Knob(LOADER, "validation", processes=True, purpose="validation"),
+    WorkerSetting(LOADER, processes=True, purpose="training"),
+    WorkerSetting(LOADER, "validation", processes=True, purpose="validation"),
 )
 
 CASES = [
@@ -146,7 +150,7 @@ CASES = [
         GUNICORN + "--worker-class gthread --threads {threads} django_login:application",
         Truth(HANDLER, CPU, ("password_matches",)),
         {"workers": 1, "threads": 1},
-        (Knob(HANDLER, "threads"), *_processes(HANDLER)),
+        (WorkerSetting(HANDLER, "threads"), *_processes(HANDLER)),
         load="--path /login/* --clients 8",
     ),
     # Requests wait for the loop, which is contention as fairly as it is the blocking call's I/O.
@@ -212,7 +216,7 @@ CASES = [
         "camera_feed.py" + WORKERS,
         CLEAR,
         {"workers": 2},
-        (Knob(("detect",)),),
+        (WorkerSetting(("detect",)),),
     ),
     Case(
         "upload-watcher",

@@ -31,11 +31,11 @@ class Trial:
 def advised_settings(case: Case, forecast: dict[str, Any]) -> Settings | None:
     """None if the program has nothing to change for this forecast."""
     purpose = (forecast["loader"] or {}).get("purpose")
-    for knob in case.knobs:
+    for each in case.worker_settings:
         if (
-            forecast["stage"] in knob.stages
-            and (knob.processes or not forecast["processes"])
-            and knob.purpose in (None, purpose)
+            forecast["stage"] in each.stages
+            and (each.processes or not forecast["processes"])
+            and each.purpose in (None, purpose)
         ):
-            return {**case.settings, **knob.also, knob.setting: forecast["workers"]}
+            return {**case.settings, **each.also, each.setting: forecast["workers"]}
     return None

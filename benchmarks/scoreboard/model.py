@@ -21,7 +21,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Knob:
+class WorkerSetting:
     """A setting that holds the number of workers of these stages."""
 
     stages: tuple[str, ...]
@@ -40,8 +40,8 @@ class Case:
     command: str
     truth: Truth
     settings: Settings = field(default_factory=dict)
-    # The first that fits a forecast is turned.
-    knobs: tuple[Knob, ...] = ()
+    # The first that fits a forecast is changed.
+    worker_settings: tuple[WorkerSetting, ...] = ()
     # For a server, the arguments of programs/load.py.
     load: str | None = None
     needs_origin: bool = False

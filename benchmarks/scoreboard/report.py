@@ -35,17 +35,20 @@ def markdown(columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
 
 
 def totals(outcomes: list[Outcome]) -> str:
-    grades = Counter(outcome.score.grade for outcome in outcomes)
     trials = [trial for outcome in outcomes for trial in outcome.trials]
     followed = [trial for trial in trials if trial.gain is not None]
     return (
-        f"Programs: {len(outcomes)}. Right: {grades['right']}, unknown: {grades['unknown']}, "
-        f"wrong: {grades['wrong']}.\n"
+        f"Programs: {len(outcomes)}. {count_grades(each.score for each in outcomes)}\n"
         f"Forecasts: {len(trials)}. Followed: {len(followed)}, "
         f"within {TOLERANCE:.0%}: {sum(not trial.missed for trial in followed)}, "
         f"slower: {sum(trial.slower for trial in followed)}, "
         f"cannot be followed: {sum(not trial.followable for trial in trials)}."
     )
+
+
+def count_grades(scores: Iterable[Score]) -> str:
+    grades = Counter(score.grade for score in scores)
+    return f"Right: {grades['right']}, unknown: {grades['unknown']}, wrong: {grades['wrong']}."
 
 
 def passed(outcomes: list[Outcome]) -> bool:

@@ -1,4 +1,9 @@
-"""Compares answers with the truth."""
+"""Compares answers with the truth.
+
+An answer is right if its state, stage, bound and busiest function all match the truth, and so does
+the library call where the truth names one. Any other answer but `unknown` is wrong. So is a
+`--summary` that names another stage, misses a bottleneck or covers another job.
+"""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Every case. Each runs with 2 ranks and with 4."""
+"""Every case, with its model-labelled truth. Each runs with 2 ranks and with 4."""
 
 from dataclasses import dataclass, replace
 from typing import Literal

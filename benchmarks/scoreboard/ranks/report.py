@@ -2,10 +2,9 @@
 
 import itertools
 import textwrap
-from collections import Counter
 
 from benchmarks.scoreboard.ranks.scoring import Poll, RankOutcome
-from benchmarks.scoreboard.report import are_right_enough, markdown
+from benchmarks.scoreboard.report import are_right_enough, count_grades, markdown
 
 COLUMNS = ("Job", "Answer", "Score", "Right after", "Stated gain", "Measured")
 
@@ -15,11 +14,7 @@ def table(outcomes: list[RankOutcome]) -> str:
 
 
 def totals(outcomes: list[RankOutcome]) -> str:
-    grades = Counter(outcome.score.grade for outcome in outcomes)
-    return (
-        f"Jobs: {len(outcomes)}. Right: {grades['right']}, unknown: {grades['unknown']}, "
-        f"wrong: {grades['wrong']}."
-    )
+    return f"Jobs: {len(outcomes)}. {count_grades(each.score for each in outcomes)}"
 
 
 def passed(outcomes: list[RankOutcome]) -> bool:

@@ -1,4 +1,8 @@
-"""Compares what the diagnosis said of a job's ranks with the truth."""
+"""Compares what the diagnosis said of a job's ranks with the truth.
+
+An answer is right if it has the rank, the cause and, where the truth has one, the function. For a
+death or a port, any rank of that half of the job is right.
+"""
 
 import re
 from dataclasses import dataclass

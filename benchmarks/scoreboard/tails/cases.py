@@ -1,4 +1,10 @@
-"""Every case. A program's docstring says what is planted in it."""
+"""Every case, with its model-labelled truth. A program's docstring says what is planted in it.
+
+The name of a case with two causes gives the larger one first.
+
+The programs were written without sight of the diagnosis's rules, but the rules were then corrected
+beside them.
+"""
 
 from benchmarks.scoreboard.tails.model import TailCase, TailTruth
 

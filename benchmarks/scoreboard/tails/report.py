@@ -4,10 +4,9 @@ import itertools
 import json
 import statistics
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.scoreboard.report import are_right_enough, markdown
+from benchmarks.scoreboard.report import are_right_enough, count_grades, markdown
 from benchmarks.scoreboard.tails.model import TailTruth
 from benchmarks.scoreboard.tails.scoring import Answer, Poll, TailOutcome
 
@@ -19,10 +18,8 @@ def table(outcomes: list[TailOutcome]) -> str:
 
 
 def totals(outcomes: list[TailOutcome]) -> str:
-    grades = Counter(outcome.score.grade for outcome in outcomes)
     lines = [
-        f"Programs: {len(outcomes)}. Right: {grades['right']}, unknown: {grades['unknown']}, "
-        f"wrong: {grades['wrong']}.",
+        f"Programs: {len(outcomes)}. {count_grades(each.score for each in outcomes)}",
         f"Polls with a wrong cause: {sum(outcome.wrong_polls for outcome in outcomes)} "
         f"of {sum(len(outcome.polls) for outcome in outcomes)}.",
     ]

@@ -1,4 +1,8 @@
-"""Compares what the diagnosis said of a tail with the truth."""
+"""Compares what the diagnosis said of a tail with the truth.
+
+An answer is right if it has the cause, and the stage, queue and function where the truth has them.
+Its code may be empty, except for a blocked event loop.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
