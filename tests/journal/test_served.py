@@ -145,6 +145,14 @@ def test_one_flag_leaves_out_every_name(story):
     assert json.loads(text)["gpus"][0]["serial"] == json.loads(named)["gpus"][1]["serial"]
 
 
+def test_an_anonymous_report_still_says_which_incidents_were_failures(story):
+    def failed(*flags):
+        content = json.loads(report(story, "--source=journal", "--gpu=1", *flags))
+        return {each["id"] for each in content["incidents"] if each.get("failures")}
+
+    assert failed("--anonymous") == failed() != set()
+
+
 def test_a_gpus_report_needs_neither_the_exporter_nor_the_gpu(story):
     serial = story.exporter.json("/api/v1/gpus")["gpus"][1]["serial"]
     content = json.loads(report(story, "--source=journal", f"--gpu={serial}"))

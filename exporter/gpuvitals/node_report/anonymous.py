@@ -1,7 +1,7 @@
 """Leaves the names of users, programs and hosts out of a report.
 
-Names can be anywhere in a sentence about software, so nothing is searched for. Only what is known
-to hold none is copied, and a key that a newer exporter adds is left out.
+A name can be anywhere in a sentence about software, so we do not search for names. We copy only the
+keys that are known to hold none. A key that a newer exporter adds is therefore left out.
 """
 
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _AS_THEY_ARE = (
 )
 _OF_A_FINDING = (
     *("severity", "alert", "check", "uuid", "runbook", "happened"),
-    *("id", "started", "last_seen", "ended", "times", "gpu_fault", "hardware"),
+    *("id", "started", "last_seen", "ended", "times", "failures", "hardware"),
 )
 _LABELS = (
     *("gpu", "uuid", "pci_address", "xid", "sxid", "kind", "cause", "reason", "action"),
