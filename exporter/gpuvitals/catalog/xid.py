@@ -92,8 +92,7 @@ RECOVERY_ACTION_CHANGED = 154
 FALLEN_OFF_THE_BUS = 79
 CONTAINED_MEMORY_ERROR = 94
 
-# Actions follow NVIDIA's Xid catalog. It has none from 162 on, so there they follow the open kernel
-# module's names for the codes and its handling of them. The classes and severities are ours.
+# docs/xid.md says where the names and actions come from. The classes and severities are ours.
 # fmt: off
 MEANINGS: dict[int, Meaning] = {
     8: Meaning("GPU stopped processing", "driver", "warning", _RESTART),

@@ -10,7 +10,10 @@ _COULD_NOT_CHECK = 3
 
 
 class HealthCheck(click.Command):
-    """Our own failures must not read as the node's: click's 2 and Python's 1 would."""
+    """Exits with 3 for a wrong command line or a failure of our own.
+
+    click would exit with 2 and Python with 1, and a script would take those for faults of the node.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:

@@ -1,4 +1,9 @@
-"""Reads the node with sources of its own, when no exporter does. It changes nothing there."""
+"""Reads the node directly, for when no exporter answers.
+
+It changes nothing on the node. The programs' segments are only read, and the exporter's inventory
+and Xid files are copied to a temporary folder. NVML is called in a worker process, which is killed
+at the end.
+"""
 
 import shutil
 import sys
@@ -110,7 +115,7 @@ class OwnReadings:
 
 @contextmanager
 def own_readings(state_dir: Path, alerts: AlertConfig, **options: Any) -> Iterator[OwnReadings]:
-    # Sources save their state as they go, and that of an exporter is not ours to write.
+    # Sources save their state as they run, so they get a copy of the exporter's files.
     with tempfile.TemporaryDirectory(prefix="gpuvitals-", ignore_cleanup_errors=True) as folder:
         _copy_state(state_dir, Path(folder))
         known = inventory_file(Path(folder)).load(KnownHardware.from_json) or KnownHardware()
@@ -118,7 +123,8 @@ def own_readings(state_dir: Path, alerts: AlertConfig, **options: Any) -> Iterat
             if options.get(name) is None or options[name] is False:
                 options[name] = saved
         collectors = frozenset(COLLECTORS)
-        # Listing processes takes the driver's lock for writing, and only an excuse needs them.
+        # Listing processes takes the driver's lock for writing. We need the list only if the
+        # configuration excuses some programs from GpuJobHung.
         if not any(alerts.excused(GPU_JOB_HUNG, kind) for kind in GPU_JOB_HUNG.excuses):
             collectors -= {"processes", "workloads"}
         settings = Settings(

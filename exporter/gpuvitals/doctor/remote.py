@@ -44,12 +44,12 @@ class RunningExporter:
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
             usable = False
-        # An @ beyond the address is that of a password which a slash has cut in two.
+        # An @ after the address means that the password has a slash which is not percent-encoded.
         if not usable or not url.isprintable() or " " in url or "@" in "".join(parts[2:]):
             hint = "; percent-encode the password" if "@" in url else ""
             raise ValueError(f"not a URL such as http://127.0.0.1:10445{hint}")
         self._address = parts.netloc.rpartition("@")[2]
-        # People paste the address that they know.
+        # Accept the URL of the metrics too, since that is the one that people know.
         self._prefix = parts.path.rstrip("/").removesuffix("/metrics")
         self._patient = patient
         self._query = ""
@@ -61,6 +61,7 @@ class RunningExporter:
         self.runbooks = f"{self.name}/runbooks"
 
     def look(self, deadline: float) -> Report:
+        """If it is patient, it asks again for a few seconds while a GPU or the driver is down."""
         report = self._fetch_by(deadline)
         # The recovery shows only at the exporter's next refresh.
         seconds = PATIENCE_SECONDS + report.interval_seconds if self._patient else 0
@@ -80,7 +81,7 @@ class RunningExporter:
         return report
 
     def get(self, route: str, deadline: float, parse: Callable[[Any], _T]) -> _T:
-        """On a thread, because a socket's timeout bounds neither a name lookup nor a slow reply."""
+        """Fetches on a thread, since a socket's timeout limits no name lookup or slow reply."""
         seconds = max(deadline - time.monotonic(), 0.01)
         reply: Future[_T] = Future()
 
@@ -120,7 +121,7 @@ class RunningExporter:
 
 
 def _refusal(response: http.client.HTTPResponse) -> str:
-    """With the exporter's own sentence, such as that it speaks HTTPS."""
+    """The HTTP status, with the exporter's explanation if it gave one, such as to use HTTPS."""
     status = f"{response.status} {response.reason}"
     if not response.getheader("Content-Type", "").startswith("text/plain"):
         return status
@@ -129,7 +130,7 @@ def _refusal(response: http.client.HTTPResponse) -> str:
 
 
 def _may_pass(report: Report) -> bool:
-    """True for what an exporter also shows just after it, or its worker, has started."""
+    """Whether the exporter or its worker may just have restarted, so that we should ask again."""
     return report.window_seconds <= BLIP_SECONDS or any(
         finding.alert in OUTAGES for finding in report.findings
     )

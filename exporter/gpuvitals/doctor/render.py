@@ -1,4 +1,4 @@
-"""An outcome, for a terminal."""
+"""Draws an `Outcome` for a terminal."""
 
 from collections.abc import Iterator, Sequence
 
@@ -67,11 +67,11 @@ def _details(outcome: Outcome) -> Iterator[RenderableType]:
     for verdict in outcome.pipelines:
         yield render_verdict(verdict, with_job=True)
         yield ""
-    yield from _lately(outcome)
+    yield from _recent_incidents(outcome)
 
 
-def _lately(outcome: Outcome) -> Iterator[RenderableType]:
-    """It comes last, since whoever arrives after the trouble has ended needs it most."""
+def _recent_incidents(outcome: Outcome) -> Iterator[RenderableType]:
+    """They come last, where they are seen first by someone who arrives after the trouble."""
     if outcome.journal is None:
         return
     days = f"the last {LATELY_DAYS} days"

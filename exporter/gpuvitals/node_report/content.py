@@ -17,7 +17,7 @@ from gpuvitals.sources.pci import ADDRESS, pci_address
 
 FORMAT = 1
 MOST_INCIDENTS = 200
-"""Of the hardware, and as many of software."""
+"""A report has at most this many incidents of the hardware, and as many again of software."""
 
 
 def gather(origin: Origin, gpu: str | None, seconds: float | None) -> Json:
@@ -85,7 +85,7 @@ def _of_one_gpu(content: Json, uuid: str, origin: Origin) -> Json:
 
 
 def _incidents(origin: Origin, wanted: Filter) -> tuple[list[Json], bool, str | None]:
-    """With whether there are more, and why some may be missing."""
+    """Returns the incidents, whether there are more, and why some may be missing."""
     found: list[Json] = []
     while True:
         page = origin.incidents(replace(wanted, limit=wanted.limit - len(found)))
@@ -106,7 +106,7 @@ def _is_simulated(identity: Json) -> bool:
 
 
 def _find(name: str, present: list[Json], remembered: list[Json]) -> str:
-    """An index or an address that a vanished GPU once had is refused, since either may be meant."""
+    """Returns the named GPU's UUID. An index or address that two GPUs have had is refused."""
     name = name.strip()
     address = pci_address(name) if re.fullmatch(ADDRESS + r"(\.\d)?", name) else None
     gpus = {each["uuid"]: each for each in (*remembered, *present) if each["uuid"]}

@@ -71,7 +71,7 @@ class FromExporter:
 
 
 class FromJournal:
-    """With `readings`, this node is read too."""
+    """Reads the journal's file. With `readings`, it also reads the present state of this node."""
 
     def __init__(self, store: Store, readings: OwnReadings | None, deadline: float) -> None:
         self._store, self._readings, self._deadline = store, readings, deadline

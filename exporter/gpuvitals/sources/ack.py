@@ -1,4 +1,4 @@
-"""One run of `gpuvitals ack`. It travels in a draft, and each source acts on its own part."""
+"""One run of `gpuvitals ack`. A refresh passes it to each source, which acts on its own part."""
 
 import re
 from collections.abc import Iterable
@@ -41,7 +41,8 @@ def find_devices(names: Iterable[str], now: Snapshot) -> frozenset[str]:
         (labels["gpu"], labels["uuid"], pci_address(labels["pci_bus_id"]))
         for labels, _ in now.rows(gpu.INFO)
     ]
-    # The index and address of a GPU that has gone may be another's by now, so that one comes last.
+    # Another GPU may now have the index or address of one that has gone. The GPUs that are present
+    # come last, so that they win.
     gpus.sort(key=lambda each: each[1] not in gone)
     missing = [
         ("", labels["uuid"], labels["pci_address"]) for labels, _ in now.rows(host.MISSING_GPU)

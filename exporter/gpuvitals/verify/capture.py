@@ -1,4 +1,13 @@
-"""A file for a bug report: what NVML answered and what nvidia-smi said, with nobody named in it."""
+"""A file for a bug report: what NVML answered and what nvidia-smi said, with nobody named in it.
+
+The first line gives the format. Then come the times of the calls, as comments, and the keys of a
+state file for the NVML stand-in. nvidia-smi's XML is last, in comment lines that start with `#| `.
+
+Of the XML we keep only the values that are compared, numbers with a unit, and known states such as
+`Enabled`. An identifier that a later driver adds is therefore withheld too.
+
+A replay gives each call's last answer or error. It does not imitate the time that the calls took.
+"""
 
 import copy
 import re
@@ -10,7 +19,7 @@ from gpuvitals.catalog import driver, gpu, reasons
 from gpuvitals.catalog.labels import VersionLabels
 from gpuvitals.verify import nvidia_smi
 from gpuvitals.verify.compare import compared_paths
-from gpuvitals.verify.session import Evidence
+from gpuvitals.verify.session import Session
 from gpuvitals.verify.state_file import GpuState
 
 FORMAT = 1
@@ -35,23 +44,23 @@ class _Anonymizer:
         return f"{'MIG' if text.startswith('MIG') else 'GPU'}-00000000-0000-4000-8000-{number:012x}"
 
 
-def render(evidence: Evidence) -> str:
+def render(session: Session) -> str:
     anonymize = _Anonymizer()
-    parts = _heading(evidence), _state(evidence, anonymize), _xml(evidence.report, anonymize)
+    parts = _heading(session), _state(session, anonymize), _xml(session.report, anonymize)
     return "".join(f"{line}\n" for part in parts for line in part)
 
 
-def _heading(evidence: Evidence) -> Iterator[str]:
+def _heading(session: Session) -> Iterator[str]:
     yield f"# gpuvitals capture, format {FORMAT}, by version {__version__}."
     yield "# It is a state file for the NVML stand-in. UUIDs and serial numbers are invented."
-    yield f"# Result: {evidence.verification.status}"
+    yield f"# Result: {session.verification.status}"
     yield "# Each NVML call, with its count, its median seconds and its longest:"
-    for each in evidence.verification.calls:
+    for each in session.verification.calls:
         yield f"#   {each.call} {each.count} {each.median_seconds:.6f} {each.longest_seconds:.6f}"
 
 
-def _state(evidence: Evidence, anonymize: _Anonymizer) -> Iterator[str]:
-    snapshot = evidence.snapshot
+def _state(session: Session, anonymize: _Anonymizer) -> Iterator[str]:
+    snapshot = session.snapshot
     [labels] = snapshot.family(driver.NVML_INFO)
     versions = driver.NVML_INFO.pick(VersionLabels, labels)
     major, _, minor = versions.cuda_version.partition(".")
@@ -60,7 +69,7 @@ def _state(evidence: Evidence, anonymize: _Anonymizer) -> Iterator[str]:
     yield f"cuda_version = {1000 * int(major) + 10 * int(minor) if versions.cuda_version else ''}"
     states = [GpuState(anonymize) for _ in range(int(snapshot.value(driver.NVML_GPUS) or 0))]
     yield f"gpus = {len(states)}"
-    for answer in evidence.answers:
+    for answer in session.answers:
         if answer.gpu < len(states):
             states[answer.gpu].take(answer)
     hung = {row["gpu"] for row, _ in snapshot.rows(gpu.ERROR) if row["reason"] == reasons.HUNG}

@@ -1,4 +1,4 @@
-"""An outcome, for a terminal."""
+"""Draws a `Verification` for a terminal."""
 
 from collections import defaultdict
 from collections.abc import Iterator

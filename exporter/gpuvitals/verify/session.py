@@ -27,15 +27,21 @@ _WATCH_SECONDS = 1
 _MOST_ROUNDS = 4
 
 
-class Evidence(NamedTuple):
+class Session(NamedTuple):
+    """The result of a comparison, and what both programs said. A capture is written from it."""
+
     verification: Verification
     snapshot: Snapshot
     answers: list[Answered]
     report: SmiReport
 
 
-def verify(seconds: float) -> Evidence:
-    """Raises `CannotCheck`."""
+def verify(seconds: float) -> Session:
+    """Raises `CannotCheck` if nvidia-smi is absent or unreadable, NVML is down, or time runs out.
+
+    If nvidia-smi prints its whole report and still fails, the readings decide, and the summary adds
+    its complaint.
+    """
     deadline = time.monotonic() + seconds
     reports = [nvidia_smi.run(seconds)]
     unused = Path(os.devnull)
@@ -56,11 +62,11 @@ def verify(seconds: float) -> Evidence:
     status, summary = _conclude(gpus)
     summary = f"{summary} {reports[-1].failure}".strip()
     verification = Verification(status=status, summary=summary, gpus=gpus, calls=calls)
-    return Evidence(verification, snapshots[-1], answers, reports[-1])
+    return Session(verification, snapshots[-1], answers, reports[-1])
 
 
 def _watch(source: GpuSource, sampler: Sampler, deadline: float) -> Iterator[Snapshot]:
-    """Snapshots, until every GPU that is up has been read a while after the first."""
+    """Yields snapshots until every GPU that is up has readings a second newer than the first."""
     until = None
     while time.monotonic() < deadline:
         snapshot = sampler.refresh()

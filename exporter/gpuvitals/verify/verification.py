@@ -15,8 +15,10 @@ class ComparedReading:
     gpuvitals: float | str | None
     nvidia_smi: float | str | None
     unit: str = ""
+    """The metric's base unit, which both values and the tolerance are in."""
     tolerance: float | None = None
     moves: bool = False
+    """Whether the reading changes over time, so that both sides read it again if it differs."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

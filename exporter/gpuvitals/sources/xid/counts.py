@@ -1,4 +1,8 @@
-"""The Xids of this boot, and their form in the file that carries them over a restart."""
+"""The Xids of this boot, and their form in the file that carries them over a restart.
+
+`xid.json` has the keys `version` (1), `boot_id`, `cursor`, `gpus` and `tallies`. `XidCounts`
+explains them. `tallies` holds its `totals`, as rows of device, code, count and timestamp.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -20,8 +24,12 @@ class XidTotal(NamedTuple):
 @dataclass(slots=True)
 class XidCounts:
     boot_id: str
+    """The kernel's id of the boot that the counts belong to."""
     cursor: int | None = None
-    """The sequence number of the last line taken: -1 for none, None if the log is not read."""
+    """The sequence number of the last log line that reported a fault.
+
+    It is -1 if there has been none, and None if the log is not being read.
+    """
     gpus: dict[str, GpuLocation] = field(default_factory=dict)
     """The GPUs by UUID. If several have had one address, the most recent comes last."""
     totals: dict[tuple[str, int], XidTotal] = field(default_factory=dict)

@@ -1,4 +1,7 @@
-"""What the kernel log has said in this boot beyond the Xids' counts, and what was acknowledged."""
+"""What the kernel log has said in this boot beyond the Xids' counts, and what was acknowledged.
+
+`logged-faults.json` has `version` (1) and a key for each field of `LoggedFaults`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,16 +18,21 @@ class SxidKey(NamedTuple):
 
 @dataclass(slots=True)
 class LoggedFaults:
-    """All by PCI address."""
+    """Every device is known by its PCI address here."""
 
     boot_id: str
     cursor: int = -1
     """The sequence number of the last line that changed any of this."""
     fatal_xids: dict[tuple[str, int], float] = field(default_factory=dict)
+    """When the log last called an Xid fatal. It is saved as rows of address, code and timestamp."""
     recovery_actions: dict[str, int] = field(default_factory=dict)
+    """The code of the action that Xid 154 last named."""
     start_failures: set[str] = field(default_factory=set)
+    """The addresses at which `RmInitAdapter` failed."""
     sxids: dict[SxidKey, XidTotal] = field(default_factory=dict)
+    """It is saved as rows of address, code, whether it is fatal, count and timestamp."""
     acknowledged: dict[str, float] = field(default_factory=dict)
+    """The time of the last `gpuvitals ack`."""
 
     def take(self, message: Message, event: XidTotal) -> bool:
         """False if the message says nothing that is kept here."""

@@ -26,7 +26,7 @@ COUNTS_FILE, FAULTS_FILE = "xid.json", "logged-faults.json"
 SAME_EVENT_SECONDS = 10.0
 _LINES_KEPT, _LONGEST_LINE = 4, 500
 _REBOOTS = (2, 7)
-"""The recovery actions that cannot have been taken as long as this boot lasts."""
+"""The recovery actions that ask for a reboot. `gpuvitals ack` does not clear them."""
 
 Reporter = Literal["nvml", "xid line", "lost line"]
 
@@ -35,7 +35,11 @@ class Bursts:
     """Tells a repeat from a second report of the same event.
 
     Events have no id to match them by. But no reporter reports an event twice, so a burst of one
-    code on one GPU has as many events as the highest count from any one reporter.
+    code on one GPU has as many events as the highest count from any one reporter. A burst ends
+    after `quiet_seconds` without a report.
+
+    The reporters are NVML's events, the log's Xid lines, and its bare "fallen off the bus" lines,
+    which count as Xid 79.
     """
 
     def __init__(self, quiet_seconds: float) -> None:
@@ -137,7 +141,7 @@ class XidSource:
         draft.set(xid.KERNEL_LOG_READABLE, (), int(self._log.readable))
 
     def _keep_text(self, line: LogLine, when: float) -> None:
-        """By code, so that an application's flood of one Xid does not push out a fault's lines."""
+        """Keeps the last lines of each code, so that a flood of one Xid pushes out no other."""
         key = line.message.address, getattr(line.message, "code", 0)
         text = line.text[:_LONGEST_LINE]
         if "processes" not in self._settings.collectors:
