@@ -16,7 +16,7 @@ from gpuvitals.exposition.formats import Format
 from gpuvitals.web.connections import MAX_CONNECTIONS
 from rig.processes import Process
 from rig.waiting import wait_for
-from tests.web.credentials import TLS
+from tests.web.credentials import LEAN, TLS
 
 STAGES = 700
 BODY_BYTES = 12_000_000
@@ -76,9 +76,9 @@ class Node:
 
 @pytest.fixture
 def start(serve, site, stack):
-    def start_node(tls=False, sections=None, **options):
+    def start_node(tls=False, sections=None, guarded=True, **options):
         site.write(**({"tls_server_config": TLS} if tls else {}), **sections or {})
-        exporter = serve(*site.flags, "--collector.pipelines", **options)
+        exporter = serve(*(site.flags if guarded else [LEAN]), "--collector.pipelines", **options)
         return Node(exporter, site.context() if tls else None, stack)
 
     return start_node
@@ -127,9 +127,10 @@ def test_a_hundred_clients_that_do_not_read(start, tls):
     assert "Traceback" not in node.exporter.log
 
 
-def test_a_trickle_gives_way_and_a_slow_scraper_does_not(start):
+@pytest.mark.parametrize("guarded", [False, True], ids=["no-web-config", "web-config"])
+def test_a_trickle_gives_way_and_a_slow_scraper_does_not(start, guarded):
     """Each body is larger than the least room that is kept for answers."""
-    node = start(program=with_constants(sending={"_LEAST_ROOM": 2**20}))
+    node = start(guarded=guarded, program=with_constants(sending={"_LEAST_ROOM": 2**20}))
     slow = response_on(node.ask())
     slow.read(2**22)
     node.wait_for_refresh()
@@ -156,8 +157,9 @@ def test_a_slow_scraper_outlasts_more_connections_than_are_kept(start):
     assert len(slow.read()) > BODY_BYTES - 6 * 2**20
 
 
-def test_an_answer_has_a_deadline(start):
-    node = start(program=with_constants(sending={"WRITE_DEADLINE_SECONDS": 1}))
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+def test_an_answer_has_a_deadline(start, tls):
+    node = start(tls, program=with_constants(sending={"WRITE_DEADLINE_SECONDS": 1}))
     trickle = response_on(node.ask())
 
     def ended():
@@ -167,6 +169,7 @@ def test_an_answer_has_a_deadline(start):
 
     wait_for(ended)
     assert trickle.length > 0
+    assert "Traceback" not in node.exporter.log
 
 
 def test_a_client_that_stalls_on_small_answers_is_dropped(serve, site):

@@ -1,10 +1,20 @@
-"""Sends large answers, so that clients that do not read them hold a bounded amount of memory."""
+"""Sends large answers, so that clients that do not read them hold a bounded amount of memory.
+
+aiohttp sends every small answer. It cannot be left the large ones, because it hands a whole body
+to the transport, which keeps a copy for each client, and it has no deadline for a write.
+
+Here a large body is written in pieces, and bytes that several answers have in common are held once.
+All large answers together may hold 16 MiB, or 2.25 times the largest of them if that is more. A
+request whose answer does not fit waits. While one waits, clients that have fallen 2 s behind a pace
+of 256 KiB a second are dropped, except the one that has read the most. So clients that do not read
+delay a large scrape by about 2 s, and one scraper may be as slow as the deadline allows. Two
+clients that keep the pace with different bodies make a third wait until one of them has finished.
+"""
 
 import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import hdrs, web
@@ -40,9 +50,9 @@ def response_of(parts: Sequence[bytes], headers: LooseHeaders) -> web.StreamResp
 
 @dataclass(eq=False)
 class _Transfer:
+    request: web.Request
     parts: list[bytes]
     size: int
-    deadline: asyncio.Timeout
     sent: int = 0
     on_pace_until: float = field(default_factory=time.monotonic)
 
@@ -52,11 +62,17 @@ class _Transfer:
         earned = self.on_pace_until + count / _SLOWEST_BYTES_PER_SECOND
         self.on_pace_until = min(earned, time.monotonic())
 
+    def abort(self) -> None:
+        """aiohttp then cancels the handler, because `handler_cancellation` is on."""
+        if transport := self.request.transport:
+            transport.abort()
+
 
 class Sender:
     """A large answer waits until there is memory for it. Slow readers are dropped to free some."""
 
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, server: web.Server, connections: Connections) -> None:
+        self._server = server
         self._connections = connections
         self._transfers: set[_Transfer] = set()
         # One copy of each part that is being sent, and how many transfers use it.
@@ -67,11 +83,11 @@ class Sender:
         self._waiting = 0
         self._next_check: asyncio.TimerHandle | None = None
 
-    async def answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def answer(self, handler: Handler, request: web.Request) -> web.StreamResponse:
         while True:
             response = await handler(request)
             if response.status == 200:
-                self._connections.note_served(request)
+                self._connections.note_served(request.protocol)
             parts = self._large_body(response)
             if parts is None:
                 return response
@@ -82,28 +98,27 @@ class Sender:
             del response, parts
             await self._wait_for_room()
 
-        deadline = asyncio.timeout(WRITE_DEADLINE_SECONDS)
-        transfer = _Transfer(self._hold(parts), sum(map(len, parts)), deadline)
+        transfer = _Transfer(request, self._hold(parts), sum(map(len, parts)))
         # aiohttp keeps a connection's last response, so the one that it gets has no body.
         response = web.StreamResponse(status=response.status, headers=response.headers)
         del parts
         self._transfers.add(transfer)
+        deadline = asyncio.get_running_loop().call_later(WRITE_DEADLINE_SECONDS, transfer.abort)
         try:
-            async with deadline:
-                await self._write(request, response, transfer)
-        except OSError:  # includes the deadline
-            self._connections.drop(request)
+            await self._write(transfer, response)
+        except OSError:  # The client has left, which aiohttp would log as our error.
             response.force_close()
         finally:
+            deadline.cancel()
             self._transfers.remove(transfer)
             self._release(transfer.parts)
         return response
 
     def _large_body(self, response: web.StreamResponse) -> Sequence[bytes] | None:
         """None for a body that fits one write, which is left to aiohttp."""
-        if isinstance(response, _PartsResponse):
-            return response.parts
-        body = response.body if isinstance(response, web.Response) else None
+        if not isinstance(response, web.Response):
+            return response.parts if isinstance(response, _PartsResponse) else None
+        body = response.body
         if not isinstance(body, bytes) or len(body) <= _SMALL_WRITE:
             return None
         # Split it into parts, so that answers that differ only near the end can share the rest.
@@ -112,11 +127,10 @@ class Sender:
     def _write_size(self) -> int:
         # Large writes are faster. But the transport copies what the kernel does not take, and
         # TLS keeps a buffer as large as its largest write until the connection ends.
-        return _LARGE_WRITE if self._connections.count() <= _FEW_CONNECTIONS else _SMALL_WRITE
+        return _LARGE_WRITE if len(self._server.connections) <= _FEW_CONNECTIONS else _SMALL_WRITE
 
-    async def _write(
-        self, request: web.Request, response: web.StreamResponse, transfer: _Transfer
-    ) -> None:
+    async def _write(self, transfer: _Transfer, response: web.StreamResponse) -> None:
+        request = transfer.request
         response.content_length = transfer.size
         await response.prepare(request)
         if request.method == hdrs.METH_HEAD:
@@ -125,7 +139,7 @@ class Sender:
             await request.writer.write(piece)
             await request.writer.drain()
             transfer.advance(len(piece))
-            self._connections.note_served(request)
+            self._connections.note_served(request.protocol)
 
     def _has_room(self, parts: Sequence[bytes]) -> bool:
         needed = sum(map(len, set(parts).difference(self._held)))
@@ -160,6 +174,7 @@ class Sender:
             self._waiting -= 1
 
     def _drop_slow_readers(self) -> None:
+        """Runs again and again, but only for as long as a request waits for room."""
         self._next_check = None
         if not self._waiting:
             return
@@ -169,8 +184,7 @@ class Sender:
         # is that one.
         for transfer in sorted(self._transfers, key=lambda each: each.sent)[:-1]:
             if time.monotonic() - transfer.on_pace_until > _ALLOWED_LAG_SECONDS:
-                with suppress(RuntimeError):  # its deadline has just passed
-                    transfer.deadline.reschedule(loop.time())
+                transfer.abort()
 
 
 def _pieces(parts: Iterable[bytes], size: int) -> Iterator[bytes]:

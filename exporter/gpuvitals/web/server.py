@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from aiohttp import web
@@ -25,22 +26,6 @@ def run(
     on_listening: Callable[[], None],
     already_stopped: Callable[[], bool],
 ) -> None:
-    connections = Connections(config)
-    sender, guard = Sender(connections), None
-    if config:
-        from gpuvitals.web.access.guard import Guard
-
-        guard = Guard(config)
-        application.on_response_prepare.append(guard.add_headers)
-
-    @web.middleware
-    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
-        # The sender may run a handler more than once, and the guard must count the request once.
-        if guard:
-            handler = await guard.admit(request, handler)
-        return await sender.answer(request, handler)
-
-    application.middlewares.append(answer)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
     async def serve() -> None:
@@ -49,23 +34,39 @@ def run(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         if already_stopped():
             return
+        if config:
+            from gpuvitals.web.access.guard import Guard
+
+            guard = Guard(config)
+
+            @web.middleware
+            async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+                # The sender may run a handler again, and the guard must count the request once.
+                return await sender.answer(await guard.admit(request, handler), request)
+
+            application.middlewares.append(guarded)
+            application.on_response_prepare.append(guard.add_headers)
         runner = web.AppRunner(
             application,
             access_log=None,
             handler_cancellation=True,
             shutdown_timeout=1,
-            # No route reads a body, so none is inflated or waited for.
+            # The exporter reads no request's body, so none is inflated or waited for.
             auto_decompress=False,
             lingering_time=0,
             read_bufsize=4096,
         )
         await runner.setup()
-        assert runner.server
+        server = runner.server
+        assert server
+        connections = Connections(config)
+        sender = Sender(server, connections)
+        if not config:
+            # Only the guard needs to know the route, so without it a scrape is spared the cost of
+            # aiohttp's middlewares.
+            server.request_handler = partial(sender.answer, server.request_handler)
         async with asyncio.TaskGroup() as group:
-            accepting = [
-                group.create_task(connections.accept(listener, runner.server))
-                for listener in listeners
-            ]
+            accepting = [group.create_task(connections.accept(each, server)) for each in listeners]
             on_listening()
             await stop.wait()
             for task in accepting:

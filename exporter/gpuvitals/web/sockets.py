@@ -1,6 +1,7 @@
 """Binds the listening sockets.
 
-This happens first, so that a port in use stops the start at once.
+This happens before the event loop exists, so that a port in use stops the start at once. aiohttp's
+`TCPSite` would bind later, and would give IPv4 and IPv6 different ports when asked for a free one.
 """
 
 import os
