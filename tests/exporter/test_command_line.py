@@ -103,7 +103,7 @@ def test_a_flag_wins_over_its_variable(serve):
 
 
 def test_every_flag_is_in_the_manual():
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = (ROOT / "docs/reference/flags.md").read_text()
     flags = {flag for parameter in serve_command.params for flag in parameter.opts}
     flags -= {f"--collector.{name}" for name in COLLECTORS}
     assert flags

@@ -9,6 +9,7 @@ import pytest
 
 from gpuvitals.catalog import METRICS
 from gpuvitals.catalog.dcgm import NVLINK_RATE
+from gpuvitals.exposition.dcgm.entities import NATIVE_LABELS, Entities
 from gpuvitals.exposition.dcgm.names import LABELS, NAMES
 from gpuvitals.nvml import reading_types
 from gpuvitals.nvml.gpu_values import GpuValues
@@ -19,7 +20,7 @@ from rig.standin import uuid
 from tests.host.kubelet import pod
 from tests.host.node import MIB, xid_line
 
-PAGE = ROOT / "docs" / "dcgm-migration.md"
+PAGE = ROOT / "docs" / "reference" / "dcgm-names.md"
 CYCLES = ("sm", "mma", "dmma", "hmma", "imma", "dfma", "int", "fp64", "fp32", "fp16")
 STATE = {
     "clock_sm": 1755,
@@ -439,12 +440,10 @@ def test_a_rate_is_zero_when_idle_and_unknown_across_a_reset_or_a_gap(monkeypatc
     assert rates == [None, 5120, 0, None, 2048, None, None, 1024]
 
 
-def test_the_migration_page_has_every_name():
+def test_the_reference_has_every_name_and_label():
     page = PAGE.read_text()
-    # The page gives the first and the last link, and leaves the names of version 1 to their file.
-    names = [
-        name for name in (*NAMES, *LABELS) if not re.search(r"^dcgm_|_L([1-9]|1[0-6])(_|$)", name)
-    ]
-    assert [name for name in names if f"`{name.removeprefix('DCGM_FI_')}`" not in page] == []
-    natives = re.findall(r"`(gpu_\w+)[`{]", page)
+    names = [name.removeprefix("DCGM_FI_") for name in (*NAMES, *LABELS)]
+    assert [name for name in names if f"`{name}`" not in page] == []
+    assert set(NATIVE_LABELS) == {*Entities([], exported=False).labels, "err_code", "err_msg"}
+    natives = re.findall(r"`(gpu_\w+)[`{]", page + (ROOT / "docs/dcgm-migration.md").read_text())
     assert {f"gpuvitals_{name}" for name in natives} - set(METRICS) == {"gpuvitals_gpu_instance"}

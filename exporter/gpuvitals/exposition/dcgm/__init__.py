@@ -18,10 +18,18 @@ log = structlog.get_logger()
 
 # A rate needs two readings, which are up to five refreshes apart.
 _REFRESHES_TO_READ_ALL = 20
+# Release 0.1.0 made DcgmNames with no argument.
 _NO_OPTIONS = Settings(pipeline_dir=Path(), state_dir=Path())
 
 
 class DcgmNames:
+    """Translates a snapshot, and warns once of each line of the counters file that is not served.
+
+    An unknown name, or a type that does not fit the field, is logged at the start. A field that no
+    GPU gives, or whose collector is off, is logged at a scrape 20 refreshes after the first scrape
+    that finds a GPU.
+    """
+
     def __init__(self, settings: Settings = _NO_OPTIONS) -> None:
         listed = settings.compat_dcgm_counters
         counters = _servable(listed) if listed else _default_counters()

@@ -1,4 +1,10 @@
-"""Reads one of dcgm-exporter's counters files: lines of a name, a type and a help text."""
+"""Reads one of dcgm-exporter's counters files: lines of a name, a type and a help text.
+
+A help text may hold commas, and the file may be UTF-16 or start with a byte-order mark. These stop
+the exporter at its start: a line with fewer than three columns, an unknown type, an open quote, a
+file with no counter, and a file over 1 MiB. A line that is well formed but cannot be served only
+gets a warning, from `DcgmNames`.
+"""
 
 import csv
 import json

@@ -11,6 +11,24 @@ from gpuvitals.exposition.dcgm.values import Entity
 from gpuvitals.node_name import node_name
 from gpuvitals.snapshot import Family, Labels, Snapshot
 
+NATIVE_LABELS = {
+    "gpu": "`gpu`",
+    "UUID": "`uuid`",
+    "pci_bus_id": "`pci_bus_id` on `gpu_info`",
+    "device": "`gpu`, after the word `nvidia`",
+    "modelName": "`name` on `gpu_info`",
+    "Hostname": "The scrape's `instance`. The value is `$NODE_NAME`, or else the host name",
+    "hostname": "The same as `Hostname`",
+    "GPU_I_PROFILE": "`profile` on `gpu_mig_info`",
+    "GPU_I_ID": "`gpu_instance` on `gpu_mig_info`",
+    "namespace": "`workload_namespace` on `gpu_workload_info`",
+    "pod": "`workload_pod` on `gpu_workload_info`",
+    "container": "`workload_container` on `gpu_workload_info`",
+    "err_code": "`xid` on `xid_info`",
+    "err_msg": "`xid_name` on `xid_info`",
+}
+"""For the reference: each label that we write for dcgm-exporter, and its native equivalent."""
+
 _INPUTS = (gpu.INFO, gpu.MIG_INFO, workloads.WORKLOAD_INFO, driver.NVML_INFO, dcgm.TEXT)
 _WORKLOAD = ("namespace", "pod", "container")
 _COMPUTE_SLICES = re.compile(r"^\d+c\.")

@@ -23,6 +23,8 @@ class Source(NamedTuple):
     metric: Metric
     """The metric that it mainly comes from, whose collector turns it off."""
     read: Callable[[Snapshot, Entity], float | None]
+    inputs: tuple[tuple[Metric, Labels], ...] = ()
+    """For the reference: each metric that it reads, with the values of its last labels."""
 
 
 def reading(metric: Metric, *labels: str, mig: Metric | None = None) -> Source:
@@ -33,17 +35,17 @@ def reading(metric: Metric, *labels: str, mig: Metric | None = None) -> Source:
             return snapshot.value(mig, *entity.gpu, entity.instance, *labels)
         return snapshot.value(metric, *entity.gpu, *labels)
 
-    return Source(metric, read)
+    return Source(metric, read, ((metric, labels),))
 
 
 def combined(combine: Callable[..., float | None], *parts: Source) -> Source:
-    """It is unknown if any part is."""
+    """A value that is computed from `parts`. It is unknown if any of them is."""
 
     def read(snapshot: Snapshot, entity: Entity) -> float | None:
         values = [part.read(snapshot, entity) for part in parts]
         return None if None in values else combine(*values)
 
-    return Source(parts[0].metric, read)
+    return Source(parts[0].metric, read, tuple(each for part in parts for each in part.inputs))
 
 
 def over_links(metric: Metric, label: str) -> Source:
@@ -54,7 +56,7 @@ def over_links(metric: Metric, label: str) -> Source:
         values = [family[key] for link in _LINKS if (key := (index, uuid, link, label)) in family]
         return sum(values) if values else None
 
-    return Source(metric, read)
+    return Source(metric, read, ((metric, (label,)),))
 
 
 MEMORY_TOTAL = reading(gpu.MEMORY_TOTAL, mig=gpu.MIG_MEMORY_TOTAL)
