@@ -1,4 +1,6 @@
-# Any Debian-like image with Python 3.11 or later will do. The NVIDIA runtime adds NVML at the start.
+# The image adds under 100 MiB to its base, with Pillow for the demo and gRPC for the kubelet. It holds
+# no CUDA, since the NVIDIA runtime adds the host's NVML at the start.
+# --build-arg BASE=... takes any Debian-like image with Python 3.11 or later.
 ARG BASE=python:3.11.13-slim-bookworm
 
 FROM ${BASE} AS build

@@ -1,5 +1,7 @@
 # The demo, with Prometheus, Alertmanager and Grafana:  docker compose up
 # On real GPUs:  docker compose -f docker-compose.yml -f deploy/compose/gpus.yml up
+# Data stays in volumes until:  docker compose down -v
+# After a change in alerts/:  docker compose restart prometheus alertmanager
 name: gpuvitals
 
 x-confined: &confined
@@ -54,6 +56,7 @@ services:
       - --cluster.listen-address=
     volumes:
       - ./alerts:/etc/gpuvitals/alerts:ro
+      # To page people, also mount your secrets at /etc/alertmanager/secrets: see docs/routing.md.
       - alertmanager:/alertmanager
     ports: ["127.0.0.1:9093:9093"]
     healthcheck:
@@ -81,6 +84,7 @@ services:
       PROMETHEUS_URL: http://prometheus:9090
       GPUVITALS_DASHBOARDS: /etc/gpuvitals/dashboards
       # The user `admin` is made only once you give it a password. Grafana ignores empty values.
+      # Once that user exists, the variable has no effect.
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: ${GRAFANA_ADMIN_PASSWORD:+false}
     volumes:

@@ -1,7 +1,7 @@
 """`make stack`: what docker-compose.yml runs, as plain processes on loopback.
 
 It reads the same configuration, with the containers' addresses replaced. Programs that are not
-on PATH are fetched as they are for the tests.
+on PATH are unpacked from Debian's packages into ~/.cache/gpuvitals-tests, which needs no root.
 """
 
 import contextlib
@@ -45,7 +45,10 @@ class Service(NamedTuple):
 @click.option("--free-ports", is_flag=True, help="Take any free ports in place of the usual ones.")
 @click.argument("demo_flags", nargs=-1, type=click.UNPROCESSED)
 def main(free_ports: bool, demo_flags: tuple[str, ...]) -> None:
-    """Run the demo, Prometheus, Alertmanager and, if it is installed, Grafana, until Ctrl-C."""
+    """Run the demo, Prometheus, Alertmanager and, if it is installed, Grafana, until Ctrl-C.
+
+    Other flags go to `gpuvitals demo`. All data is removed at the end.
+    """
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt_once)

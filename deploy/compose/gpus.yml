@@ -7,6 +7,7 @@ services:
     command: [serve]
     # Root owns the segment folder, and Docker gives added capabilities to no other user.
     user: "0"
+    # For MIG, add SYS_ADMIN here, and set NVIDIA_MIG_MONITOR_DEVICES=all under `environment`.
     cap_add: [SYSLOG]
     devices: ["/dev/kmsg:/dev/kmsg:r"]
     # These name the programs and users on each GPU.

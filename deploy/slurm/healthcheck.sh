@@ -1,6 +1,7 @@
 #!/bin/sh
 # Slurm's HealthCheckProgram: drains the node when `gpuvitals doctor` finds a critical fault.
-# It exits 1 only if the node should be drained and could not be.
+# It exits 1 only if the node should be drained and could not be. After an epilog, Slurm then drains
+# the node itself.
 set -u
 
 # Slurm gives no PATH. gpuvitals.conf, beside this file, may change any of these.

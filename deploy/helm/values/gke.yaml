@@ -1,4 +1,8 @@
 # GKE Standard, on nodes whose driver Google installs. See docs/kubernetes.md.
+#
+# Outside kube-system, GKE refuses pods of the class system-node-critical unless the namespace has a
+# ResourceQuota for that class. A class of your own needs none. Make one, and set priorityClassName:
+#   kubectl create priorityclass gpuvitals --value=1000000
 
 # These nodes have no NVIDIA runtime, so only a privileged container sees GPUs that it was not given.
 runtimeClassName: ""

@@ -1,5 +1,11 @@
 # The GPU Operator with cdi.nriPluginEnabled. See docs/kubernetes.md.
-# Install in the operator's namespace, or in one that its NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES names.
+#
+# The NRI plugin gives the device below only to pods in the operator's namespace, so install the chart
+# there. From operator 26.7 you can allow another namespace instead, in the operator's own values:
+#   toolkit:
+#     env:
+#       - {name: NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES, value: gpuvitals}
+# In any other namespace the pod has no GPUs, and gpuvitals_nvml_error says library_not_found.
 
 # In this mode the operator makes no RuntimeClass. Its NRI plugin reads the annotation.
 runtimeClassName: ""

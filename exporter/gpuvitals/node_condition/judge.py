@@ -1,4 +1,10 @@
-"""What the condition should say: the Slurm health check's answer, once that has lasted."""
+"""Decides what the condition should say, with the same check that the Slurm scripts make.
+
+A fault is reported at once. But if a GPU or the driver stops answering, or the check cannot be
+made, that must first last 6 s at the default interval, since a worker that crashed is back by then.
+If every GPU gives `unknown_error`, it must last 31 s. After a start, the condition stays as it is
+until the GPUs have been read, for about 2 minutes at most.
+"""
 
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -29,7 +35,7 @@ class Health(NamedTuple):
     status: Literal["True", "False", "Unknown"]
     reason: str
     headline: str
-    """It has no figure that moves, so a new one is a change that is worth a write and an event."""
+    """It holds no changing figure, so a new headline is always worth a write and an event."""
     details: str = ""
 
     @property
@@ -106,6 +112,11 @@ class Judge:
 
 
 def _may_be_the_containers_fault(now: Snapshot) -> bool:
+    """A pod can lack NVIDIA's library or devices while other pods use the GPUs without trouble.
+
+    So `library_not_found` and `unknown_error_recreate_container` give Unknown, although Slurm would
+    drain the node. So does `driver_not_loaded` while the host collector sees the kernel module.
+    """
     if (reason := nvml_error(now)) == reasons.DRIVER_NOT_LOADED:
         # NVML also says so when the module is loaded and only the device files are missing.
         return any(labels["module_version"] for labels, _ in now.rows(host.DRIVER_INFO))
@@ -125,7 +136,7 @@ def _healthy(outcome: Outcome) -> Health:
 
 def _broken(outcome: Outcome) -> Health:
     critical = [each for each in outcome.findings if each.severity == "critical"]
-    # One finding stands for its alert, so that eight GPUs with one fault leave room for the rest.
+    # Quote one finding per alert, so that eight GPUs with one fault leave room for other faults.
     firsts: dict[str, Finding] = {}
     for finding in critical:
         firsts.setdefault(finding.alert, finding)

@@ -1,4 +1,8 @@
-"""Brings the Node's condition in line with our judgement, and posts an event for each change."""
+"""Brings the Node's condition in line with our judgement, and posts an event for each change.
+
+A status that has not changed keeps its `lastTransitionTime`, also over a restart of the exporter.
+While the API server is away, the last ten changes wait, and are then posted with their own times.
+"""
 
 import time
 import uuid

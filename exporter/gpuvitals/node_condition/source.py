@@ -1,4 +1,9 @@
-"""Judges and publishes on a thread of its own, so that no reading or scrape waits for either."""
+"""Judges and publishes on a thread of its own, so that no reading or scrape waits for either.
+
+The GPUs are judged at least every 3 s. The Node is read about every 30 s, and a condition that
+someone has removed or changed is put back then. After a failure, the pauses between tries grow to
+30 s, and each kind of failure is logged once.
+"""
 
 import asyncio
 import contextlib
@@ -107,7 +112,7 @@ class NodeConditionSource:
             self._up = await self._publish()
             pause = POLL_SECONDS if self._up else retry
             retry = _FIRST_RETRY_SECONDS if self._up else min(2 * retry, POLL_SECONDS)
-            # By chance, so that the nodes do not all come at once to a server that has returned.
+            # The pause is random, so that the nodes do not all call at once after an outage.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), pause * random.uniform(0.8, 1))
 
@@ -116,7 +121,7 @@ class NodeConditionSource:
             await self._publisher.publish()
         except Exception as error:  # Also for an answer that is not what the API would give.
             self._errors += 1
-            # A refusal that follows an outage needs another cure, so each status has its line.
+            # A refusal that follows an outage needs another fix, so each status is logged once.
             status = error.status if isinstance(error, ApiError) else None
             if status not in self._logged:
                 self._logged.add(status)

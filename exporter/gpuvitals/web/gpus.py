@@ -1,4 +1,4 @@
-"""/api/v1/gpus"""
+"""The route /api/v1/gpus, which serves the GPU readings as JSON."""
 
 import json
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""The headers of all that a browser gets."""
+"""The headers of every answer that is meant for a browser."""
 
 import base64
 import hashlib

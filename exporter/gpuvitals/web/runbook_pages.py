@@ -39,7 +39,7 @@ _PLACEHOLDER = re.compile(r"\bUUID\b")
 
 
 def index(root: str, title: str = "Runbooks") -> str:
-    """`root` is the way from this page to the status page."""
+    """`root` is the relative path from this page to the status page."""
     rows = "".join(
         f'<li><a href="{root}runbooks/{name}">{name}</a> {escape(alert.summary)}</li>'
         for name, alert in sorted(ALERTS.items())
@@ -48,7 +48,7 @@ def index(root: str, title: str = "Runbooks") -> str:
 
 
 def runbook(path: Path, uuid: str | None) -> str:
-    from markdown_it import MarkdownIt  # An exporter whose runbooks nobody opens is spared this.
+    from markdown_it import MarkdownIt  # Imported only once somebody opens a runbook.
 
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = markdown.parse(path.read_text(encoding="utf-8"))

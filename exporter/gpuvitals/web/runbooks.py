@@ -1,4 +1,8 @@
-"""Serves the runbooks, so that an alert's link works on a network without internet access."""
+"""Serves the runbooks, so that an alert's link works on a network without internet access.
+
+A client whose `Accept` names text/html gets HTML, and any other gets Markdown. In the HTML,
+`?uuid=GPU-...` fills that UUID into the commands. A value that is not a GPU's UUID is ignored.
+"""
 
 import re
 
@@ -8,7 +12,7 @@ from gpuvitals import folders
 from gpuvitals.web import runbook_pages
 from gpuvitals.web.page_headers import PAGE_HEADERS
 
-# It lands in commands that people paste into a root shell, and anyone can write a link.
+# The UUID is put into commands that people paste into a root shell, and anyone can write a link.
 _GPU_UUID = re.compile(r"GPU-[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _VARY = {"Vary": "Accept"}
 

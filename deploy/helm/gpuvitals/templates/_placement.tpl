@@ -1,7 +1,10 @@
 {{/* Which nodes a DaemonSet's pods run on, and when they leave for the GPU Operator.
 
 From 26.7 the operator waits for pods whose nodeSelector has its client label. Other nodes lack that
-label, and a nodeSelector cannot say "or absent", so each kind of node has a DaemonSet of its own. */}}
+label, and a nodeSelector cannot say "or absent", so each kind of node has a DaemonSet of its own.
+
+All of this is done with affinities that are added to the user's own. Nothing is looked up in the
+cluster, so `helm template` and Argo CD give the same result as `helm install`. */}}
 
 {{/* Not empty if the operator may evict the pods. */}}
 {{- define "gpuvitals.evictable" -}}

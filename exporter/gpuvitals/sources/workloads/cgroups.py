@@ -1,4 +1,10 @@
-"""The pod or Slurm job that a process runs in. Every file read here is open to all users."""
+"""The pod or Slurm job that a process runs in. Every file read here is open to all users.
+
+Under cgroups v1, Slurm's path is slurm/uid_U/job_N, which gives the job and its user. Under v2 it
+is slurmstepd.scope/job_N, and the user is the process's owner. From Slurm 26.05 the path has an
+opaque id (the SLUID) in place of job_N. The job's number then comes from the title of the step's
+slurmstepd, and the SLUID is used if that cannot be found.
+"""
 
 import re
 from pathlib import Path

@@ -66,7 +66,8 @@ def _find(
     uuid = next((row["uuid"] for row in gpus if row[key] == parts[key]), None)
     if uuid is None:
         return None
-    # A DRA name has the instance's profile and placement, but not its id.
+    # A DRA name has the instance's profile and placement, but not its id. If several instances have
+    # that profile, the pod gets its `gpu_instance` only once it runs a process.
     alike = {
         mig["gpu_instance"]
         for mig in migs

@@ -1,4 +1,8 @@
-"""Asks the kubelet who has which device, on a thread of its own."""
+"""Asks the kubelet who has which device, on a thread of its own, so that no reading waits for it.
+
+It is asked every tenth refresh interval, and at least every 10 s. A call that takes 5 s has failed.
+The last answer is served until six calls in a row have failed.
+"""
 
 import os
 import threading

@@ -1,4 +1,8 @@
-"""One call to the kubelet's pod-resources API, v1. Importing this loads gRPC."""
+"""One call to the kubelet's pod-resources API, v1.
+
+Importing this loads gRPC, which adds about 15 MiB of resident memory (Rss in smaps_rollup, with 110
+pods and grpcio 1.86 on x86-64). So it is imported only once the kubelet's socket exists.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Reads --web.config.file, in the format of Prometheus's exporter-toolkit."""
+"""Reads --web.config.file, in the format of Prometheus's exporter-toolkit.
+
+The file and the certificates may be UTF-8 or UTF-16, with either kind of line ending. A key that we
+do not know or implement is refused by name, and so is a TLS or password section that is empty. A
+file with neither section is accepted, and `LiveConfig` warns of it.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""Applies `rate_limit` so that viewers of the status page never cause a failed scrape."""
+"""Applies `rate_limit` so that viewers of the status page never cause a failed scrape.
+
+All open status pages share one allowance for their polling. A page that is refused gets the last
+readings that any page was given. It then says that it is limited, how old the readings are and when
+the next update is due, and it does not ask again before then.
+"""
 
 import math
 import time
@@ -27,7 +32,7 @@ class RateLimiter:
 
     def admit(self, request: web.Request, handler: Handler, limit: RateLimit) -> Handler:
         """The handler that is to answer. Raises if the request is over the limit."""
-        resource = request.match_info.route.resource
+        resource = request.match_info.route.resource  # None for a path that does not exist
         if resource is None or resource.canonical in _UNLIMITED_ROUTES:
             return handler
         if limit != self._limit:
