@@ -14,7 +14,7 @@ static void set_lock(int fd, int byte, int type)
     while (fcntl(fd, F_OFD_SETLKW, &range) && errno == EINTR) {}
 }
 
-static bool wants_to_write(int function)
+bool wants_to_write(int function)
 {
     const char *name = function_names[function];
     return strstr(name, "RunningProcess") || strstr(name, "nvmlInit");
