@@ -1,6 +1,7 @@
 """The Grafana dashboards. `make generate` writes NAME.json from each boards/NAME.py.
 
 A board names an alert's limit by putting the `Limit` in a query, a text or a threshold.
+The boards are built with Grafana's SDK, so mypy checks them against its schema's types.
 """
 
 import json

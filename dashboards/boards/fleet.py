@@ -27,6 +27,7 @@ from dashboards.kit.flow import bottlenecks
 from dashboards.kit.gpus import (
     LOW_MARGIN,
     NO_RULES,
+    STATE_MEANINGS,
     STATES,
     TROUBLE,
     XID_AGE,
@@ -187,7 +188,8 @@ def _worst_gpus() -> Panel:
     return table(
         "GPUs, worst first",
         f"The {ROWS} GPUs in the worst state; the hottest fill the list. Any state but OK is bad. "
-        "Margin is the degrees left before it throttles. A row opens its node or its GPU.",
+        "Margin is the degrees left before it throttles. A row opens its node or its GPU.\n\n"
+        + STATE_MEANINGS,
         gpu_keys(),
         load_columns(FLEET),
         rows=f"topk({ROWS}, {chosen_by('instance', on_gpus(ranked))})",

@@ -62,12 +62,12 @@ def _one_of(expr: str, alike: str) -> str:
 
 
 def _hardware_fault() -> str:
-    def alerts(names: tuple[str, ...]) -> str:
-        return NODES("ALERTS", f'alertname=~"{"|".join(names)}"')
-
-    on_gpu = f"{alerts(GPU_FAULTS)} and on ({GPU_ID}) {NAMED}"
-    on_node = f"{alerts(PORT_FAULTS)} and on (instance) {NAMED}"
-    found = first_of(on_gpu, on_node)
+    """As in JobHung, a fault that names no GPU concerns every rank of its node."""
+    faults = NODES.narrowed(f'alertname=~"{"|".join(GPU_FAULTS + PORT_FAULTS)}"')
+    of_gpus, of_nodes = faults("ALERTS", 'uuid!=""'), faults("ALERTS", 'gpu=""')
+    found = first_of(
+        f"{of_gpus} and on ({GPU_ID}) {NAMED}", f"{of_nodes} and on (instance) {NAMED}"
+    )
     return labelled("fault", ". Likely cause: $1", found, where="alertname", matches="(.+)")
 
 
@@ -165,9 +165,11 @@ def verdict() -> Panel:
     return words(
         "Verdict",
         f"Hung is bad: {JOB_HUNG.name} fires. Stalled is a job that makes no progress, before that "
-        "alert. Paused is one in which a rank still works, as on a checkpoint. A slow rank is bad "
-        f"if it costs over {TOO_MUCH.percent} of each step. Only the alert rules compare nodes and "
-        "name a hung rank. The rank's node has the evidence on its status page.",
+        f"alert. Paused is one in which a rank has worked in the last {_RECENT_WORK_SECONDS} s, as "
+        f"on a checkpoint. A slow rank is bad if it costs over {TOO_MUCH.percent} of each step. So "
+        f"is a median rank that waits for its data over {_STARVED:.0%} of the time. Only the alert "
+        "rules compare nodes and name a hung rank. The rank's node has the evidence on its status "
+        "page.",
         *_stalls(),
         *_slow_ranks(),
         *_no_odd_rank(),

@@ -73,9 +73,13 @@ def _verdict() -> Panel:
     cache = f"{POOLS(allocators.FREE)} / ({_lasting_rise(allocators.RESERVED)} > 0)"
     return words(
         "Verdict",
-        "A leak: allocated memory keeps rising. A cache: only reserved memory does. Fragmentation: "
-        "memory is short while what is free is in pieces. Growth counts once it has lasted two "
-        "trend windows and would fill the GPU soon enough to alert; a long warm-up looks the same.",
+        "In a leak, allocated memory keeps rising. In a growing cache, only reserved memory does. "
+        "Growth counts once it has lasted two trend windows and would fill the GPU soon enough to "
+        "alert. A long warm-up looks the same. There is no trend for two windows after allocated "
+        "memory has fallen by a tenth, as at a restart. Fragmentation means that over "
+        f"{FRAGMENTED.percent} of the free memory cannot be had in one piece, and that the "
+        f"allocator retries or its largest block is under {TIGHT.percent} of the GPU. Out of "
+        "memory means that an allocation failed in the last trend window, without fragmentation.",
         Case(
             "Fragmentation: {program} fails with memory free",
             f"{fragmented} and {failing}",

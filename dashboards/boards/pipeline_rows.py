@@ -39,6 +39,7 @@ from dashboards.kit.promql import (
 from dashboards.kit.tables import Column, Key, Link, bar, gpu_keys, share, table
 from dashboards.kit.throttling import throttled
 from gpuvitals.catalog import Metric, allocators, gpu, host, pipelines
+from gpuvitals.catalog.alerts.memory import GPU_MEMORY_FRAGMENTED
 
 STAGE = FLOW.narrowed('stage="$stage"')
 _KEPT = ("instance", "owner", "pipeline", "variant")
@@ -230,7 +231,7 @@ def _gpus() -> Panel:
             share(
                 "Fragmented",
                 with_index(NODES(allocators.FRAGMENTATION)),
-                warn_from(0.2, Color.PLAIN),
+                warn_from(GPU_MEMORY_FRAGMENTED["fragmented_ratio"], Color.PLAIN),
                 width=105,
             ),
         ],

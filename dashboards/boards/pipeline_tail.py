@@ -57,8 +57,9 @@ def excess_graph() -> Panel:
     seen = sum_by("cause", f"increase({FLOW(diagnosis.TAIL_EXCESS)}[$__range] @ end())")
     return graph(
         "Slow items' extra time, by cause",
-        "The time that slow items took beyond the usual item's, in each second. A layer that grows "
-        "as the p99 above rises is its cause. Causes with no time in the range are left out.",
+        "The time that slow items took beyond the usual item's, in each second: two items a second "
+        "that each lose 150 ms make 300 ms. A layer that grows as the p99 above rises is its "
+        "cause. Causes with no time in the range are left out.",
         "s",
         Series("{{cause}}", f"{rates} and on (cause) {seen} > 0"),
         absent="No slow items were seen",

@@ -17,7 +17,8 @@ from gpuvitals.catalog.alerts.node import GPUVITALS_DOWN
 COLUMNS = 24
 TAG = "gpuvitals"
 ALL = model.VariableOption(selected=True, text="All", value="$__all")
-# Grafana offers its default data source only if both the text and the value are this word.
+# Grafana offers its default data source only if both the text and the value are this word. If
+# that source is not a Prometheus, it takes the first one that is.
 DEFAULT_SOURCE = model.VariableOption(selected=True, text="default", value="default")
 IN_CLUSTER = 'cluster=~"$cluster"'
 

@@ -35,6 +35,22 @@ STATES: States = {
     _UNSEEN: State("Not seen", Color.UNKNOWN),
     _EARLIER_XID: State("Had a critical Xid", Color.WARNING),
 }
+STATE_MEANINGS = f"""\
+A GPU has the first of these states that is true:
+
+- **Released**: `gpuvitals release` has closed NVML.
+- **Down**: it does not answer.
+- **Uncorrected ECC**: it has had such an error since its last reset.
+- **Needs recovery**: the driver asks for a recovery action, or its memory is beyond repair.
+- **Critical Xid**: it had one in the last {XID_AGE} s, and nobody has acknowledged it.
+- **Power brake**, **Throttled by heat**: for as much of the last 2 minutes as makes an alert. A \
+desktop card that holds its temperature target does not count.
+- **Critical alert**: any other critical alert is about it.
+- **Had a critical Xid**: it had one as recently, before its node went down or restarted.
+- **PCIe lanes lost**: its link is narrower than it should be.
+- **Near its heat limit**: its margin is under {LOW_MARGIN} °C.
+- **Warning alert**: any other warning is about it.
+- **Not seen**: its node or driver no longer answers."""
 _CRITICAL = "|".join(str(code) for code, it in xid.MEANINGS.items() if it.severity == "critical")
 
 

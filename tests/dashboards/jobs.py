@@ -100,6 +100,9 @@ def _write_jobs(jobs):
     small("saving", odd={0: {"place": SAVES, "works": True}}, place=WAITS)
     small("reading", odd={1: {"place": SAVES}}, place=WAITS)
     small("alike", place=WAITS)
+    small("fabric", odd={3: {"place": LOGS}}, place=WAITS)
+    firing = {"alertname": "GpuFabricUnhealthy", "alertstate": "firing", "severity": "critical"}
+    jobs.add("ALERTS", 1, instance="fabric-001", **firing)
     small("lost", size=6, odd={n: {"until": -360} for n in (4, 5)}, place=WAITS)
     small("partly", odd={2: {"place": LOGS}})
     small("idle", place=WAITS, busy=0)

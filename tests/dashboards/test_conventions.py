@@ -1,4 +1,9 @@
-"""What holds for every dashboard, checked on the committed JSON."""
+"""What holds for every dashboard, checked on the committed JSON.
+
+These are the conventions of Grafana's dashboard-linter, which itself is not run. Against its
+advice, counts of ECC errors, Xids, OOMs and the exporter's own failures are shown as totals, since
+a rate misses the first event.
+"""
 
 import itertools
 import json

@@ -90,6 +90,12 @@ def test_the_slow_rank_of_1024_comes_first_and_no_graph_has_a_line_for_each(view
             "warning",
         ),
         ("reading", "Stalled: rank 1 on reading-000 waits for I/O in save (ckpt.py:31)", "warning"),
+        (
+            "fabric",
+            "Hung: rank 3 on fabric-001 stands still in log_metrics (log.py:7). "
+            "Likely cause: GpuFabricUnhealthy",
+            "fault",
+        ),
         ("alike", "Hung, and no one rank stands out", "fault"),
         ("partly", "Stalled ranks: 1 of 4. The others still run", "warning"),
         ("idle", "Idle: no rank has work", "unknown"),

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from rig.exporter import GPUVITALS
+from rig.grafana import settings
 from rig.repository import ROOT
 from tests.generate.test_config import SAMPLE
 
@@ -47,6 +48,15 @@ def test_a_limit_reaches_a_dashboards_queries_colours_and_words(tmp_path):
     ]
     assert [None, 10] in steps
     assert [None, 5] not in steps
+
+
+def test_the_pipeline_dashboard_colours_fragmentation_by_the_alerts_limit(tmp_path):
+    config = tmp_path / "alerts.yml"
+    config.write_text("alerts: {GpuMemoryFragmented: {limits: {fragmented_ratio: 0.45}}}")
+    assert run("generate", tmp_path, "--alerts.config", config)[0] == 0
+    panels = json.loads((tmp_path / "dashboards/pipeline.json").read_text())["panels"]
+    (table,) = (it for it in panels if it["title"] == "GPUs")
+    assert settings(table, "Fragmented")["thresholds"]["steps"][1]["value"] == 0.45
 
 
 def test_a_second_run_replaces_the_rules_and_keeps_the_users_receivers(tmp_path):
