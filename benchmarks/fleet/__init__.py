@@ -8,4 +8,6 @@
    pipelines, which makes 500 pipelines on 1,000 nodes. Half of the jobs are pods.
 4. timing.py runs each rule and query three times, with the store's result cache off, and takes the
    median. A group's time is the sum of its rules' times.
+
+The values repeat, so they compress far better than real ones, and the size on disk says little.
 """

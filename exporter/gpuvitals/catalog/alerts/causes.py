@@ -6,7 +6,8 @@ from gpuvitals.catalog.alerts.shared import GPU, HELD_BACK, PIPELINE, SLOWDOWNS
 # A GPU counts as a pipeline's cause if the exporter's verdict says that a stage waits for a GPU,
 # and it is that stage's GPU. A lost GPU counts for every pipeline that uses it. Neither counts while
 # the verdict names another kind of bottleneck. Once one of a pipeline's latency alerts fires, the
-# others are no longer kept quiet, and they join its notification.
+# others are no longer kept quiet, and they join its notification. A pipeline that turns late after
+# the GPU's page is named when that page repeats.
 
 _CAUSE_PAGES = "pipeline:gpuvitals_pipeline_cause_pages:info"
 _STAGES_CAUSE_PAGES = "stage:gpuvitals_stage_cause_pages:info"

@@ -29,7 +29,10 @@ _objectives = RuleGroup(
 
 
 def _objective_alert(level: str, objective: str, late_ratio: float) -> Alert:
-    """`level` is stage or pipeline, as in the metrics' names."""
+    """`level` is stage or pipeline, as in the metrics' names.
+
+    The share of late items comes from exact counters, so it does not depend on histogram buckets.
+    """
     staged = level == "stage"
     counters = (
         [pipelines.STAGE_ITEMS, pipelines.STAGE_OVER_OBJECTIVE]

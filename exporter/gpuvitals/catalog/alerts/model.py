@@ -71,7 +71,7 @@ class Rule:
     severity: Severity
     wait: str
     when: str
-    """The condition in a line, for the manual."""
+    """The condition in a line, for the manual. A link in it is relative to docs/."""
     expr: str
     description: str
     next_step: str = ""

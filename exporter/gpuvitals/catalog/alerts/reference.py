@@ -16,7 +16,7 @@ def alerts() -> str:
                 f"[{alert.name}](../runbooks/{alert.name}.md)",
                 rule.severity,
                 rule.wait,
-                DEFAULTS.fill(rule.when),
+                DEFAULTS.fill(rule.when).replace("](", "](../"),
             )
             for alert in file.alerts
             for rule in alert.rules
