@@ -1,6 +1,5 @@
 """Gathers what a report says. docs/reports.md describes its keys."""
 
-import re
 import time
 from dataclasses import asdict, replace
 
@@ -13,7 +12,7 @@ from gpuvitals.node_report.origins import Json, Origin
 from gpuvitals.settings import SetupError
 from gpuvitals.sources.journal.reading import MOST_EVENTS
 from gpuvitals.sources.journal.tables import Filter
-from gpuvitals.sources.pci import ADDRESS, pci_address
+from gpuvitals.sources.pci import parse_address, pci_address
 
 FORMAT = 1
 MOST_INCIDENTS = 200
@@ -108,7 +107,7 @@ def _is_simulated(identity: Json) -> bool:
 def _find(name: str, present: list[Json], remembered: list[Json]) -> str:
     """Returns the named GPU's UUID. An index or address that two GPUs have had is refused."""
     name = name.strip()
-    address = pci_address(name) if re.fullmatch(ADDRESS + r"(\.\d)?", name) else None
+    address = parse_address(name)
     gpus = {each["uuid"]: each for each in (*remembered, *present) if each["uuid"]}
     uuids = [
         uuid

@@ -25,9 +25,9 @@ _GPM_SAMPLE_GAP_SECONDS = 0.11
 
 
 class DriverLibrary:
-    def __init__(self, calls: Calls | None = None) -> None:
+    def __init__(self, calls: Calls) -> None:
         self.calls = 0
-        self._make = (calls or Calls()).make
+        self._make = calls.make
         self.events = Events(self.wrapped)
         self.wrapped("nvmlInit")
 

@@ -16,9 +16,13 @@ PROCESS = struct.Struct("I4xQI4x")
 PROCESS_SAMPLE = struct.Struct("I12xI12x")
 """nvmlProcessUtilizationSample_t: PID, SM utilisation."""
 
-_DOUBLE, _SIGNED_INT = 0, 5
+_DOUBLE, _SIGNED_LONG, _SIGNED_INT = 0, 4, 5
 _UNSIGNED_MASKS = {1: 2**32 - 1, 2: 2**64 - 1, 3: 2**64 - 1, 6: 2**16 - 1}
-_OTHER_TYPES = {_DOUBLE: struct.Struct("d"), 4: struct.Struct("q"), 5: struct.Struct("i4x")}
+_OTHER_TYPES = {
+    _DOUBLE: struct.Struct("d"),
+    _SIGNED_LONG: struct.Struct("q"),
+    _SIGNED_INT: struct.Struct("i4x"),
+}
 # The thresholds on the margin's scale are the only fields of ours that go below zero.
 _SIGNED_FIELDS = range(193, 197)
 

@@ -103,7 +103,7 @@ class Device(Protocol):
         """The outputs of a numeric getter, in nvml.h's order, less any version or input member.
 
         `UtilizationRates` gives (gpu, memory), `MemoryInfo_v2` (total, reserved, free, used),
-        `BAR1MemoryInfo` (total, free, used), `GpuFabricInfoV` (status, state), and
+        `BAR1MemoryInfo` (total, free, used), `GpuFabricInfoV` (status, state, health mask), and
         `SramEccErrorStatus` its threshold flag alone. `GridLicensableFeatures` gives whether there
         is licensing, and then each feature's code and state.
         """

@@ -1,4 +1,10 @@
-"""Reads what is due, in as few calls as it can, and moves to a fallback when a call fails."""
+"""Reads what is due, in as few calls as it can, and moves to a fallback when a call fails.
+
+A call or field that is unsupported, forbidden or missing from the library is not asked for again
+until the GPU is next opened. One that fails in another way, or that used to work, is tried again
+with the slow tier and counted in `nvml_call_errors_total`. Its collector counts as failing only if
+the reading is then absent, and the error was not a refusal.
+"""
 
 import time
 from collections import defaultdict

@@ -1,13 +1,12 @@
 """One run of `gpuvitals ack`. A refresh passes it to each source, which acts on its own part."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpuvitals.catalog import gpu, host, infiniband, reasons, xid
 from gpuvitals.settings import SetupError
 from gpuvitals.snapshot import Snapshot
-from gpuvitals.sources.pci import ADDRESS, pci_address
+from gpuvitals.sources.pci import parse_address, pci_address
 
 
 @dataclass
@@ -54,7 +53,7 @@ def find_devices(names: Iterable[str], now: Snapshot) -> frozenset[str]:
 
     found: set[str] = set()
     for name in names:
-        key = pci_address(name) if re.fullmatch(ADDRESS + r"(\.\d)?", name) else name.lower()
+        key = parse_address(name) or name.lower()
         if not key or key not in known:
             raise SetupError(f"the exporter knows no device {name!r}, so nothing was acknowledged")
         found |= known[key]

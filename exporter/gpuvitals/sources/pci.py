@@ -19,6 +19,11 @@ def pci_address(bus_id: str) -> str:
     return f"{domain.lstrip('0'):0>4}:{rest}" if rest else ""
 
 
+def parse_address(name: str) -> str | None:
+    """The address that a user has typed, or None if it is some other name."""
+    return pci_address(name) if re.fullmatch(ADDRESS + r"(\.\d)?", name) else None
+
+
 def gpu_folder(sysfs: Path, address: str) -> str:
     """A GPU is always function 0 of its device."""
     return f"{sysfs}/bus/pci/devices/{address}.0"

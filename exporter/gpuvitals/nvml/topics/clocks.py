@@ -1,4 +1,8 @@
-"""Clocks, and what holds them down."""
+"""Clocks, and what holds them down.
+
+The calls named `ClocksEventReasons` came with R535, and replace the `ClocksThrottleReasons` ones.
+Most GPUs count the time of the reasons in `_TIME_FIELDS`, and from R575 that of the `_SLOWDOWNS`.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""PCIe, NVLink and the fabric."""
+"""PCIe, NVLink and the fabric.
+
+The fields that take a link as their scope came with R525, but for the byte counters, which R450
+has. Blackwell has other byte counters and other kinds of error. `GpuFabricInfoV` and its health
+mask came with R550, and the summary of that health with R580.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -78,6 +83,7 @@ def traffic(link: int, nvlink5: bool) -> dict[Metric, list[Field]]:
 
 def _field_of(link: int, nvlink5: bool) -> partial[Field]:
     # On a GB200, DCGM got no field at all when it asked for ECC and NVLink 5 counters together.
+    # The report does not say whether DCGM or NVML is the cause: github.com/NVIDIA/DCGM/issues/265.
     return partial(Field, scope=link, apart=nvlink5)
 
 

@@ -1,4 +1,7 @@
-"""GPU memory and BAR1."""
+"""GPU memory and BAR1.
+
+`MemoryInfo_v2` came with R510.
+"""
 
 import math
 import os

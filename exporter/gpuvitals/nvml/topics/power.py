@@ -1,4 +1,7 @@
-"""Power, its limits, and energy. NVML counts in milliwatts and millijoules."""
+"""Power, its limits, and energy. NVML counts in milliwatts and millijoules.
+
+The field for power came with R525, and those for its limits with R535.
+"""
 
 from collections.abc import Iterator
 

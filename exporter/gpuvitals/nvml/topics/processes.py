@@ -1,4 +1,7 @@
-"""The processes on a GPU. They are sent as a list, which the exporter turns into series."""
+"""The processes on a GPU. They are sent as a list, which the exporter turns into series.
+
+The `_v3` lists came with R510.
+"""
 
 import math
 import time
@@ -42,7 +45,9 @@ def processes(capabilities: Capabilities) -> Iterator[Reading]:
 class _Changes:
     """To tell whether a neighbour delays slow items, its work must be seen as it comes and goes.
 
-    A GPU whose load is steady needs no more calls for that.
+    So when a GPU's utilisation rises by 20 points, its processes and their use are read at once.
+    While it has several processes and its load has changed by that much within a minute, their use
+    is read in every refresh. A GPU whose load is steady needs no more calls.
     """
 
     def __init__(self, table: dict[str, Any]) -> None:

@@ -1,4 +1,8 @@
-"""Temperatures, this model's limits, and fans."""
+"""Temperatures, this model's limits, and fans.
+
+`TemperatureV` and `MarginTemperature` came with R570. Before that we use the deprecated
+`Temperature`, and work the margin out from the model's `gpu_max` threshold.
+"""
 
 from collections.abc import Iterator
 

@@ -17,8 +17,9 @@ REINITIALIZED = "reinitialized"
 class NvmlUsage:
     def __init__(self) -> None:
         self.calls, self.cpu_seconds = 0, 0.0
-        self.restarts = Counter[Labels]({(reasons.CRASHED,): 0, (reasons.HUNG,): 0})
-        self.restarts[REINITIALIZED,] = 0
+        causes = reasons.CRASHED, reasons.HUNG, REINITIALIZED
+        self.restarts = Counter[Labels]({(cause,): 0 for cause in causes})
+        """A worker that was killed counts as crashed."""
         self.call_errors = Counter[Labels]()
         self.dropped = Counter[Labels]()
         self.recorded: list[Timed | Answered] = []

@@ -4,6 +4,13 @@ The main worker reads all GPUs. A GPU that it cannot read gets a retry worker of
 crash or hang does not affect the other GPUs. A new process may be denied access to the devices, so
 the main worker is replaced only when none of its handles works, or when a retry worker has just
 started successfully. `backup.py` describes the third kind of worker.
+
+A GPU gets a retry worker once it has been down for 15 s, or once it has crashed the main worker
+twice in 10 minutes and is set aside. A GPU that was set aside must work in its retry worker for a
+minute before it joins the others.
+
+If all calls hang, the main worker is replaced after 10 s. A start that hangs is given 15, 30 and
+then 60 s. While a worker restarts, its last readings are still served.
 """
 
 import math

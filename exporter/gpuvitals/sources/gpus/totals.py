@@ -30,6 +30,7 @@ class Total:
     """A counter that follows the driver's counter when there is one, and otherwise sums our own.
 
     It falls only when the driver's does, and then to the driver's value, which reads as a reset.
+    With `wraps`, a 32-bit counter that wraps goes on past 2**32 instead.
     """
 
     def __init__(self, *, wraps: bool = False) -> None:

@@ -1,4 +1,8 @@
-"""What is remembered of the machine over restarts and reboots, and its form in the file."""
+"""What is remembered of the machine over restarts and reboots, and its form in the file.
+
+`inventory.json` has the keys `version` (1), `machine`, `gpus`, `flags` and `ports`, which
+`KnownHardware` explains. `ports` is rows of adapter, port and best rate in bytes a second.
+"""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -29,7 +33,7 @@ class KnownGpu:
 @dataclass(slots=True)
 class KnownHardware:
     machine: dict[str, list[str]] = field(default_factory=dict)
-    """The machine's identifiers, by their kind."""
+    """The machine's identifiers, under `product_uuid` and `mac_addresses` if they can be read."""
     gpus: dict[str, KnownGpu] = field(default_factory=dict)
     """By UUID."""
     port_rates: dict[PortLabels, float] = field(default_factory=dict)

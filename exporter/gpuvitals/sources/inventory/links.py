@@ -1,4 +1,13 @@
-"""What each GPU's PCIe link and NVLinks should be. Many are narrow or unused by design."""
+"""What each GPU's PCIe link and NVLinks should be. Many are narrow or unused by design.
+
+A PCIe link should have as many lanes as both its card and its slot. Where sysfs shows no slot, or
+an emulated one, it should have the most that it has had at this address.
+
+An NVLink that has been up should stay usable for traffic. A GPU is also compared with the best one
+of its model. Modules on a board, which are known by their name or their fabric, may differ in pairs
+if none has all its links. A PCIe card is compared only if it has some links and no other card has
+the same number.
+"""
 
 import re
 from collections import defaultdict

@@ -11,7 +11,8 @@ def write(known: dict[PortLabels, float], draft: Draft, out: Draft) -> None:
         return
     states = {PortLabels._make(key): up for key, up in draft.family(infiniband.ACTIVE).items()}
     active = [port for port, up in states.items() if up]
-    # A new naming scheme gives a port another name, and a bond gives two of them one.
+    # A new port takes the place of one that has gone, since a new naming scheme may have renamed
+    # it. A bond takes the place of two.
     replaced = sum(2 if "bond" in port.device else 1 for port in active if port not in known)
     for port in sorted(known.keys() - states.keys())[:replaced]:
         del known[port]

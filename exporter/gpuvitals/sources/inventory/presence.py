@@ -1,4 +1,9 @@
-"""Which GPUs should be here, and which of them are not."""
+"""Which GPUs should be here, and which of them are not.
+
+A container that is meant to have every GPU, and has one that failed, looks like a container that
+was given only some. Without `--expect.all-gpus` it misses a GPU whose failure is in the kernel log
+only if it has had that GPU before, or if it has all the others.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -17,8 +17,10 @@ class Priority(enum.IntEnum):
     """When the journal is full, the lowest goes first. The numbers are stored."""
 
     SOFTWARE = 0
+    """Programs' incidents and Xids. Only these are limited by `--journal.max-age`."""
     HARDWARE = 1
     GPU_FAULT = 2
+    """A GPU's failures and its history."""
 
 
 def is_hardware(finding: Finding) -> bool:

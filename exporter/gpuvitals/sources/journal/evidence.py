@@ -1,4 +1,16 @@
-"""What is kept with an incident."""
+"""What is kept with an incident.
+
+- `time`: when it was taken.
+- `pipelines`: the verdicts of the pipeline in question, or of up to four that used the GPU, with
+  their code, stacks and slow items. One that explains more replaces an earlier one. One that blames
+  other code, as after a fix, is kept beside it.
+- `xid_lines`: the GPU's lines in the kernel log, from half an hour before to two minutes after.
+  There are at most the last four of each code.
+- `gpus`: each has its error counters in `readings`. For the five minutes before, it has its load,
+  memory, power, clock and temperatures in `times` and `graphs`, and also `throttled`, `processes`,
+  `workloads` and the programs' memory `pools`.
+- `watched`: false for an Xid from before the exporter started, which has only its lines.
+"""
 
 import json
 import zlib

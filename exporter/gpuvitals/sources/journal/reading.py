@@ -1,4 +1,18 @@
-"""Answers questions from the journal, in the form in which the routes and the reports give them."""
+"""Answers questions from the journal, in the form in which the routes and the reports give them.
+
+An incident has the keys of its finding, as that was when it opened or became critical, and these:
+
+- `id`: a number that grows.
+- `started`, `last_seen` and `ended`: seconds since the epoch. `ended` is null while it lasts, and
+  is long after `last_seen` if nobody could watch in between.
+- `times`: how often it has opened.
+- `failures`: the start and end of each period that counts as a failure of its GPU.
+- `hardware`: whether it is about the hardware or its driver.
+- `evidence`: see `evidence.py`. It is null if it is damaged.
+
+`since` chooses the incidents that had not ended by then. Much evidence makes a page shorter than
+its limit. The lists of a GPU's history have the oldest entry first.
+"""
 
 import sqlite3
 from collections import Counter
@@ -54,7 +68,10 @@ class Reader:
         return None
 
     def beginning(self, since: float) -> str:
-        """A sentence if the journal does not go back that far, since it then proves less."""
+        """A sentence if the journal does not go back that far, since it then proves less.
+
+        This is how the status page and doctor say, for a week, that a file was set aside.
+        """
         for event in (each for each in self.events("began") if each.time > since):
             began = f"The journal began at {moment(event.time)}"
             if kept := event.facts.get("set_aside"):

@@ -1,4 +1,8 @@
-"""Counts how often a GPU has failed."""
+"""Counts how often a GPU has failed.
+
+An incident that reopens after five quiet minutes counts again. A failure that begins while another
+lasts counts with that one, but a warning covers only its first day.
+"""
 
 import math
 from collections import Counter

@@ -1,4 +1,7 @@
-"""Format 1 of the journal, and all the SQL that reads or writes it."""
+"""Format 1 of the journal, and all the SQL that reads or writes it.
+
+The format's number is in SQLite's `user_version`.
+"""
 
 import json
 import sqlite3
