@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEER_VENV ?= .venv-peer
+TORCH_VENV ?= .venv-torch
 SCOREBOARD_VENV ?= .venv-scoreboard
 BIN := $(VENV)/bin
 # Most installed modules are never imported, and Python compiles the others when they are.
@@ -45,8 +46,8 @@ format: $(VENV)/.dev
 generate: $(VENV)/.dev
 	$(BIN)/python -m rig.generated
 
-bench: $(VENV)/.dev $(PEER_VENV)/.installed
-	PEER_VENV=$(PEER_VENV) $(BIN)/python -m benchmarks $(ARGS)
+bench: $(VENV)/.dev $(PEER_VENV)/.installed $(TORCH_VENV)/.installed
+	PEER_VENV=$(PEER_VENV) TORCH_VENV=$(TORCH_VENV) $(BIN)/python -m benchmarks $(ARGS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
@@ -72,6 +73,12 @@ $(SCOREBOARD_VENV)/.installed: pyproject.toml constraints.txt | $(SCOREBOARD_VEN
 $(PEER_VENV)/.installed:
 	$(PYTHON) -m venv $(PEER_VENV)
 	$(PEER_VENV)/bin/pip install --quiet --disable-pip-version-check nvitop-exporter==1.7.2
+	@touch $@
+
+# The training loop that `make bench` watches needs no torchvision, and runs on the CPU.
+$(TORCH_VENV)/.installed:
+	$(PYTHON) -m venv $(TORCH_VENV)
+	$(TORCH_VENV)/bin/pip install --no-compile --quiet --disable-pip-version-check torch==2.13.0 numpy==2.4.6
 	@touch $@
 
 $(BIN)/pip:

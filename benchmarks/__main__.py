@@ -11,7 +11,17 @@ import click
 
 from benchmarks import results
 
-PARTS = ("exporter", "client", "sampler", "binding", "overhead", "polling", "growth", "diagnosis")
+PARTS = (
+    "exporter",
+    "client",
+    "sampler",
+    "binding",
+    "overhead",
+    "run",
+    "polling",
+    "growth",
+    "diagnosis",
+)
 
 
 @click.command()

@@ -21,7 +21,7 @@ def rows() -> Iterator[Row]:
     yield Heading("Client", "gpuvitals", "prometheus_client")
     yield ratio("`observe()`", "µs", *times["observe"], target=at_most(0.2))
     yield ratio("`with stage.time()`", "µs", *times["time"], target=at_most(0.45))
-    yield ratio("… around a real resize", "µs", *times["cold_time"])
+    yield ratio("… around a real resize", "µs", *times["cold_time"], target=at_most(1))
     yield Heading("Reading 8 GPUs", "`gpus()`", "pynvml")
     yield ratio("In a loop", "µs", *times["gpus"], target=at_most(0.1))
     yield ratio("Ten times a second", "µs", *times["paced_gpus"], target=at_most(0.1))

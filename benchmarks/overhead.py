@@ -5,19 +5,17 @@ turns in shuffled order, and all that is not part of a turn is frozen, the expor
 Even so the noise can hide 1%. The CPU time outside the steps' work is small, and so is its noise.
 """
 
-import os
 import random
-import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import usage
 from benchmarks.node import Node, running, ticks
 from benchmarks.results import Heading, Row, at_most, percent
-from benchmarks.subprogram import Subprogram, subprogram
+from benchmarks.subprogram import Subprogram, frozen, subprogram
 from gpuvitals.demo.thumbnails import photographs
 from rig import tools
 from rig.exporter import GPUVITALS, Scrape
@@ -99,7 +97,7 @@ def _rates(node: Node, order: random.Random) -> dict[str, float]:
             for kind in order.sample(list(copies), len(copies)):
                 watched = kind in (BY_HAND, UNDER_RUN)
                 others = [copy.pid for each, copy in copies.items() if each != kind]
-                with _frozen(others if watched else others + exporter):
+                with frozen(others if watched else others + exporter):
                     scrape = threading.Timer(TURN_SECONDS / 2, node.scrape if watched else int)
                     scrape.start()
                     seconds[kind] += _turn(copies[kind], count)
@@ -118,14 +116,3 @@ def _check_that_both_are_watched(node: Node) -> None:
         return bool(live.get("run") and live.get("thumbnails"))
 
     wait_for(both)
-
-
-@contextmanager
-def _frozen(pids: list[int]) -> Iterator[None]:
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)

@@ -1,7 +1,6 @@
 """The stack sampler's CPU time, beside py-spy's on the same program."""
 
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.node import running
 from benchmarks.results import Heading, Row, absolute, at_most
-from benchmarks.subprogram import subprogram
+from benchmarks.subprogram import children_cpu_seconds, subprogram
 
 RUNS = 2
 _SETTLE_SECONDS, _SECONDS = 8, 15
@@ -41,11 +40,6 @@ def rows() -> Iterator[Row]:
 def _py_spy(pid: int) -> float:
     options = f"--rate 20 --duration {_SECONDS} --nonblocking --format raw --output {os.devnull}"
     command = [str(Path(sys.executable).with_name("py-spy")), "record", "--pid", str(pid)]
-    before, began = _children_cpu(), time.monotonic()
+    before, began = children_cpu_seconds(), time.monotonic()
     subprocess.run([*command, *options.split()], check=True, capture_output=True)
-    return (_children_cpu() - before) / (time.monotonic() - began)
-
-
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return (children_cpu_seconds() - before) / (time.monotonic() - began)
