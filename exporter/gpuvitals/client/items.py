@@ -13,7 +13,7 @@ from gpuvitals.client.cells import drop
 from gpuvitals.client.latency import LONGEST, active_trace_id
 from gpuvitals.client.pickling import WhenUnpickled
 from gpuvitals.client.slow_items import in_hand, visits
-from gpuvitals.client.slow_items.visits import GREENLET, THREAD, Visit
+from gpuvitals.client.slow_items.visits import GREENLET, LATE, SUBJECT, THREAD, Fields, Visit
 from gpuvitals.client.thread_clocks import Reading, ThreadClocks
 from gpuvitals.client.thread_state import current_task, local
 from gpuvitals.segment.item_ring import Parts
@@ -21,7 +21,7 @@ from gpuvitals.segment.layout import Subject
 from gpuvitals.segment.slowness import SHORTEST_EXCESS
 
 _TOKEN_VERSION = "gv1"
-_IS_LATE = operator.attrgetter("late")
+_IS_LATE = operator.itemgetter(LATE)
 _MOST_VISITS = 128
 """The time of any more counts for the stage around them, or as untimed."""
 
@@ -46,7 +46,7 @@ class Item:
         self._wall = wall
         self._ended_at = math.inf if clock else -math.inf
         self._name = pipeline.name, pipeline.variant
-        self._visits: list[Visit] = []
+        self._visits: list[Fields] = []
         self._began: tuple[float, ThreadClocks | None, Reading | None] = monotonic, None, None
         """When `begin` was called, which may be after it was due, and on which thread."""
         self._queued: tuple[float, float] | None = None
@@ -120,14 +120,14 @@ class Item:
         """The same for all its copies, whether they came from a pickle or from a token."""
         return zlib.crc32(self.token().encode(errors="replace")) + 1
 
-    def _add(self, visit: Visit, *, shared: bool = False) -> None:
+    def _add(self, visit: Fields, *, shared: bool = False) -> None:
         past = self._visits
         # A worker with a batch may run a stage for each item in turn. This one's is the last.
-        if shared and past and past[-1].subject == visit.subject:
+        if shared and past and past[-1][SUBJECT] == visit[SUBJECT]:
             past.pop()
         if len(past) < _MOST_VISITS:
             past.append(visit)
-        if visit.late and (seconds := self._unkept) is not None:
+        if visit[LATE] and (seconds := self._unkept) is not None:
             self._unkept = None
             self._offer(seconds, late=True, counted=False)
 
@@ -194,7 +194,8 @@ class Item:
         return cls(pipeline, "", 0.0, 0.0, None)
 
 
-def _portable(visit: Visit) -> tuple[Any, ...]:
+def _portable(fields: Fields) -> tuple[Any, ...]:
+    visit = Visit(*fields)
     return tuple(visit.subject), visit[1:6], tuple(visits.split(visit, slow=visit.late))
 
 

@@ -32,8 +32,11 @@ def io_bytes(process: int | str) -> int:
 
 def read(path: str) -> str:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(4096).decode(errors="replace")
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 4096).decode(errors="replace")
+        finally:
+            os.close(descriptor)
     except OSError:
         return ""
 

@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from operator import itemgetter
 from time import monotonic
 from typing import NamedTuple
 
@@ -95,7 +96,7 @@ class QueueMetrics:
         self._peak_now = depth if depth >= 0 else -1.0
         while peaks[0][0] < now - PEAK_SECONDS:
             peaks.popleft()
-        self._peak = max(self._peak_now, *(peak for _, peak in peaks))
+        self._peak = max(self._peak_now, *map(itemgetter(1), peaks))
         self._gauges.set(subjects.PEAK, self._peak if self._peak >= 0 else None)
 
 

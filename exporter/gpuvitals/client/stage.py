@@ -14,8 +14,9 @@ from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.slow_items import keeper
 from gpuvitals.client.spans import Clock, Spans
 from gpuvitals.client.stage_gpus import StageGpus
-from gpuvitals.client.thread_state import local
-from gpuvitals.client.timer import RefusedTimer, Sample, Timer
+from gpuvitals.client.thread_clocks import Reading
+from gpuvitals.client.thread_state import ThreadState
+from gpuvitals.client.timer import RefusedTimer, Timer
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
 
@@ -145,9 +146,9 @@ class Stage(LatencyRecorder):
             self._join()
         return self._spans.another()
 
-    def _begin_sample(self, item: Sample) -> None:
-        loop, thread = event_loops.running(), cpu_split.this_thread()
-        local.state.note_loop(on_loop=loop is not None)
+    def _begin_sample(self, state: ThreadState, cell: int, start: float) -> Reading:
+        loop, thread = event_loops.running(), state.worker or cpu_split.this_thread()
+        state.note_loop(on_loop=loop is not None)
         # A thread that runs tasks or greenlets can have any number of items in the stage.
         countable = not (loop or self._unlimited)
         if not countable and self in thread.stages:
@@ -160,9 +161,10 @@ class Stage(LatencyRecorder):
             self._threads.add(thread)
             self._had_threads = True
             self._count_workers()
-        self._split.begin(item, item[1], thread, loop)
+        first = self._split.begin(cell, start, thread, state.clocks, loop)
         if log.pending:
             log.flush()
+        return first
 
     def _count_workers(self) -> None:
         self._gauges.set(subjects.WORKERS, self._workers or len(self._threads) or None)
@@ -177,7 +179,7 @@ class Stage(LatencyRecorder):
         if self._gauges.first:
             super()._tick()
             self._count_workers()
-            self._split.tick(lambda item: PROCESS.writer.cells[item[0]] == item[1])
+            self._split.tick()
 
     def _after_fork(self) -> None:
         super()._after_fork()

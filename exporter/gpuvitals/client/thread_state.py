@@ -7,10 +7,13 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuvitals.client import threads
 from gpuvitals.client.thread_clocks import ThreadClocks
+
+if TYPE_CHECKING:
+    from gpuvitals.client.cpu_split import Thread
 
 _CLIENT = os.path.dirname(os.path.abspath(__file__)) + os.sep
 
@@ -19,12 +22,18 @@ class ThreadState:
     """Only its thread writes to it, except that the sampler clears timers that have ended."""
 
     __slots__ = (
-        *("__weakref__", "clocks", "has_item", "items_passed", "items_taken", "native_id"),
+        *(
+            "__weakref__",
+            "clocks",
+            "has_item",
+            "items_passed",
+            "items_taken",
+        ),
         *("on_loop", "on_stack", "step_overdue_at", "tasks", "timer_tasks", "timers"),
+        "worker",
     )
 
     def __init__(self) -> None:
-        self.native_id: int = threads.native.get_native_id()
         self.timers: dict[int, tuple[float, int]] = {}
         """The start and the `task_frame` of timers that it began, by cell.
 
@@ -33,6 +42,8 @@ class ThreadState:
         self.timer_tasks: dict[int, weakref.ref[Any]] = {}
         """On an event loop, the task that last began a timer with each cell."""
         self.clocks = ThreadClocks()
+        self.worker: Thread | None = None
+        """Set by `cpu_split.this_thread`."""
         self.tasks: dict[weakref.ref[Any], bool | None] = {}
         """The asyncio tasks to sample.
 

@@ -11,8 +11,8 @@ from gpuvitals.client.cpu_split import CpuSplit
 from gpuvitals.client.items import Item
 from gpuvitals.client.runtime import PROCESS
 from gpuvitals.client.slow_items import in_hand, keeper
-from gpuvitals.client.slow_items.visits import GREENLET, THREAD, Visit
-from gpuvitals.client.spans import Clock, Span
+from gpuvitals.client.slow_items.visits import GREENLET, THREAD
+from gpuvitals.client.spans import Span
 from gpuvitals.client.thread_clocks import GAP, Reading, ThreadClocks
 from gpuvitals.client.thread_state import local
 from gpuvitals.segment import subjects
@@ -21,8 +21,6 @@ from gpuvitals.segment.layout import SCRATCH
 if TYPE_CHECKING:
     from gpuvitals.client.stage import Stage
 
-Sample = tuple[int, float]
-"""A sampled item's cell and its start."""
 _LARGEST_SIZE = 1e18
 _held_items = in_hand.items.get
 
@@ -35,7 +33,7 @@ class Timer(Span):
     """It may end on another thread. A second end, or one in a forked child, does nothing."""
 
     __slots__ = (
-        *("_clocks", "_first", "_held", "_item", "_sample", "_size", "_stage", "_task"),
+        *("_clocks", "_first", "_held", "_item", "_sampled", "_size", "_stage", "_task"),
         "_trace_id",
     )
     _stage: "Stage"
@@ -47,7 +45,8 @@ class Timer(Span):
     _clocks: ThreadClocks
     _first: Reading | None
     _trace_id: str | None
-    _sample: Sample | None
+    _sampled: bool
+    """Whether its time is being split."""
 
     # This and `_end` are the hot path, so they spell out what `Wait` leaves to `Span._stop`.
     def __enter__(self) -> Self:
@@ -58,40 +57,47 @@ class Timer(Span):
             clock = stage._another_clock()
         state = local.state
         clocks = self._clocks = state.clocks
-        self._held, self._task, self._first = _held_items(), False, None
+        self._held = _held_items()
+        self._task = self._sampled = False
+        self._first = None
         start = self._start = monotonic()
-        self._clock, self._sample = clock, None
-        PROCESS.writer.cells[clock.cell] = start
+        self._clock = clock
+        cell = clock.cell
+        PROCESS.writer.cells[cell] = start
         split = stage._split
-        if split.skip > 0:
+        if split.skip > 0 and state.worker:
             split.skip -= 1
+            first = clocks.latest
+            first = self._first = first if start - first[0] < GAP else clocks.read()
+            if not state.on_loop:
+                split.marks[cell] = start, start, first, clocks, None
         else:
-            self._sample = clock.cell, start
-            stage._begin_sample(self._sample)
-        first = clocks.latest
-        self._first = first if start - first[0] < GAP else clocks.read(start)
+            self._sampled = True
+            self._first = stage._begin_sample(state, cell, start)
         if state.on_loop:
-            state.timers[clock.cell] = start, thread_state.task_frame()
+            state.timers[cell] = start, thread_state.task_frame()
             self._task = (task := thread_state.current_task()) or True
             if task:
-                state.timer_tasks[clock.cell] = weakref.ref(task)
+                state.timer_tasks[cell] = weakref.ref(task)
                 self._held = in_hand.current(task)
         else:
-            state.timers[clock.cell] = start, 0
+            state.timers[cell] = start, 0
         return self
 
     def _end(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
-        if self._clock is None:
+        clock = self._clock
+        if clock is None:
             self._block = None
             return
         stage = self._stage
-        if self._sample:
-            seconds = stage._split.end(self._sample) - self._start
+        split, start = stage._split, self._start
+        seconds = monotonic() - start
+        if self._sampled or seconds > split.long:
+            seconds = split.end(clock.cell, start, sampled=self._sampled) - start
         else:
-            seconds = monotonic() - self._start
-            stage._split.unsampled += seconds
+            split.unsampled += seconds
         # Looked up again, since another thread may have ended it during those calls.
-        clock: Clock | None = self._clock
+        clock = self._clock
         if clock is None or clock.pool is not self._spans.free:
             self._block = None
             return
@@ -121,7 +127,7 @@ class Timer(Span):
         if number is None:
             drop("invalid_size", "%r was given a size that is no number from 0 up", stage.name)
         same_thread = clocks is self._clocks
-        visit = Visit(
+        visit = (
             stage._counters.subject,
             self._start,
             seconds,
@@ -140,16 +146,19 @@ class Timer(Span):
 
     def cancel(self) -> None:
         """End it with no observation, as for work that turned out not to be an item."""
-        if self._clock is not None:
-            self._stop()
-            self._stage._split.cancel(self._sample)
+        self._cancel_sample()
+        self._stop()
+
+    def _cancel_sample(self) -> None:
+        if clock := self._clock:
+            self._stage._split.cancel(clock.cell)
 
     def _move_start(self, start: float) -> None:
         """Call it on the thread that began the timer."""
         if clock := self._clock:
-            self._stage._split.cancel(self._sample)
+            self._cancel_sample()
             # The thread's clocks were not read at that moment.
-            self._sample, self._start, self._first = None, start, None
+            self._sampled, self._start, self._first = False, start, None
             PROCESS.writer.cells[clock.cell] = start
             local.state.timers[clock.cell] = start, 0
 
@@ -158,9 +167,9 @@ class Timer(Span):
 
         A `with` block cannot do this, because it cannot tell them from the steps of other tasks.
         """
-        if not self._sample:
+        if not self._sampled:
             return awaitable
-        self._stage._split.cancel(self._sample)
+        self._cancel_sample()
         return _meter(self._stage._split, awaitable)
 
 
@@ -168,7 +177,7 @@ class RefusedTimer(Timer):
     __slots__ = ()
 
     def __enter__(self) -> Self:
-        self._sample = None
+        self._sampled = False
         self._stage._join()
         return self
 

@@ -7,9 +7,10 @@ import resource
 import threading
 from collections import deque
 
-from gpuvitals.client import cgroup, runtime, threads
+from gpuvitals.client import cgroup, procfs, runtime, threads
 from gpuvitals.client.cells import Counters, Gauges
 from gpuvitals.client.process_lock import ProcessLock
+from gpuvitals.client.stacks import registry
 from gpuvitals.segment import subjects
 from gpuvitals.segment.layout import Subject
 
@@ -53,12 +54,12 @@ class Vitals:
         cpu = self._add_totals()
         with contextlib.suppress(OSError):
             self._read_limits()
-        with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
-            pages = int(file.read(128).split()[1])
-            self.gauges.set(subjects.RESIDENT, pages * resource.getpagesize())
+        if pages := procfs.read("/proc/self/statm").split():
+            self.gauges.set(subjects.RESIDENT, int(pages[1]) * resource.getpagesize())
         # A nearly idle process cannot be short of the GIL, so we avoid waking it with probes.
         busy = cpu > _NEARLY_IDLE * runtime.TICK
         self._gil_taken.extend([busy and _gil_is_taken() for _ in range(_PROBES_PER_TICK)])
+        registry.gil_taken.clear()
         self.gauges.set(subjects.GIL_TAKEN, sum(self._gil_taken) / len(self._gil_taken))
 
     def _add_totals(self) -> float:
@@ -128,7 +129,12 @@ def _cores_allowed() -> set[int]:
 
 
 def _gil_is_taken() -> bool:
-    """Sleeps once. That is one voluntary switch, so a second one means a wait for the GIL."""
+    """Each recent look of the stack sampler is such a probe, and saves a wake-up of our own.
+
+    A sleep is one voluntary switch, so a second one means a wait for the GIL.
+    """
+    if registry.gil_taken:
+        return registry.gil_taken.pop()
     before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
     threads.sleep(_PROBE_GAP)
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before > 1

@@ -21,7 +21,7 @@ def _handling(original: Function) -> Function:
             return await original(application, theirs)
         request = requests.Request(theirs.method)
         try:
-            with request.as_current():
+            with request:
                 response = await original(application, theirs)
             request.failed = getattr(response, "status", 500) >= 500
             return response

@@ -41,6 +41,8 @@ def patch_anyio(module: ModuleType, patches: Patches) -> None:
 def timed_method(integration: str, original: Function) -> Function:
     @functools.wraps(original)
     async def __call__(self: Any, scope: Any, receive: Any, send: Any) -> Any:
+        if requests.current():
+            return await original(self, scope, receive, send)
         return await serve(integration, functools.partial(original, self), scope, receive, send)
 
     return __call__
@@ -54,8 +56,9 @@ async def serve(
     request = Request(scope.get("method"))
 
     def end(*, failed: bool = False) -> None:
-        request.route = request.route or _template(scope)
-        request.end(failed=failed)
+        if not request.ended:
+            request.route = request.route or _template(scope)
+            request.end(failed=failed)
 
     async def send_and_note(message: Any) -> None:
         kind = message.get("type")
@@ -67,7 +70,7 @@ async def serve(
             end()
 
     try:
-        with request.as_current():
+        with request:
             return await application(scope, receive, send_and_note)
     except Exception:
         end(failed=True)
@@ -79,8 +82,10 @@ async def serve(
 def _is_request(scope: Any) -> bool:
     if scope.get("type") != "http":
         return False
-    accept = next((value for name, value in scope.get("headers", ()) if name == b"accept"), b"")
-    return not requests.stays_open(accept.decode("latin-1"), "")
+    for name, value in scope.get("headers", ()):
+        if name == b"accept":
+            return not requests.stays_open(value.decode("latin-1"), "")
+    return True
 
 
 def _template(scope: Any) -> str | None:
@@ -88,6 +93,8 @@ def _template(scope: Any) -> str | None:
     own = getattr(scope.get("route"), "path", None)
     if not isinstance(own, str):
         return None
+    if str(scope.get("path")).count("/") == own.count("/"):  # It has no prefix.
+        return own
     values = {name: str(value) for name, value in (scope.get("path_params") or {}).items()}
     inside = {name for name in values if f"{{{name}}}" in own or f"{{{name}:" in own}
     parts = own.count("/") + sum(values[name].count("/") for name in inside)

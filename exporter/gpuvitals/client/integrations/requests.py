@@ -1,9 +1,7 @@
 """A web request: an end-to-end item, its time in the handler, and its route's counters."""
 
-import contextlib
 import contextvars
 import functools
-from collections.abc import Iterator
 from time import monotonic
 from typing import Any
 
@@ -11,7 +9,7 @@ from gpuvitals.client.cells import Counters
 from gpuvitals.client.integrations import session
 from gpuvitals.client.integrations.patching import Function
 from gpuvitals.client.slow_items import in_hand
-from gpuvitals.client.slow_items.visits import Visit
+from gpuvitals.client.slow_items.visits import THREAD
 from gpuvitals.client.stacks import registry
 from gpuvitals.client.thread_state import local
 from gpuvitals.segment import layout, subjects
@@ -39,6 +37,8 @@ def stays_open(accept: str, upgrade: str) -> bool:
 
 
 class Request:
+    _token: Any
+
     def __init__(self, method: object) -> None:
         self.route: object = None
         """The template that matched. It is never the path itself, which anyone can make up."""
@@ -64,23 +64,28 @@ class Request:
             (subjects.REQUEST_SECONDS, monotonic() - self._began),
         )
 
-    @contextlib.contextmanager
-    def as_current(self) -> Iterator[None]:
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            with contextlib.suppress(ValueError):  # The collector may close a task from anywhere.
-                _current.reset(token)
+    def __enter__(self) -> None:
+        """Makes it the current request. Leaving the block does not end it."""
+        self._token = _current.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        # The token is dropped, since it refers to the context and to the request before this one.
+        token, self._token = self._token, None
+        try:  # noqa: SIM105, since `suppress` would cost more than all the rest.
+            _current.reset(token)
+        except ValueError:  # The collector may close a task from anywhere.
+            pass
 
     def _counters(self) -> Counters:
         route = self.route if isinstance(self.route, str) else "(unmatched)"
         labels = (*self._pipeline, self._method, route[: layout.MAX_LABEL_LENGTH] or "/")
-        if labels not in _routes and len(_routes) >= MOST_ROUTES:
+        if counters := _routes.get(labels):
+            return counters
+        if len(_routes) >= MOST_ROUTES:
             labels = (*self._pipeline, "(other)", "(other)")
-        if labels not in _routes:
-            _routes.setdefault(labels, Counters(Subject(subjects.ROUTE, labels)))
-        return _routes[labels]
+        return _routes.get(labels) or _routes.setdefault(
+            labels, Counters(Subject(subjects.ROUTE, labels))
+        )
 
 
 def for_current_request(function: Function) -> Function:
@@ -92,15 +97,16 @@ def for_current_request(function: Function) -> Function:
 
 def _helping(request: Request, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     stage, clocks, start = request._stage._counters.subject, local.state.clocks, monotonic()
-    first = clocks.recent(start)
+    first, token = clocks.recent(start), in_hand.items.set((request._item,))
     try:
         registry.helpers[clocks.ident] = stage
-        with in_hand.holding((request._item,)):
-            return function(*args, **kwargs)
+        return function(*args, **kwargs)
     finally:
+        in_hand.items.reset(token)
         registry.helpers.pop(clocks.ident, None)
         last = clocks.recent(now := monotonic())
-        request._item._add(Visit(stage, start, now - start, clocks=clocks, first=first, last=last))
+        visit = stage, start, now - start, 0.0, False, False, clocks, THREAD, first, last
+        request._item._add(visit)
 
 
 class Application:

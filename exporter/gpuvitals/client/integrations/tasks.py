@@ -44,8 +44,12 @@ class Task:
         waits, self._waits = self._waits, None
         if waits:
             self._items[-1]._add(waits._replace(seconds=monotonic() - waits.start))
-        with in_hand.holding(self._items), session.current.stage(stage).time():
-            return self._function(*args, **kwargs)
+        token = in_hand.items.set(self._items)
+        try:
+            with session.current.stage(stage).time():
+                return self._function(*args, **kwargs)
+        finally:
+            in_hand.items.reset(token)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.call, (_TASK_OR_FUNCTION, self._stage, self._function)

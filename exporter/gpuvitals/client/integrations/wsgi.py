@@ -71,7 +71,7 @@ def serve(integration: str, application: Function, environ: Any, start_response:
         session.current.stage(requests.STAGE)._unlimited = True
     request = Request(environ.get("REQUEST_METHOD"))
     try:
-        with request.as_current():
+        with request:
             body = application(
                 environ, functools.partial(_noting, request, environ, start_response)
             )

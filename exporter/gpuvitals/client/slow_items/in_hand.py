@@ -3,14 +3,13 @@
 They are in a context variable, so a task that it starts works on them too.
 """
 
-import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from gpuvitals.client import runtime, thread_state, threads
-from gpuvitals.client.slow_items.visits import Visit
+from gpuvitals.client.slow_items.visits import START, SUBJECT, Fields
 
 if TYPE_CHECKING:
     from gpuvitals.client.items import Item
@@ -28,7 +27,7 @@ def holder(task: object) -> int:
 
 
 def current(task: object = None) -> Items:
-    if delivered and task and (got := delivered.pop(task, None)):
+    if task and delivered and (got := delivered.pop(task, None)):
         items.set(_with(items.get(), got, id(task)))
     return items.get()
 
@@ -51,29 +50,21 @@ def take_from_queue(got: Items, for_task: object = None) -> None:
         items.set(_with(held, got, taker) if held else got)
 
 
-@contextlib.contextmanager
-def holding(held: Items) -> Iterator[None]:
-    """For a thread that does a part of the work of another thread's items."""
-    token = items.set(held)
-    try:
-        yield
-    finally:
-        items.reset(token)
-
-
 def let_go(gone: Sequence["Item"]) -> None:
-    if held := items.get():
-        items.set(() if held == gone else tuple(each for each in held if each not in gone))
+    if (held := items.get()) == gone:
+        items.set(())
+    elif held:
+        items.set(tuple(each for each in held if each not in gone))
 
 
-def tie(visit: Visit, held: Items, task: object) -> "Item | None":
+def tie(visit: Fields, held: Items, task: object) -> "Item | None":
     """Adds the visit to the items. Returns the newest of those in the stage's own pipeline."""
     if len(held) > 1 and held[-1]._taken_by != holder(task):
         # This task was started for the newest item by one that hands them out.
         held = _with(held, held[-1:], None)
-    own, pipeline = None, visit.subject.labels[:2]
+    own, pipeline = None, visit[SUBJECT].labels[:2]
     for item in held:
-        if item._ended_at >= visit.start:
+        if item._ended_at >= visit[START]:
             item._add(visit, shared=len(held) > 1)
             if item._name == pipeline:
                 own, item._untouched_by = item, 0

@@ -2,15 +2,15 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpuvitals.client import runtime, thread_clocks
+from gpuvitals.client import core_wait, runtime, thread_clocks
 from gpuvitals.client.slow_items import garbage_collections, steps
 from gpuvitals.client.slow_items.ring import Ring
 from gpuvitals.client.slow_items.selection import Chosen, Selection
-from gpuvitals.client.slow_items.visits import Visit
+from gpuvitals.client.slow_items.visits import Fields, Visit
 from gpuvitals.client.stacks import registry
 from gpuvitals.client.stacks.registry import Sighting
 from gpuvitals.segment import item_ring
@@ -26,7 +26,7 @@ _DETAILED_SECONDS, _DETAILED_ITEMS = 120.0, 100
 class Pass(NamedTuple):
     """A pass through a stage, which is kept alone unless its item ends in this process."""
 
-    visit: Visit
+    visit: Fields
     item: "Item | None"
     trace_id: object
 
@@ -44,9 +44,8 @@ class _Keeper:
         ready, self._waiting = self._waiting, [(s, c) for s in self.selections if (c := s.take())]
         if not ready:
             return
-        sightings = list(registry.sightings)
         # Each pipeline and stage takes its turn, so that a busy one does not crowd out the others.
-        turns = zip_longest(*(self._timings(*each, sightings) for each in ready))
+        turns = zip_longest(*(self._timings(*each) for each in ready))
         self.ring.write(*islice(filter(None, chain.from_iterable(turns)), _MOST_PER_TICK))
         self.selections.append(self.selections.pop(0))
 
@@ -54,16 +53,14 @@ class _Keeper:
         self.tick()
         self.tick()
 
-    def _timings(
-        self, selection: Selection, chosen: list[Chosen], sightings: list[Sighting]
-    ) -> Iterator[Timing]:
+    def _timings(self, selection: Selection, chosen: list[Chosen]) -> Iterator[Timing]:
         for each in chosen:
             slow = each.slow and each.seconds > selection.threshold > 0
             item = each.what.item if isinstance(each.what, Pass) else None
             # Where many items queue behind a slow one, that one may not be among those chosen.
             if item and item._ended and not (slow and each is chosen[0] and item._unkept is None):
                 continue
-            timing = _timing(each, sightings, slow=slow)
+            timing = _timing(each, registry.sightings, slow=slow)
             if slow:
                 self.slow_at = max(self.slow_at, timing.end)
                 worked = (step for step in timing.steps if step.kind != item_ring.QUEUE)
@@ -74,14 +71,16 @@ class _Keeper:
             yield timing
 
 
-def _timing(chosen: Chosen, sightings: list[Sighting], *, slow: bool) -> Timing:
+def _timing(chosen: Chosen, sightings: Sequence[Sighting], *, slow: bool) -> Timing:
     if isinstance(chosen.what, Pass):
-        whole, item, trace_id = chosen.what
+        fields, item, trace_id = chosen.what
+        whole = Visit(*fields)
         start, passes, trace_id = whole.start, [whole], trace_id or (item and item.trace_id)
         its_steps = steps.of_pass(whole, sightings, slow=slow)
     else:
         item, whole, lateness = chosen.what
-        start, passes, trace_id = (lateness or whole).start, list(item._visits), item.trace_id
+        start, trace_id = (lateness or whole).start, item.trace_id
+        passes = [Visit(*fields) for fields in item._visits.copy()]
         its_steps = steps.of_item(whole, lateness, passes, sightings, slow=slow)
     return Timing(
         subject=whole.subject,
@@ -105,7 +104,7 @@ _keeper = _Keeper()
 
 def keep_from(selection: Selection) -> None:
     garbage_collections.watch()
-    thread_clocks.core_wait_reader()
+    core_wait.reader()
     _keeper.selections.append(selection)
 
 

@@ -3,7 +3,7 @@
 import gc
 import types
 from collections import deque
-from collections.abc import Sequence, Sized
+from collections.abc import Sized
 from contextlib import AbstractContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any
@@ -13,7 +13,6 @@ from gpuvitals.client.items import Item
 from gpuvitals.client.queue_metrics import QueueMetrics
 from gpuvitals.client.slow_items import in_hand
 from gpuvitals.client.slow_items.in_hand import Items
-from gpuvitals.client.slow_items.visits import Visit
 from gpuvitals.segment import subjects
 
 _LEVELS, _MOST_OBJECTS = 3, in_hand.MOST_IN_A_BATCH
@@ -64,11 +63,14 @@ class QueuedItems:
         thread_state.local.state.take_item()
         if not Item._in_use:
             return
-        now, items = monotonic(), self._take_beside(message) or self._search(message)
+        now, items = (
+            monotonic(),
+            (self._beside and self._take_beside(message)) or self._search(message),
+        )
         for item in items:
             since, ahead = item._queued or (now, 0.0)
             item._queued = None
-            item._add(Visit(self._subject, since, now - since, ahead))
+            item._add((self._subject, since, now - since, ahead, False, False))
         if items:
             in_hand.take_from_queue(items, for_task)
 
@@ -112,12 +114,18 @@ class _Put:
 
 def _items_in(message: object) -> Items:
     """Asks the garbage collector what each object holds, which runs none of the program's code."""
-    level: Sequence[Any] = (message,)
-    for _ in range(_LEVELS):
-        level = gc.get_referents(*filter(_may_hold_an_item, level))[:_MOST_OBJECTS]
-        if found := [each for each in level if type(each) is Item]:
-            return tuple(dict.fromkeys(found) if len(found) > 1 else found)
-    return ()
+    if not _may_hold_an_item(message):
+        return ()
+    level, depth = gc.get_referents(message), 1
+    while True:
+        del level[_MOST_OBJECTS:]
+        found: Items = ()
+        for each in level:
+            if type(each) is Item:
+                found += (each,)
+        if found or depth == _LEVELS:
+            return tuple(dict.fromkeys(found)) if len(found) > 1 else found
+        level, depth = gc.get_referents(*filter(_may_hold_an_item, level)), depth + 1
 
 
 def _may_hold_an_item(value: Any) -> bool:

@@ -136,11 +136,16 @@ def _summed(
 
 
 def _during(node: _Node, sightings: Sequence[Sighting]) -> list[Sighting]:
-    first = bisect_left(sightings, node.visit.start, key=_TIME)
+    """The sampler may add to the sightings meanwhile, so their positions can shift a little."""
+    start, end = node.visit.start, node.visit.end
+    positions = range(
+        bisect_left(sightings, start, key=_TIME), bisect_right(sightings, end, key=_TIME)
+    )
     return [
         each
-        for each in sightings[first : bisect_right(sightings, node.visit.end, key=_TIME)]
-        if not any(child.start <= each.time <= child.end for child in node.inside)
+        for each in map(sightings.__getitem__, positions)
+        if start <= each.time <= end
+        and not any(child.start <= each.time <= child.end for child in node.inside)
     ]
 
 

@@ -3,7 +3,8 @@
 import math
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from operator import sub
+from typing import Any, NamedTuple
 
 from gpuvitals.client.slow_items import garbage_collections
 from gpuvitals.client.thread_clocks import DETAIL_GAP, GAP, LONG_STRETCH, Reading, ThreadClocks
@@ -38,6 +39,11 @@ class Visit(NamedTuple):
     @property
     def end(self) -> float:
         return self.start + self.seconds
+
+
+Fields = tuple[Any, ...]
+"""The first fields of a `Visit`, up to `late` at least. Only an item that is kept gets a Visit."""
+SUBJECT, START, LATE = map(Visit._fields.index, ("subject", "start", "late"))
 
 
 def split(visit: Visit, *, slow: bool) -> Parts:
@@ -83,9 +89,8 @@ def split_lateness(visit: Visit) -> Parts:
 def other_threads_were_busy(visit: Visit) -> bool:
     if not (visit.first and visit.last):
         return False
-    before, after = visit.first[4], visit.last[4]
-    cpu = after.other_threads_cpu - before.other_threads_cpu
-    return before.wall >= visit.start - DETAIL_GAP and cpu >= visit.seconds / 2
+    (read_at, _, before), (_, _, after) = visit.first[4], visit.last[4]
+    return read_at >= visit.start - DETAIL_GAP and after - before >= visit.seconds / 2
 
 
 def long_stretches(visit: Visit) -> Iterator[tuple[Reading, Reading, float]]:
@@ -108,14 +113,14 @@ def _of_thread(seconds: float, first: Reading, last: Reading, *, slow: bool) -> 
         return Parts(cpu, core=off)
     # A thread that waits for the GIL wakes once in each switch interval, to ask for it again.
     interval, before, after = sys.getswitchinterval(), first[4], last[4]
-    core = after.core_wait - before.core_wait
-    fresh = max(first[0] - before.wall, last[0] - after.wall) <= DETAIL_GAP
+    _, core, others = map(sub, after, before)
+    fresh = max(first[0] - before[0], last[0] - after[0]) <= DETAIL_GAP
     if not fresh or before is after or math.isnan(core):
         switches = sleeps + _SWITCHES_PER_PREEMPTION * preemptions
         in_doubt = DETAIL_GAP < off <= 2 * switches * interval
         return Parts(cpu, 0.0 if slow and in_doubt else off)
     core = min(max(core, 0.0), off)
-    off, others = off - core, after.other_threads_cpu - before.other_threads_cpu
+    off -= core
     gil = min(off, 1.2 * (sleeps - 1) * interval)
     # The holder may itself be waiting for a core, which is why part of the time is enough.
     gil = min(gil, others / _GIL_HELD) if others >= _GIL_HELD * gil / 2 else 0.0

@@ -19,6 +19,8 @@ helpers: dict[int, Subject] = {}
 """By thread: the stage that it works for, although another thread holds the timer."""
 on_look: Callable[[Any], None] | None = None
 """The sampler calls it with each `Look`, at once."""
+gil_taken: deque[bool] = deque(maxlen=8)
+"""Whether each look had to wait for the GIL, until the process's figures take them."""
 
 
 class Sighting(NamedTuple):
@@ -55,5 +57,5 @@ def pipeline_for_untimed_work() -> PipelineName | None:
     return declared[0] if declared else ours
 
 
-for _each in (pipelines, helpers, sightings):
+for _each in (pipelines, helpers, gil_taken, sightings):
     runtime.on_fork(_each.clear)

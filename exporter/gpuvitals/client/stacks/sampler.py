@@ -34,6 +34,7 @@ class Sampler:
         looks: list[Look] = []
         began = active_at = counted_at = self._last
         while schedule.wait(counted_at - active_at):
+            registry.gil_taken.append(schedule.gil_was_held)
             if not frames.are_safe_to_read():
                 continue
             looks.append(self._look(schedule))

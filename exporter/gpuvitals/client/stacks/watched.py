@@ -132,7 +132,7 @@ def native_ids(main_ident: int) -> dict[int, int]:
             found[ident] = getattr(thread, "_native_id", None)
     for ident, reference in thread_state.by_ident.copy().items():
         if state := reference():
-            found[ident] = state.native_id
+            found[ident] = state.clocks.native_id
         elif (newer := thread_state.by_ident.pop(ident)) is not reference:
             thread_state.by_ident.setdefault(ident, newer)
     if main_ident:  # After a fork, `threading` may still have the parent's id for it.
