@@ -8,15 +8,16 @@ import { hasCause, tailPart } from "./tail.js";
 import { BOUNDS, amount, causeName, count, duration, percent } from "./words.js";
 
 const QUEUE_SLOTS = 8;
-// So few running pipelines need not be folded, and so few folded ones get no fold around them all.
+// Up to this many running pipelines are drawn open, and up to this many closed ones are listed without a fold around them.
 const FEW = 2;
 const UNTIMED = "(untimed)";
+// A smaller share would be shown as 0%.
+const LEAST_UNTIMED = 0.005;
 const SPLIT = { cpu: "on a CPU", core_wait: "waiting for a core", off_cpu: "asleep" };
 const TALLIED = { bottleneck: "with a bottleneck", clear: "with room to spare", unknown: "with too little evidence", idle: "idle or ended" };
 const STATES = { stalled: "Stalled", clear: "No bottleneck", idle: "Idle", unknown: "Too little evidence" };
 
-/** A page that draws one pipeline twice gives each section a `scope`, to keep their folds and picks apart. */
-export function pipelineSection({ pipelines, findings, timestamp }, fullRatio, scope = "") {
+export function pipelineSection({ pipelines, findings, timestamp }, fullRatio) {
   if (!pipelines.length) {
     const how = h("code", "gpuvitals run -- python train.py");
     return section("Pipelines", "", h("p.empty", "No program reports a pipeline. To see one here: ", how));
@@ -27,7 +28,7 @@ export function pipelineSection({ pipelines, findings, timestamp }, fullRatio, s
     const own = findings.filter((finding) => isAbout(finding, verdict));
     const onSickGpu = findings.some((finding) => isFault(finding) && verdict.stages.some(({ gpus }) => gpus.includes(finding.uuid)));
     const troubled = own.length > 0 || verdict.state === "stalled";
-    return { verdict: { ...verdict, id: scope + pipelineId(verdict) }, own, onSickGpu, troubled };
+    return { verdict: { ...verdict, id: pipelineId(verdict) }, own, onSickGpu, troubled };
   });
   entries.sort((a, b) => b.troubled - a.troubled || urgency(a.own) - urgency(b.own) || interest(b.verdict) - interest(a.verdict));
   const someTrouble = entries.some(({ troubled }) => troubled);
@@ -42,11 +43,14 @@ export function pipelineSection({ pipelines, findings, timestamp }, fullRatio, s
   const main = entries.filter((entry) => !rest.includes(entry));
   const label = [h("b", count(rest.length, main.length ? "other pipeline" : "pipeline")), h("span.quiet", tally(rest))];
   // With nothing wrong anywhere, there is nothing that the list would push down.
-  const others = fold("others", { id: `${scope}other-pipelines`, open: !findings.length }, label, rest.map(card));
+  const others = fold("others", { id: "other-pipelines", open: !findings.length }, label, rest.map(card));
   return section("Pipelines", legend, main.map(card), others);
 }
 
-/** A verdict that was kept with a finding. It is old, so its slow items have no age. */
+/**
+ * A verdict that was kept with a finding. It is old, so its slow items have no age.
+ * `scope` starts its id, since the page may also draw the same pipeline as it is now.
+ */
 export function keptPipeline(verdict, finding, { scope, open, fullRatio }) {
   const own = isAbout(finding, verdict) ? [finding] : [];
   return pipeline({ ...verdict, id: scope + pipelineId(verdict) }, { own, onSickGpu: Boolean(finding.uuid), open, fullRatio });
@@ -86,7 +90,7 @@ function pipeline(verdict, { own, onSickGpu, open, fullRatio, timestamp }) {
         h("b", verdict.summary),
         h("p", verdict.advice),
         verdict.forecast && h("p.forecast", h("b", "Forecast"), verdict.forecast.summary),
-        h("p.evidence", verdict.evidence.join(" "), verdict.untimed != null && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
+        h("p.evidence", verdict.evidence.join(" "), verdict.untimed >= LEAST_UNTIMED && ` ${percent(verdict.untimed)} of its working time is in no stage.`),
         codeLines(codeHeading(verdict), verdict.code),
       ),
       verdict.ranks.length > 0 && ranksPart(verdict),

@@ -1,5 +1,6 @@
 // A distributed job's ranks on this node, side by side.
 
+import { codePlace } from "./code.js";
 import { h } from "./dom.js";
 import { amount, count, duration, percent } from "./words.js";
 
@@ -27,7 +28,7 @@ export function ranksPart(verdict) {
     h(
       "header",
       h("h4", "Ranks"),
-      h("span.quiet", `${share} · ${verdict.rank_job}`),
+      h("span.quiet", `${share} · job ${verdict.rank_job}`),
       !stalled && h("span.legend.quiet", key("data", "waits for data"), key("own", "works"), key("sync", "waits for the others or its GPU")),
     ),
     h("ol", rows.slice(0, MOST_ROWS).map((group) => row(group, group[0].rank === verdict.rank, stalled))),
@@ -55,7 +56,7 @@ function row(group, odd, stalled) {
     h("b.who", `Rank${several} ${list(group.map(({ rank }) => rank))}`),
     h("span.host.quiet", [gpus && `GPU${several} ${gpus}`, pids && `PID${several} ${pids}`].filter(Boolean).join(" · ")),
     stalled ? place(first) : timeBar(first),
-    h("span.where", stalled ? stack(first) : line(first.code[0])),
+    h("span.where", stalled ? stack(first) : first.code[0] && codePlace(first.code[0])),
   );
 }
 
@@ -69,11 +70,8 @@ function place({ state, collectives }) {
   return h("div.time", h("b", STATES[state] ?? "Makes progress"), collectives != null && h("span.quiet", count(collectives, "collective")));
 }
 
-const line = (code) =>
-  code && [h("code", code.function), h("span.quiet", ` ${code.file}:${code.line}`), code.calls && [h("span.quiet", " → "), h("code", code.calls)]];
-
 function stack({ state, code: [code], stack: frames }) {
   const outer = frames.filter((frame) => frame !== `${code?.function} (${code?.file}:${code?.line})`);
   const stale = !code && frames.length > 0 && h("span.quiet", state === "running" ? "" : "Last seen in");
-  return [line(code), stale, outer.map((frame) => h("span.frame.quiet", frame))];
+  return [code && codePlace(code), stale, outer.map((frame) => h("span.frame.quiet", frame))];
 }
