@@ -16,6 +16,8 @@ from gpuvitals.client.stacks.watched import ThreadSample, Watched
 _BATCH_SECONDS = 0.5
 _QUIET = 0.01
 """A program that uses less of a core than this, and waits for nothing, is idle."""
+_QUIET_LOADER = 0.25
+"""The same for a DataLoader's worker. Its code matters only if it has little time to spare."""
 _WHOLE_CORE = 0.9
 
 
@@ -43,7 +45,8 @@ class Sampler:
             # The first batches are short, since a worker may not live for long.
             due = counted_at + min(_BATCH_SECONDS, counted_at - began)
             if self._last >= due or _cannot_wait(looks[-1]):
-                busy = sum(look.cpu for look in looks) > _QUIET * (self._last - counted_at)
+                quiet = _QUIET_LOADER if "fetch" in registry.roles.values() else _QUIET
+                busy = sum(look.cpu for look in looks) > quiet * (self._last - counted_at)
                 counted_at = self._last
                 if accounting.add(looks) or busy:
                     active_at = counted_at
