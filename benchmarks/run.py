@@ -6,9 +6,10 @@ copy are counted, with all their threads. Plain `run` becomes the program, so it
 only at the start. With `--report` it stays, and reads the program's figures. The node's exporter
 is not counted: the part `exporter` has its cost.
 
-The speed of the work itself differs between two copies by more than 1%. So each program meters its
-work, in which none of our code runs, and the added time is all other CPU time less the unwatched
-copy's. That leaves out any slowing of the work, which the rows of the whole time would show.
+The speed of the work itself differs between two copies by more than 1%, with the machine. So each
+program meters its work, in which none of our code runs, and a copy's CPU time is scaled to the
+speed of the unwatched copy's work. That leaves out any slowing of the work. The row of the unscaled
+time includes it, along with that noise.
 """
 
 import http.client
@@ -77,12 +78,12 @@ def _program_rows(title: str, times: dict[str, Times]) -> Iterator[Row]:
         return percent(measure, "ms", 1000 * seconds, 1000 * whole, 100 * seconds / whole, target)
 
     def added(kind: str) -> float:
-        return (times[kind].whole - times[kind].work) - (usual.whole - usual.work)
+        return times[kind].whole * usual.work / times[kind].work - usual.whole
 
     yield Heading(title, "Added", "Unwatched")
     yield share(f"Under {PLAIN}", added(PLAIN), at_most(1))
     yield share("… of which on background threads", times[PLAIN].our_threads)
-    yield share("… with the work's own time, and its noise", times[PLAIN].whole - usual.whole)
+    yield share("… unscaled, with the machine's noise", times[PLAIN].whole - usual.whole)
     yield share(f"Under {REPORT}", added(REPORT))
 
 
