@@ -20,6 +20,52 @@ def test_a_daemon_keeps_the_files_that_took_our_descriptors(node, app):
     assert program.get("[os.readlink(f'/proc/self/fd/{n}') for n in files]") == ["/dev/null"] * 16
 
 
+CORE_WAIT = """
+import contextlib
+from gpuvitals.client import core_wait
+read = core_wait.reader()
+def kept():
+    found = []
+    for number in range(256):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{number}").endswith("schedstat"):
+                found.append(number)
+    return found
+"""
+
+
+def test_few_threads_keep_the_schedulers_file_and_none_after_its_end_or_a_fork(app):
+    program = app(CORE_WAIT)
+    program.run("""
+        waits, meeting = [], threading.Barrier(41)
+        def work():
+            waits.append(read()), meeting.wait(), meeting.wait()
+        threads = [background(work) for _ in range(40)]
+        meeting.wait()
+        during = len(kept())
+        if not (child := os.fork()):
+            os._exit(len(kept()))
+        in_child = os.waitpid(child, 0)[1]
+        meeting.wait()
+        for thread in threads:
+            thread.join()
+    """)
+    assert 0 < program.get("during") < 30
+    assert program.get("[in_child, kept(), sum(wait >= 0 for wait in waits)]") == [0, [], 40]
+
+
+def test_a_file_that_took_the_number_of_the_schedulers_is_left_open(app):
+    program = app(CORE_WAIT)
+    program.run("""
+        read()
+        (number,) = kept()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), number)
+        read()
+    """)
+    assert program.get("os.readlink(f'/proc/self/fd/{number}')") == "/dev/null"
+    assert program.get("read() >= 0")
+
+
 def test_a_signal_that_the_program_blocks_waits_for_it(app):
     program = app(STAGE + "pipe.watch_queue('q', lambda: 1)\n")
     program.run("import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])")

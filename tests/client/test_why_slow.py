@@ -37,17 +37,71 @@ def test_work_is_cpu_and_sleep_is_not(node, app):
 def test_a_fast_stage_is_sampled_and_still_adds_up(node, app):
     program = app(PIPE)
     program.run("""
-        from gpuvitals.client import cpu_split
-        readings, real = [], cpu_split.thread_time
-        cpu_split.thread_time = lambda: readings.append(1) or real()
+        from gpuvitals.client import thread_clocks
+        readings, real = [], thread_clocks.thread_time
+        thread_clocks.thread_time = lambda: readings.append(1) or real()
         stage = pipe.stage("s")
         for _ in range(30_000):
             with stage.time():
                 sum(range(300))
     """)
-    assert program.get("len(readings)") < 3000
+    assert 0 < program.get("len(readings)") < 3000
     view = node.until(lambda view: sum(split(view, "s")) == pytest.approx(busy(view, "s")))
     assert split(view, "s")[0] > 0
+
+
+NO_MORE_SAMPLES = """
+stage = pipe.stage("s")
+with stage.time():
+    spin(0.002)
+from gpuvitals.client.cpu_split import CpuSplit
+tick = CpuSplit.tick
+def tick_and_skip(split):
+    tick(split)
+    split.skip = 1000
+CpuSplit.tick, stage._split.skip = tick_and_skip, 1000
+"""
+
+
+def test_a_long_item_that_is_no_sample_is_measured_and_the_usual_ones_keep_their_shares(node, app):
+    program = app(PIPE + NO_MORE_SAMPLES)
+    program.run("""
+        with stage.time():
+            time.sleep(0.3)
+    """)
+    cpu, _, asleep = split(node.read(), "s")
+    assert (cpu < 0.02, asleep > 0.28) == (True, True)
+    program.run("""
+        for _ in range(100):
+            with stage.time():
+                spin(0.001)
+    """)
+    view = node.until(lambda view: sum(split(view, "s")) == pytest.approx(busy(view, "s")))
+    assert split(view, "s")[0] > cpu + 0.01
+
+
+def test_an_unfinished_item_that_is_no_sample_is_split_and_counts_once(node, app):
+    program = app(PIPE + NO_MORE_SAMPLES)
+    program.run("timer = stage.time().__enter__()")
+    node.until(lambda view: split(view, "s")[2] > 0.5)
+    program.run("timer.__exit__(None, None, None)")
+    view = node.read()
+    assert sum(split(view, "s")) == pytest.approx(busy(view, "s"), abs=0.05)
+
+
+def test_a_stage_of_mixed_items_has_their_shares_although_most_are_no_samples(node, app):
+    program = app(PIPE)
+    program.run("""
+        import random
+        stage, cpu = pipe.stage("s"), 0.0
+        for work in random.Random(0).choices([spin, time.sleep], k=1500):
+            with stage.time():
+                began = time.thread_time()
+                work(0.002)
+                cpu += time.thread_time() - began
+    """)
+    view = node.until(lambda view: sum(split(view, "s")) == pytest.approx(busy(view, "s")))
+    assert split(view, "s")[0] == pytest.approx(program.get("cpu"), abs=0.15 * busy(view, "s"))
 
 
 def test_processes_that_share_a_core_wait_for_it(node, app):

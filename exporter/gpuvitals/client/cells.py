@@ -143,7 +143,23 @@ def admit(subject: Subject) -> bool:
 
 
 def drop(reason: str, message: str, *arguments: object) -> None:
-    """Count something that was left out, and say so the first time."""
+    """Count something that was left out, and say so the first time.
+
+    The reasons are:
+
+    - `invalid_duration`: a duration is NaN, negative, over 30 years, or not a number. A tensor is
+      not a number. An item from a host whose clock is ahead also counts here.
+    - `invalid_token`: `resume` was given something that is not from `Item.token`.
+    - `invalid_trace_id`: a trace id is not a string of up to 64 bytes.
+    - `invalid_item`, `invalid_size`: `Stage.time` was given something that is not an item, or not a
+      number from 0 up. The time still counts.
+    - `queue_callable_failed`, `queue_callable_hung`, `invalid_depth`: the function of `watch_queue`
+      raised, hung, or gave no count.
+    - `invalid_allocator_reading`: an allocator's reader gave an impossible figure.
+    - `over_limit`, `too_many_in_flight`: a limit was reached.
+    - `abandoned_timer`: a timer was entered by hand, and let go without an end.
+    - `no_room`: the segment is full, or its program ended while the folder was full.
+    """
     counters = _drops.get(reason) or _drops.setdefault(
         reason, Counters(Subject(subjects.DROPS, (reason,)))
     )

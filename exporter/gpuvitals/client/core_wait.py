@@ -4,7 +4,6 @@ Python's own file calls release the GIL, and getting it back would delay the ite
 the C library. Opening the file costs more than reading it, so some threads keep theirs open.
 """
 
-import contextlib
 import functools
 import math
 import os
@@ -28,9 +27,11 @@ class _KeptFile:
 
     def __del__(self) -> None:
         # A program that closes every descriptor may get the same number for a file of its own.
-        with contextlib.suppress(Exception):
+        try:
             if os.path.samestat(os.fstat(self.descriptor), self._status):
                 os.close(self.descriptor)
+        except Exception:  # At the exit, even `os` may be gone.
+            pass
 
 
 class _Local(threads.native._local):  # type: ignore[misc]
@@ -70,7 +71,8 @@ def reader() -> Callable[[], float]:
             return seconds_in(file.descriptor, file.buffer)
         if (descriptor := open_file(b"/proc/thread-self/schedstat", os.O_CLOEXEC)) < 0:
             return math.nan
-        if len(_kept) < _MOST_KEPT:
+        # The number of a standard stream that the program has closed is left free.
+        if descriptor > 2 and len(_kept) < _MOST_KEPT:
             _local.file = _KeptFile(descriptor, buffer())
             return read()
         try:

@@ -5,6 +5,12 @@ stage that has many items a second is sampled, and its other items are split in 
 the recent samples. Every timer has a reading from its start, so an item that turns out to be much
 longer than the samples is measured as well. It does not count toward the shares. Where all items
 are samples, this code runs for each, so it avoids even `min` and `max`.
+
+There is a sample about every 5 ms, or for every eighth item if that is rarer, but at least about
+ten a second. Items that are 0.2 s long or apart are all samples.
+
+If an item never slept, its wait for a core is exact. Otherwise the wait is estimated from the
+thread's latest scheduler statistics. An unfinished item is brought up to date every second.
 """
 
 import math
@@ -200,7 +206,7 @@ class CpuSplit:
             # Until the loop has had its turn, the task that is running may be ours or another.
             elif monotonic() - since >= runtime.TICK / 2 and turn != []:
                 thread = _timing.get(clocks.native_id)
-                cpu, now = thread and thread.read(), monotonic()
+                cpu, now = thread.read() if thread else None, monotonic()
                 if thread and cpu is not None and self._take(cell, mark):
                     reading = now, cpu, -1, 0, NO_DETAIL
                     self.marks.setdefault(cell, (start, now, reading, clocks, turn))

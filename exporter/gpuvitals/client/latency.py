@@ -41,6 +41,8 @@ class LatencyRecorder:
         """Record a duration. One that is negative or not finite is dropped and counted.
 
         If it is slow, `trace_id` or the active OpenTelemetry span's becomes an exemplar.
+
+        Such a duration is not split into CPU time and waits, and is not kept as a slow item.
         """
         # This is the hot path. Anything unusual raises an exception and is left to
         # `_observe_slowly`.

@@ -62,6 +62,16 @@ class Pipeline:
     ) -> Stage:
         """A step of the work. Asking again gives the same stage, with these options added.
 
+        `workers` is summed over the processes that use the stage. A parent or child process that
+        has never entered the stage is not counted while others have. On an event loop or among
+        greenlets, `workers` has no default.
+
+        Items over an objective are counted exactly, whatever the buckets, by each process that has
+        declared it.
+
+        `gpu` is an index as the program sees it, and is resolved once the program has started CUDA.
+        Ask for the stage again to add another GPU.
+
         Args:
             name: The `stage` label.
             workers: How many items this process can have in the stage at once. By default, the
@@ -76,6 +86,17 @@ class Pipeline:
         self, name: str, queue: _Q, *, producer: str | None = None, consumer: str | None = None
     ) -> _Q:
         """Wrap a queue from `queue`, `asyncio` or `multiprocessing`, and use the result for it.
+
+        The result has the queue's whole interface, and can pass to a child process whenever the
+        queue can. What is reported depends on the kind of queue:
+
+        - `queue.Queue` and its subclasses, `asyncio.Queue`, and the queues of gevent and eventlet
+          add up over processes. So do several queues of one name in a process.
+        - `multiprocessing.Queue` and `JoinableQueue` count once, however many processes use them.
+        - `multiprocessing.SimpleQueue` counts once, and has no depth. All time in `put` and `get`
+          counts as blocked, as it does for any subclass that overrides them.
+        - `Manager().Queue()` counts once, and has no capacity. The process that wrapped it asks for
+          the depth once a second.
 
         Args:
             name: The `queue` label.
@@ -98,6 +119,13 @@ class Pipeline:
         """Report any other queue, by calling `depth` once a second on a thread of its own.
 
         A later call with the same name replaces this one. The rest is as for `queue`.
+
+        The queue counts once, even across hosts, and has no blocked time. `depth` is called in this
+        process and not in forked children. While it raises or takes over 3 seconds, the depth is
+        absent. A command that `depth` starts inherits a mask that blocks the usual signals.
+
+        Under gevent and eventlet, `depth` runs in a greenlet, since it may share the program's
+        sockets. Like any endless greenlet, that keeps a bare `gevent.wait()` from returning.
         """
         if not callable(depth):
             raise TypeError(f"depth must be a function that returns the depth, not {depth!r}")
@@ -111,6 +139,13 @@ class Pipeline:
 
     def begin(self, trace_id: str | None = None, *, started: float | None = None) -> Item:
         """Start an item's end-to-end clock.
+
+        On one host the time comes from the monotonic clock. Between hosts it comes from their wall
+        clocks, and is as good as their synchronisation.
+
+        A trace id may have up to 64 bytes. It becomes an exemplar if its item is over an objective
+        or, with no objective, among the slowest of the last few seconds. An OpenTelemetry trace is
+        used only if it is sampled and the program has imported that library.
 
         Args:
             trace_id: The exemplar if the item is slow. By default the active OpenTelemetry trace.
@@ -126,7 +161,11 @@ class Pipeline:
     def iterate(
         self, name: str, loader: Iterable[_T] | AsyncIterable[_T], *, step: str = "step"
     ) -> Iteration[_T]:
-        """The loader's items. The wait for each is the stage `name`, the loop's body is `step`."""
+        """The loader's items. The wait for each is the stage `name`, the loop's body is `step`.
+
+        The wait also counts as time blocked in the queue `name`. `async for` works too. A body that
+        is left by `break` or by an exception is not counted as an item.
+        """
         if not any(hasattr(loader, each) for each in ("__iter__", "__getitem__", "__aiter__")):
             raise TypeError(f"loader must be iterable, not {loader!r}")
         if name == step:

@@ -50,10 +50,6 @@ class QueueMetrics:
     def admitted(self) -> bool:
         return self._waits is not None
 
-    def set(self, depth: float | None, capacity: float | None) -> None:
-        self.set_capacity(capacity)
-        self.set_depth(depth)
-
     def set_capacity(self, capacity: float | None) -> None:
         self._gauges.set(subjects.CAPACITY, capacity or None)
 

@@ -53,7 +53,7 @@ class Gpus(Sequence[Gpu]):
 
     @property
     def age(self) -> float | None:
-        """Seconds since the oldest of these readings was taken, or None if there is no exporter."""
+        """Seconds since the oldest readings of a GPU that is up. None if there is no exporter."""
         return None if self._taken is None else max(monotonic() - self._taken, 0.0)
 
     @overload
@@ -86,7 +86,11 @@ _last = _CachedRead(0.0, Gpus((), None, None))
 
 
 def gpus() -> Gpus:
-    """The exporter's latest readings of every GPU on the host. It never raises and never waits."""
+    """The exporter's latest readings of every GPU on the host. It never raises and never waits.
+
+    It makes no NVML call, so any number of processes may use it. It needs the exporter's
+    `pipelines` collector, and notices within a second that the exporter has stopped.
+    """
     global _last
     last = _last
     if monotonic() >= last.expires:

@@ -35,7 +35,6 @@ class Stage(LatencyRecorder):
         "_split",
         "_threads",
         "_unlimited",
-        "_used",
         "_workers",
     )
 
@@ -59,6 +58,15 @@ class Stage(LatencyRecorder):
         """A context manager that times one item. An exception that leaves it counts as an error.
 
         It never synchronises a GPU: without the program's own wait, it times only the launch.
+
+        The item shows while it is unfinished, so a stall is visible. In `with stage.time() as
+        timer`, call `timer.cancel()` for work that turns out not to be an item. Its time still
+        counts as busy.
+
+        If a signal handler raises as the block ends, as a time-out or Ctrl-C does after a long call
+        into C, the item counts as an error at once. An exception in the microsecond in which an
+        item is being recorded can lose that one item. A timer that you enter by hand and then let
+        go is ended within about a second, and counts as busy time and as an `abandoned_timer` drop.
 
         Args:
             trace_id: The exemplar if the item is slow. By default the active OpenTelemetry trace.
@@ -126,7 +134,7 @@ class Stage(LatencyRecorder):
                 old.hide()
 
     def _join(self) -> bool:
-        self._joined = self._used = True
+        self._joined = True
         keeper.keep_from(self._selection)
         self._count_workers()
         self._show()
@@ -170,7 +178,8 @@ class Stage(LatencyRecorder):
         self._gauges.set(subjects.WORKERS, self._workers or len(self._threads) or None)
         # A process is on standby if it has never used the stage and is a parent that only starts
         # workers, or a child that only imported the declaration.
-        state = subjects.STANDBY if not self._used and PROCESS.has_relatives else subjects.IN_USE
+        standby = not self._joined and PROCESS.has_relatives
+        state = subjects.STANDBY if standby else subjects.IN_USE
         if self._had_threads and not self._threads:
             state = subjects.THREADS_ENDED
         self._gauges.set(subjects.STAGE_STATE, state)
@@ -183,7 +192,7 @@ class Stage(LatencyRecorder):
 
     def _after_fork(self) -> None:
         super()._after_fork()
-        self._used = self._had_threads = False
+        self._had_threads = False
         self._split = CpuSplit(self._counters)
         self._threads: weakref.WeakSet[cpu_split.Thread] = weakref.WeakSet()
 

@@ -1,4 +1,13 @@
-"""Starts the client's background threads, also under gevent, eventlet and in sub-interpreters."""
+"""Starts the client's background threads, also under gevent, eventlet and in sub-interpreters.
+
+Each thread blocks signals for itself, so that they reach the program. Under gevent and eventlet the
+threads are real ones, so they work while a greenlet computes. Their log lines then wait for the
+program's next timed item, or for its exit.
+
+Each sub-interpreter has its own segment and counts in `pipeline_processes`, and one at a time
+reports the `program_*` figures of the whole process. An isolated interpreter allows no background
+thread, so it has no watched queues and reports its CPU time only when it ends.
+"""
 
 import _thread
 import functools

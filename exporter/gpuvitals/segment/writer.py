@@ -4,7 +4,6 @@ import math
 import mmap
 import os
 import time
-import zlib
 from collections import defaultdict
 from contextlib import suppress
 
@@ -22,7 +21,7 @@ _EXEMPLAR_CELLS = (layout.EXEMPLAR_BODY.size + layout.CHECKSUM.size) // CELL
 
 
 class Writer:
-    """Claiming and moving need the caller's lock. Writing to a claimed cell and `release` do not.
+    """Claiming and moving need the caller's lock. Writing to a cell or releasing one does not.
 
     Cells keep their positions when the segment moves, so look `cells` up for each write.
     """
@@ -70,10 +69,8 @@ class Writer:
         return self._claim((subject, layout.EXEMPLAR, slot, _EXEMPLAR_CELLS))
 
     def write_exemplar(self, cell: int, trace_id: bytes, seconds: float) -> None:
-        """It spans several cells, so a checksum lets the reader skip one that is half written."""
         body = layout.EXEMPLAR_BODY.pack(seconds, time.time(), trace_id)
-        record = body + layout.CHECKSUM.pack(zlib.crc32(body))
-        self._write(cell * CELL, record)
+        self._write(cell * CELL, layout.with_checksum(body))
 
     def code_row(self) -> int | None:
         """The first of the cells of a row's `Times`. As with counts, only add to them."""

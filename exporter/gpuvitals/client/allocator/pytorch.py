@@ -1,4 +1,8 @@
-"""The reader for PyTorch's CUDA allocator. It calls nothing that would initialise CUDA."""
+"""The reader for PyTorch's CUDA allocator. It calls nothing that would initialise CUDA.
+
+A poll holds the GIL while it waits for the allocator's lock, as `torch.cuda.memory_allocated()`
+does.
+"""
 
 import contextlib
 import inspect

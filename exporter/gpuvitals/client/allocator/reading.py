@@ -41,7 +41,8 @@ class AllocatorReader(Protocol):
     def read(self) -> Iterable[PoolReading]:
         """One reading for each GPU in use. Called about once a second, on a background thread.
 
-        While the pool grows or retries and some items are slow, it is called more often.
+        While the pool grows or retries and some items are slow, it is called up to 50 times a
+        second, within 0.5% of a core, to tell whether the two coincide.
         """
 
 

@@ -1,4 +1,9 @@
-"""The exact headroom of PyTorch's allocator, from the segments of `torch.cuda.memory_snapshot`."""
+"""The exact headroom of PyTorch's allocator, from the segments of `torch.cuda.memory_snapshot`.
+
+Private pools are left out, and whole free pages of an expandable segment count as usable. Like the
+estimate from the counters, it does not allow for a hole serving only its own stream, nor for new
+segments being rounded up to 2 or 20 MiB.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

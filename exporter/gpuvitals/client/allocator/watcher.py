@@ -20,6 +20,12 @@ def watch_allocator(
 ) -> None:
     """Report a GPU memory pool, and the CUDA debug settings, until the process ends.
 
+    An out-of-memory error of PyTorch is written from inside the failing allocation. Its counters go
+    on after `reset_accumulated_memory_stats()`.
+
+    A reader that raises or hangs affects no other metric. It is read once more when the program
+    exits.
+
     Args:
         reader: The pool. By default PyTorch's, from when the program has imported it and has
             initialised CUDA. A reader replaces an earlier one of the same framework.

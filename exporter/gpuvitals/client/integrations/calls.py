@@ -1,4 +1,7 @@
-"""Times calls into image libraries. A call that passes through several of them counts once."""
+"""Times calls into image libraries. A call that passes through several of them counts once.
+
+A call on a batch of images counts once too.
+"""
 
 import functools
 import threading

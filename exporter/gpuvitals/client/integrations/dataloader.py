@@ -1,4 +1,8 @@
-"""PyTorch's DataLoader: the wait for each batch, the step between two waits, and the workers."""
+"""PyTorch's DataLoader: the wait for each batch, the step between two waits, and the workers.
+
+With no workers, the wait is the loading itself. The queue `prefetch` holds the batches that are
+ready, and its capacity is `prefetch_factor` times `num_workers`.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,8 @@
-"""A call of a PyTorch model outside a training loop."""
+"""A call of a PyTorch model outside a training loop.
+
+Only the outermost call is timed, and not while the model is being trained. The stages `forward` and
+`step` get the GPUs on which the process has allocated.
+"""
 
 import functools
 import sys

@@ -1,4 +1,8 @@
-"""Tells a program's DataLoaders apart, and counts the time of each."""
+"""Tells a program's DataLoaders apart, and counts the time of each.
+
+A loader is for training once one of its steps has called a model in training mode with gradients
+on. The others are then called validation.
+"""
 
 import contextlib
 import sys

@@ -1,4 +1,9 @@
-"""Pillow. It decodes at the first use of an image's pixels, and not when the file is opened."""
+"""Pillow. It decodes at the first use of an image's pixels, and not when the file is opened.
+
+That time goes to `decode`, and never to the call that sets it off. A file that cannot be opened is
+an error of `decode`. `resize` covers `resize`, `reduce` and their callers, such as `thumbnail`.
+`compress` covers `save`.
+"""
 
 import functools
 from types import ModuleType

@@ -1,4 +1,9 @@
-"""The pools of `concurrent.futures` and `multiprocessing`: a queue for the backlog, and a stage."""
+"""The pools of `concurrent.futures` and `multiprocessing`: a queue for the backlog, and a stage.
+
+Pools that are first used from the same line are one stage, so a new pool for each batch adds no
+series. The pools of further lines are `task_2` to `task_8`, with the queues `backlog_2` and so on,
+and have the objectives of `task`.
+"""
 
 import functools
 import sys

@@ -2,6 +2,10 @@
 
 A library may keep an iterator long after its loop, so nothing tells us when that ends. The stack
 sampler sees it: the loop is no longer on the thread's stack.
+
+That moment is known only to the next sample, so such a step counts as busy time and not as an item.
+The same goes for a step that ends in `break`. With the sampler off, the step of an iterator that is
+kept stays in flight until the next loop begins. A look at one batch before the loop begins no step.
 """
 
 import contextlib

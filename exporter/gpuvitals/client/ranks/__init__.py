@@ -16,7 +16,7 @@ from gpuvitals.segment.rank import RankRecord
 from gpuvitals.segment.writer import Writer
 
 _QUIET_SECONDS = 2.0
-"""Other signs of work are dearer to read, so they wait until the loop has stood this long."""
+"""Other signs of work cost more to read, so they wait until the loop has stood this long."""
 
 _group = ProcessGroup()
 

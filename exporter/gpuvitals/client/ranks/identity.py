@@ -28,7 +28,10 @@ class Identity(NamedTuple):
 
 
 def find(in_group: tuple[int, int] | None) -> Identity | None:
-    """`in_group` is what PyTorch says. It knows the ranks of launchers that set no variable."""
+    """`in_group` is what PyTorch says. It knows the ranks of launchers that set no variable.
+
+    Without it, the first pair of `_VARIABLES` that is set decides. Slurm's count only in a step.
+    """
     launched = _from_variables()
     rank, size = in_group or launched or (0, 1)
     # Under srun or Kubeflow, a launcher has the variables of a rank: its node's number.
@@ -52,6 +55,7 @@ def _from_variables() -> tuple[int, int] | None:
 
 
 def _job(*, launched: bool) -> str:
+    """The first that is known of: the ranks' meeting address, Slurm's step, MPI's job, the host."""
     get, host = os.environ.get, os.uname().nodename
     if address := get("MASTER_ADDR"):
         # Jobs on different nodes that each meet on their own loopback are different jobs.

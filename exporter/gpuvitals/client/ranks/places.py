@@ -1,7 +1,8 @@
 """Tells from a rank's stack where it is, and whether it waits for the other ranks.
 
 On CUDA a collective returns at once, and the rank spins in its next call that needs the result. Its
-CPU time and its GPU's utilisation then look like work, so only the call's name shows the wait.
+CPU time and its GPU's utilisation then look like work, so only the call's name shows the wait. No
+stream is ever synchronised to take a measurement.
 """
 
 import os

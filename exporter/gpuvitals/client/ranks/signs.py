@@ -1,6 +1,10 @@
 """Signs that a rank works although its loop stands still: bytes, children and other threads.
 
-A hung job still logs, and its helpers still wake. So each sign must be more than those would give.
+A hung job still logs, and its helpers still wake. So each sign must be more than those would give:
+
+- The loop's stack changes, other than in a short loop that only polls, or a busy thread's does.
+- The loop reads or writes, or the rank's other threads and children do so at over 16 KiB/s.
+- A child that is not itself a rank computes for over a tenth of the time that it could.
 """
 
 import contextlib

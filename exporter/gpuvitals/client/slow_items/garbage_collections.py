@@ -3,6 +3,8 @@
 The callback is built from functions that are written in C. In one written in Python, a signal that
 arrived during the collection would be handled, and the handler's exception, such as
 KeyboardInterrupt, would be lost.
+
+`watch` adds that one callback to `gc.callbacks`.
 """
 
 import functools

@@ -1,6 +1,10 @@
 """The items that a thread or a task is working on, to which its stages are tied.
 
 They are in a context variable, so a task that it starts works on them too.
+
+A thread or task holds an item from when it begins or resumes it, until the item ends, is put in a
+queue, or another is begun. Up to 256 items that are taken from a wrapped queue with no stage
+between them are a batch, and each is tied to the batch's stages.
 """
 
 import weakref

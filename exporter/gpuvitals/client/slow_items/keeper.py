@@ -1,4 +1,7 @@
-"""Writes the chosen items to the segment's ring, in the background."""
+"""Writes the chosen items to the segment's ring, in the background.
+
+An item reaches the exporter within 2 s, so a process that is killed loses its last ones.
+"""
 
 import math
 import os
@@ -20,7 +23,12 @@ if TYPE_CHECKING:
     from gpuvitals.client.items import Item
 
 _MOST_PER_TICK = 32
+"""Items and passes of all the process's pipelines and stages together."""
 _DETAILED_SECONDS, _DETAILED_ITEMS = 120.0, 100
+"""Telling sleep from a wait for a core or the GIL takes costlier readings, which last this long.
+
+They start after a slow item that waited, so part of the first slow items' time may be unexplained.
+"""
 
 
 class Pass(NamedTuple):

@@ -1,4 +1,8 @@
-"""Follows items through a wrapped queue, and leaves what is put there as it is."""
+"""Follows items through a wrapped queue, and leaves what is put there as it is.
+
+The item is looked for in the message, up to three levels deep. Within one process, the receiver
+also gets the item that the sender was holding, even if it is not in the message.
+"""
 
 import gc
 import types

@@ -1,4 +1,8 @@
-"""Chooses which items of a pipeline, or passes through a stage, are kept until the next tick."""
+"""Chooses which items of a pipeline, or passes through a stage, are kept until the next tick.
+
+In each tick of one second, it keeps the slowest item, a random 8 of the other slow ones, and about
+2 usual ones. Each has a weight, so that the kept items stand for the rest in the metric.
+"""
 
 import math
 from collections import deque

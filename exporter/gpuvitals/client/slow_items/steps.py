@@ -1,4 +1,8 @@
-"""Turns an item's visits into steps, each with its own time and the code that was seen in it."""
+"""Turns an item's visits into steps, each with its own time and the code that was seen in it.
+
+A kept item has up to 24 steps, taken from its first 128 passes. Repeated passes through one stage
+are added up.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -150,6 +154,7 @@ def _during(node: _Node, sightings: Sequence[Sighting]) -> list[Sighting]:
 
 
 def _awaits_a_thread(visit: Visit, during: Sequence[Sighting]) -> bool:
+    """Such a stage counts as a wait, or as unknown if other threads computed meanwhile."""
     calls = (each.site.calls for each in during if each.task and each.task == visit.task)
     return any(call.endswith(("to_thread", "run_in_executor")) for call in calls)
 

@@ -112,6 +112,7 @@ def _of_thread(seconds: float, first: Reading, last: Reading, *, slow: bool) -> 
     if not sleeps:
         return Parts(cpu, core=off)
     # A thread that waits for the GIL wakes once in each switch interval, to ask for it again.
+    # A loop that polls every few milliseconds beside a busy thread looks the same.
     interval, before, after = sys.getswitchinterval(), first[4], last[4]
     _, core, others = map(sub, after, before)
     fresh = max(first[0] - before[0], last[0] - after[0]) <= DETAIL_GAP

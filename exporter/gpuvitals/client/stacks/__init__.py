@@ -1,4 +1,10 @@
-"""The stack sampler: where the program's time goes, in stages and outside them."""
+"""The stack sampler: where the program's time goes, in stages and outside them.
+
+Each Python under `gpuvitals run` starts the sampler's thread at once, and reports from its first
+stage or its first half second of work. If the sampler fails, it logs one line and stops. A test
+holds its shares to within 10 points of a known split, for functions of 2 to 40 ms that hold the
+GIL, release it or sleep.
+"""
 
 import os
 import sys

@@ -1,4 +1,24 @@
-"""Decides what one look at a thread means: work, a wait that is part of work, or idleness."""
+"""Decides what one look at a thread means: work, a wait that is part of work, or idleness.
+
+Inside a stage all time is work, except a wait for a lock or for something to do. Outside every
+stage, it depends on what the thread does:
+
+- Running on a CPU is work, and so is waiting while a library's native threads run.
+- Importing a module is start-up, which is left out.
+- Waiting on a queue, an event, another thread or an event loop's sockets is idleness.
+- Sleeping is work if the thread has an item or blocks an event loop. A thread has an item from
+  `begin()` or a wrapped queue's `get`, until `end()` or its next `put` or `get`.
+- Waiting in a loop for an HTTP answer, a command or any other call is work.
+- Sleeping in a function that a loop calls is work if the thread feeds no queue, and runs stages or
+  is the only thread. Otherwise it is unsure.
+- Sleeping in the loop itself, or in a function with a name such as `throttle` or `wait_for_frame`,
+  is idleness if the program times its own stages. Under `gpuvitals run` it is unsure.
+- Reading from a socket or a file in a loop is unsure, since it may be a wait for the next piece of
+  work.
+
+The last two are idleness on a thread that runs no stage, unless it is the program's only thread or
+sleeps in a generator. An unsure wait becomes idleness after 5 seconds.
+"""
 
 from typing import NamedTuple
 
