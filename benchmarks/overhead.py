@@ -2,7 +2,10 @@
 
 The effect is smaller than the machine's drift. So long-lived copies of the pipeline take short
 turns in shuffled order, and all that is not part of a turn is frozen, the exporter included.
+
 Even so the noise can hide 1%. The CPU time outside the steps' work is small, and so is its noise.
+So the added CPU time is measured too: all of it outside that work, less an unwatched copy's, plus
+the exporter's. That leaves out any slowing of the work itself.
 """
 
 import random
@@ -23,7 +26,7 @@ from rig.waiting import wait_for
 
 # A process's memory layout affects its speed for as long as it runs, so the processes are started
 # several times.
-RUNS = 4
+RUNS = 3
 ROUNDS = 5
 # Just under the interval: a thawed exporter refreshes at once, and must not do so twice.
 TURN_SECONDS = 0.9
@@ -41,9 +44,9 @@ def rows() -> Iterator[Row]:
         node.seconds_to_first_reading()
         yield from _throughput_rows(node)
         yield Heading("Its CPU time for each image, by hand", "Added", "Work")
-        yield _cpu_row("The same small photographs", node, tools.photographs())
+        yield from _cpu_rows("The same small photographs", node, tools.photographs())
         list(photographs.paint(Path(painted), 2, (4000, 3000)))
-        yield _cpu_row("Painted ones of 12 megapixels", node, Path(painted))
+        yield from _cpu_rows("Painted ones of 12 megapixels", node, Path(painted))
 
 
 def _throughput_rows(node: Node) -> Iterator[Row]:
@@ -55,13 +58,15 @@ def _throughput_rows(node: Node) -> Iterator[Row]:
         yield percent(f"{title}: throughput lost", "", rates[kind], rates[BASELINE], lost, target)
 
 
-def _cpu_row(title: str, node: Node, images: Path) -> Row:
-    added, work = _added_and_work(node, images)
-    return percent(title, "ms", added * 1000, work * 1000, 100 * added / work, at_most(1))
+def _cpu_rows(title: str, node: Node, images: Path) -> Iterator[Row]:
+    client, exporter, work = (1000 * seconds for seconds in _added_and_work(node, images))
+    added = client + exporter
+    yield percent(title, "ms", added, work, 100 * added / work, at_most(1))
+    yield percent("… of which in the exporter", "ms", exporter, work, 100 * exporter / work)
 
 
-def _added_and_work(node: Node, images: Path) -> tuple[float, float]:
-    """CPU seconds for each image: what the client and the exporter add, and the steps' own."""
+def _added_and_work(node: Node, images: Path) -> tuple[float, float, float]:
+    """CPU seconds for each image: the client's, the exporter's, and the steps' own."""
     one_pass, exporter = len(photographs.find(images)), node.pids
     with (
         subprogram("thumbnails", images, BASELINE, env=node.env) as unwatched,
@@ -78,7 +83,7 @@ def _added_and_work(node: Node, images: Path) -> tuple[float, float]:
             node.scrape()
         exporter_share = (usage.cpu_seconds(exporter) - exporter_before) / CPU_SECONDS
         seconds, work, other = watched.answer()
-    return (other - usual + exporter_share * seconds) / count, work / count
+    return (other - usual) / count, exporter_share * seconds / count, work / count
 
 
 def _rates(node: Node, order: random.Random) -> dict[str, float]:

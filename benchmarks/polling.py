@@ -1,4 +1,9 @@
-"""Sixteen workers that each poll NVML, against the same workers on `gpuvitals.gpus()`."""
+"""Sixteen workers that each poll NVML, against the same workers on `gpuvitals.gpus()`.
+
+It assumes that each worker reads all 8 GPUs ten times a second, and that an NVML call takes 50 µs
+of CPU time. An item hashes 2 MiB. CPU time and p99 are at ten items a second for each worker,
+counted from when an item was due.
+"""
 
 import random
 import tempfile

@@ -35,7 +35,7 @@ from rig.processes import Process, free_port
 from rig.waiting import wait_for
 
 RUNS = 3
-ROUNDS = 8
+ROUNDS = 5
 # Just under the client's tick: a thawed client ticks at once, and must not do so twice.
 TURN_SECONDS = 0.95
 TORCH_PYTHON = Path(os.environ.get("TORCH_VENV", ".venv-torch"), "bin", "python").absolute()

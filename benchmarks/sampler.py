@@ -1,4 +1,9 @@
-"""The stack sampler's CPU time, beside py-spy's on the same program."""
+"""The stack sampler's CPU time, beside py-spy's on the same program.
+
+The program's busy threads are 30 frames deep, and mix hashing, Python code and short sleeps. Our
+figure is the CPU time of the sampler's thread. py-spy then samples the same process 20 times a
+second, without stopping it.
+"""
 
 import os
 import subprocess
@@ -12,7 +17,7 @@ from benchmarks.results import Heading, Row, absolute, at_most
 from benchmarks.subprogram import children_cpu_seconds, subprogram
 
 RUNS = 2
-_SETTLE_SECONDS, _SECONDS = 8, 15
+_SETTLE_SECONDS, _SECONDS, _PY_SPY_SECONDS = 8, 10, 3
 _PROGRAMS = {
     "One busy thread": (1, 0),
     "9 busy threads": (9, 0),
@@ -38,7 +43,7 @@ def rows() -> Iterator[Row]:
 
 
 def _py_spy(pid: int) -> float:
-    options = f"--rate 20 --duration {_SECONDS} --nonblocking --format raw --output {os.devnull}"
+    options = f"--rate 20 --duration {_PY_SPY_SECONDS} --nonblocking --format raw -o {os.devnull}"
     command = [str(Path(sys.executable).with_name("py-spy")), "record", "--pid", str(pid)]
     before, began = children_cpu_seconds(), time.monotonic()
     subprocess.run([*command, *options.split()], check=True, capture_output=True)

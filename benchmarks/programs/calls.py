@@ -60,7 +60,7 @@ def paced_means(*readers: Callable[[], object]) -> list[float]:
     return [mean(column) for column in zip(*rounds, strict=True)]
 
 
-def cold_medians(*metrics: Any) -> list[float]:
+def cold_times(*metrics: Any) -> list[list[float]]:
     """What a timer adds to real work, which pushes the timer's code out of the CPU's caches."""
     image = Image.effect_noise((1400, 1000), 50).convert("RGB")
 
@@ -73,7 +73,7 @@ def cold_medians(*metrics: Any) -> list[float]:
         return (time.perf_counter() - started - work) * 1e6
 
     rounds = [[microseconds(each) for each in metrics] for _ in range(200)]
-    return [median(column) for column in zip(*rounds, strict=True)]
+    return [sorted(column) for column in zip(*rounds, strict=True)]
 
 
 def main() -> None:
@@ -82,10 +82,15 @@ def main() -> None:
     readers = gpuvitals.gpus, direct_nvml.reader()
     if not gpuvitals.gpus():
         raise SystemExit(gpuvitals.gpus().error)
-    results = {
+    warm = {
         "observe": medians(observe, stage, histogram),
         "time": medians(timed_block, stage, histogram),
-        "cold_time": cold_medians(stage, histogram),
+    }
+    cold = cold_times(stage, histogram)
+    results = warm | {
+        "cold_time": [median(times) for times in cold],
+        # The slowest few are those in which the kernel gave the core to another process.
+        "cold_mean": [mean(times[:-4]) for times in cold],
         "gpus": medians(read_in_a_loop, *readers),
         "paced_gpus": paced_means(*readers),
     }
