@@ -38,7 +38,7 @@ from dashboards.kit.throttling import (
 from dashboards.kit.tiles import Case, words
 from gpuvitals.catalog import driver, gpu, health, xid
 from gpuvitals.catalog.alerts import Alert
-from gpuvitals.catalog.alerts.interconnect import GPU_PCIE_DEGRADED
+from gpuvitals.catalog.alerts.interconnect import GPU_NVLINK_DEGRADED, GPU_PCIE_DEGRADED
 from gpuvitals.catalog.alerts.repairs import GPU_ECC_CORRECTED_STORM
 from gpuvitals.catalog.alerts.throttling import (
     GPU_MEMORY_HOT,
@@ -193,6 +193,8 @@ def _links() -> Panel:
         Case(
             "PCIe replays packets", f"{CARD.rate(health.PCIE_REPLAYS)} > {replays}", Color.WARNING
         ),
+        Case("NVLink is degraded", _alerting(GPU_NVLINK_DEGRADED), Color.WARNING),
+        Case("PCIe is degraded", _alerting(GPU_PCIE_DEGRADED), Color.WARNING),
         Case("No link degraded", width, Color.GOOD),
     )
 

@@ -168,6 +168,10 @@ def _nvlink() -> list[Panel]:
         return sum_by(by, max_by(f"{by}, link" if by else "link", CARD.rate(counter)))
 
     state = reading(health.NVLINK_STATE, by="link")
+    usable = f"sum(({state} > bool 0) * ({state} < bool 3))"
+    # --metrics.lean serves no states, and lists only the missing links.
+    expected, missing = reading(health.NVLINKS_EXPECTED), reading(health.NVLINK_MISSING, by="link")
+    not_missing = f"{expected} - count({missing}) or {expected}"
     return [
         graph(
             "NVLink traffic",
@@ -182,8 +186,8 @@ def _nvlink() -> list[Panel]:
             "NVLinks",
             "Fewer usable links than expected are bad. Many cards use only some of those fitted.",
             "none",
-            Series("usable", f"sum(({state} > bool 0) * ({state} < bool 3))", Color.FIRST),
-            limit("expected", reading(health.NVLINKS_EXPECTED)),
+            Series("usable", f"{usable} or {not_missing}", Color.FIRST),
+            limit("expected", expected),
             Series("fitted", f"count({state})", Color.SECOND, dashed=True),
             absent=NO_NVLINK,
         ).decimals(0),

@@ -76,6 +76,7 @@ class Settings:
     listen_addresses: tuple[Address, ...] = (Address("", DEFAULT_PORT),)
     telemetry_path: str = "/metrics"
     web_config_file: Path | None = None
+    lean: bool = False
     compat_dcgm: bool = False
     compat_dcgm_counters: tuple[DcgmCounter, ...] | None = None
     compat_dcgm_exported_labels: bool = False

@@ -90,7 +90,7 @@ web:
   #     ca: {secret: {name: gpuvitals-web, key: ca.pem}}
   existingSecret: ""
 
-# More flags for `gpuvitals serve`, such as --no-collector.nvlink.
+# More flags for `gpuvitals serve`, such as --metrics.lean.
 extraArgs: []
 # For the exporter's container, as in a pod's spec. A variable replaces the chart's of the same name.
 extraEnv: []

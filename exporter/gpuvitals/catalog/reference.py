@@ -3,7 +3,7 @@
 import importlib
 import math
 
-from gpuvitals.catalog import COLLECTORS, TOPICS, Metric
+from gpuvitals.catalog import COLLECTORS, METRICS, TOPICS, Metric, lean
 from gpuvitals.catalog.metric import NON_NEGATIVE, PREFIX
 
 _INTRODUCTION = f"""\
@@ -44,4 +44,9 @@ def render() -> str:
         lines += ["", f"## {title}", ""]
         lines += ["| Name | Type | Labels | Collector | Valid | Meaning |", "|---" * 6 + "|"]
         lines += map(_row, metrics)
+    lines += ["", "## Under --metrics.lean", "", "All other metrics are served whole.", ""]
+    lines += ["| Name | What is served |", "|---|---|"]
+    for metric in METRICS.values():
+        if served := lean.describe(metric):
+            lines.append(f"| `{metric.name.removeprefix(PREFIX)}` | {served} |")
     return "\n".join(lines) + "\n"

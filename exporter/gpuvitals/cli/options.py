@@ -56,6 +56,12 @@ def web(default_address: str) -> Callable[[_F], _F]:
             help="The path that serves the metrics.",
         ),
         option(
+            "--metrics.lean",
+            "lean",
+            is_flag=True,
+            help="Serve only the GPU series that the alerts and dashboards need.",
+        ),
+        option(
             "--compat.dcgm",
             is_flag=True,
             help="Also serve dcgm-exporter's metrics, under its names.",

@@ -1,14 +1,16 @@
 """Renders a snapshot on its first scrape, and serves those bytes until the next snapshot."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+# For eight GPUs, the standard library's gzip takes five times as long for the same size.
+from isal import isal_zlib
+
 from gpuvitals.catalog import Metric
-from gpuvitals.exposition import chunks
-from gpuvitals.exposition.chunks import Chunk
 from gpuvitals.exposition.encoder import Encoder
 from gpuvitals.exposition.formats import Format
+from gpuvitals.exposition.lean import LeanSeries
 from gpuvitals.exposition.text import TextEncoder
 from gpuvitals.snapshot import Family, Snapshot
 
@@ -17,7 +19,8 @@ Translation = Callable[[Snapshot], Mapping[Metric, Family]]
 
 _KEPT_RESPONSES = 16
 _LARGEST_JOINED = 512 * 2**10
-_OPENMETRICS_END = Chunk([b"# EOF\n"])
+_GZIP_LEVEL = 1
+_GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 
 
 class View(NamedTuple):
@@ -30,17 +33,21 @@ class View(NamedTuple):
 @dataclass(slots=True)
 class _Rendered:
     encoder: Encoder
-    chunk: Chunk
+    parts: Sequence[bytes] = ()
     series: object = None
 
 
 class Exposition:
     """Most families are the same from one snapshot to the next, and keep their bytes."""
 
-    def __init__(self, edges: range, translation: Translation | None = None) -> None:
+    def __init__(
+        self, edges: range, translation: Translation | None = None, *, lean: bool = False
+    ) -> None:
         self._edges = edges
         self._translation = translation
+        self._lean = LeanSeries() if lean else None
         self._snapshot: Snapshot | None = None
+        self._served: Mapping[Metric, Family] = {}
         self._translated: Mapping[Metric, Family] = {}
         self._responses: dict[View, Sequence[bytes]] = {}
         self._rendered: dict[Format, dict[Metric, _Rendered]] = {each: {} for each in Format}
@@ -53,39 +60,41 @@ class Exposition:
     def parts(self, snapshot: Snapshot, view: View) -> Sequence[bytes]:
         """The body. A large one stays in parts, which it shares with other views and snapshots."""
         if snapshot is not self._snapshot:
+            self._served = self._lean.of(snapshot) if self._lean else snapshot.series
             self._translated = self._translation(snapshot) if self._translation else {}
             self._snapshot, self._responses = snapshot, {}
         body = self._responses.get(view)
         if body is None:
-            families = list(self._chunks(snapshot, view))
-            body = chunks.gzipped(families) if view.gzip else chunks.plain(families)
+            body = self._encoded(snapshot, view)
+            if view.gzip:
+                body = [isal_zlib.compress(b"".join(body), _GZIP_LEVEL, _GZIP_FORMAT)]
             if len(self._responses) < _KEPT_RESPONSES:
                 if sum(map(len, body)) <= _LARGEST_JOINED:
                     body = [b"".join(body)]
                 self._responses[view] = body
         return body
 
-    def _chunks(self, snapshot: Snapshot, view: View) -> Iterator[Chunk]:
-        known = self._rendered[view.format]
-        for families in (snapshot.series, self._translated):
+    def _encoded(self, snapshot: Snapshot, view: View) -> list[bytes]:
+        known, body = self._rendered[view.format], list[bytes]()
+        for families in (self._served, self._translated):
             for metric, series in families.items():
                 if series and metric.collector not in view.hidden and not metric.internal:
                     last = known.get(metric) or self._start(metric, view.format)
                     if series is not last.series and series != last.series:
-                        last.chunk = Chunk([last.encoder.values(series)])
+                        last.parts = [last.encoder.values(series)]
                     last.series = series
-                    yield last.chunk
+                    body += last.parts
         for metric, histograms in snapshot.histograms.items():
             if metric.collector not in view.hidden:
                 last = known.get(metric) or self._start(metric, view.format)
                 if histograms != last.series:
-                    # Drop the old chunk first, so that each new part can reuse the memory of an old
-                    # one.
-                    last.chunk, last.series = Chunk([]), None
-                    last.chunk, last.series = Chunk(last.encoder.histograms(histograms)), histograms
-                yield last.chunk
+                    # Drop the old parts first, so that each new one can reuse their memory.
+                    last.parts, last.series = (), None
+                    last.parts, last.series = last.encoder.histograms(histograms), histograms
+                body += last.parts
         if view.format is Format.OPENMETRICS:
-            yield _OPENMETRICS_END
+            body.append(b"# EOF\n")
+        return body
 
     def _start(self, metric: Metric, format: Format) -> _Rendered:
         encoder: Encoder
@@ -95,5 +104,5 @@ class Exposition:
             encoder = ProtobufEncoder(metric, self._edges)
         else:
             encoder = TextEncoder(metric, self._edges, openmetrics=format is Format.OPENMETRICS)
-        rendered = self._rendered[format][metric] = _Rendered(encoder, Chunk([]))
+        rendered = self._rendered[format][metric] = _Rendered(encoder)
         return rendered

@@ -13,7 +13,7 @@ from gpuvitals.web.sending import response_of
 
 
 def routes(settings: Settings, sampler: Sampler) -> list[web.RouteDef]:
-    exposition = Exposition(settings.classic_buckets, _translation(settings))
+    exposition = Exposition(settings.classic_buckets, _translation(settings), lean=settings.lean)
     disabled = frozenset(COLLECTORS) - settings.collectors
 
     async def metrics(request: web.Request) -> web.StreamResponse:
