@@ -1,5 +1,7 @@
 """The arithmetic, with no process."""
 
+import threading
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -10,8 +12,10 @@ from gpuvitals.catalog import gpu
 from gpuvitals.nvml import calls, messages, plan
 from gpuvitals.nvml.messages import GpuReport
 from gpuvitals.nvml.reading_types import Tier
+from gpuvitals.nvml.turns import Turns
 from gpuvitals.sources.gpus.record import GpuRecord
 from gpuvitals.sources.gpus.totals import PEAK_SECONDS, Peak, Total
+from rig.waiting import wait_for
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 100)), min_size=1))
@@ -49,13 +53,27 @@ def test_no_slow_reading_gets_older_than_thirty_seconds(monkeypatch, interval, o
     for _ in range(200):
         now += interval
         schedule.advance()
-        if schedule.due(Tier.SLOW, offset):
+        if (Tier.SLOW, offset) in schedule.due_groups():
             reads.append(now)
     assert max(after - before for before, after in pairwise([*reads, now])) <= 30
 
     now += 60  # a hang: everything is due after it
     schedule.advance()
-    assert all(schedule.due(tier, offset) for tier in Tier)
+    assert all(schedule.due(tier) for tier in Tier)
+    assert sorted(schedule.due_groups()) == [(tier, n) for tier in Tier for n in range(tier)]
+
+
+def test_a_slow_read_holds_up_no_other_and_each_is_made_once():
+    turns, done, stuck = Turns(), [], threading.Event()
+    for _ in range(4):
+        threading.Thread(target=turns.serve, daemon=True).start()
+    reads = [partial(done.append, number) for number in range(3)]
+    turns.run([stuck.wait, *reads])
+    for _ in range(99):
+        turns.run(reads)
+    wait_for(lambda: len(done) == 300)
+    stuck.set()
+    assert sorted(done) == sorted([0, 1, 2] * 100)
 
 
 @given(st.lists(st.binary(max_size=50)), st.integers(1, 40))

@@ -19,16 +19,13 @@ class CallRegister:
         self._descriptor = descriptor
 
     def add(self, started: float) -> None:
-        fcntl.lockf(self._descriptor, fcntl.LOCK_SH, 1, _offset(started))
+        fcntl.lockf(self._descriptor, fcntl.LOCK_SH, 1, int(started * 1e9))
 
     def remove(self, started: float) -> None:
-        fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, _offset(started))
+        fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, int(started * 1e9))
 
     def another_began_by(self, moment: float) -> bool:
         """Whether another worker is still in a call that it began by then."""
-        until_then = file_locks.request(fcntl.F_WRLCK, _offset(moment) + 1)
+        last_offset = int(min(max(moment * 1e9, 0), _LAST_OFFSET))
+        until_then = file_locks.request(fcntl.F_WRLCK, last_offset + 1)
         return file_locks.conflicts(self._descriptor, fcntl.F_GETLK, until_then)
-
-
-def _offset(moment: float) -> int:
-    return int(min(max(moment * 1e9, 0), _LAST_OFFSET))

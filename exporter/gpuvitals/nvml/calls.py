@@ -46,7 +46,7 @@ class _Call:
 
 
 class _Caller:
-    """The thread of one GPU, or of the driver as a whole. Times are on the monotonic clock."""
+    """The reading of one GPU, or of the driver as a whole. Times are on the monotonic clock."""
 
     def __init__(self) -> None:
         self.thread_id = 0

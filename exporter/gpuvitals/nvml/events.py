@@ -24,7 +24,7 @@ class _EventSet:
 class Events:
     """After an UNKNOWN error, nvml.h says that the set is undefined and must be freed.
 
-    Each GPU's thread then joins the next set at its next refresh.
+    Each GPU then joins the next set at its next refresh.
     """
 
     def __init__(self, call: Callable[..., Any]) -> None:

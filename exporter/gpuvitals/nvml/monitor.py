@@ -30,7 +30,7 @@ _STALE_SECONDS = 10
 
 
 class Monitor:
-    """Runs on its GPU's own thread."""
+    """Only one thread at a time uses it."""
 
     def __init__(
         self,

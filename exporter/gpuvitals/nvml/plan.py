@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterable
 from gpuvitals.catalog import driver
 from gpuvitals.catalog.metric import PREFIX
 from gpuvitals.nvml.gpu_values import GpuValues
-from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, FieldId, NvmlError
+from gpuvitals.nvml.library import GPU_DOWN, UNSUPPORTED, Code, Device, NvmlError
 from gpuvitals.nvml.origins import Field, Memo, Origin
 from gpuvitals.nvml.reading_types import Reading, Tier
 
@@ -43,9 +43,18 @@ class Schedule:
         """
         self._time = time.monotonic()
 
-    def due(self, tier: Tier, offset: int = 0) -> bool:
+    def due(self, tier: Tier) -> bool:
         period = self._periods[tier]
-        return (self._count + offset) // period != (self._before + offset) // period
+        return self._count // period != self._before // period
+
+    def due_groups(self) -> list[tuple[Tier, int]]:
+        """Each tier has as many groups as its value, and they fall due in turn."""
+        return [
+            (tier, offset)
+            for tier, period in self._periods.items()
+            for count in range(max(self._before, self._count - period), self._count)
+            for offset in range(~count % period, tier, period)
+        ]
 
 
 class ReadingPlan:
@@ -64,6 +73,7 @@ class ReadingPlan:
         self._fallbacks: set[tuple[str, str]] = set()
         self._changed = False
         self._groups: dict[tuple[Tier, int], list[Reading]] = {}
+        self._eager: list[Reading] = []
 
     @property
     def failing(self) -> frozenset[str]:
@@ -86,15 +96,17 @@ class ReadingPlan:
         # GPM measures between two samples, so it has nothing to say the first time.
         self._read(self._read(self._readings))
         self._groups = _stagger(each for each in self._readings if each.origins and each.tier)
+        self._eager = [each for each in self._readings if each.origins and each.is_eager]
 
     def read_due(self, schedule: Schedule) -> None:
         self._begin()
-        due = []
-        for (tier, offset), readings in self._groups.items():
-            if schedule.due(tier, offset):
-                due += readings
-            elif tier == Tier.MEDIUM:
-                due += [each for each in readings if each.is_wanted_early(self._gpu_values)]
+        due: list[Reading] = []
+        for group in schedule.due_groups():
+            due += self._groups.get(group, ())
+        gpu_values = self._gpu_values
+        due += [
+            each for each in self._eager if each not in due and each.is_wanted_early(gpu_values)
+        ]
         if self._troubled and schedule.due(Tier.SLOW):
             # Retry the first choice of readings that used to work, or that failed for no clear
             # reason.
@@ -108,21 +120,13 @@ class ReadingPlan:
 
     def _read(self, readings: list[Reading]) -> list[Reading]:
         """Returns those that have no data yet."""
-        device, gpu_values, seconds, now = (
-            self._device,
-            self._gpu_values,
-            self.seconds,
-            time.perf_counter,
-        )
+        device, seconds = self._device, self.seconds
         memo: Memo = {}
         early = []
         while readings:
-            self._fetch_fields(readings, memo)
-            moved = []
-            started = now()
-            for reading in readings:
-                if (origin := reading.origin) is None:
-                    continue
+            to_read, readings = self._fetch_fields(readings, memo), []
+            started = time.perf_counter()
+            for reading, origin in to_read:
                 raw = origin.read(device, memo)
                 if type(raw) is not NvmlError:
                     self.answered = True
@@ -130,29 +134,38 @@ class ReadingPlan:
                         self._take(reading, origin, raw)
                 else:
                     reading.settled = None
-                    reading.withdraw(gpu_values)
+                    reading.withdraw(self._gpu_values)
                     if raw.code == Code.NO_DATA:
                         early.append(reading)
                     elif self._fall_back(reading, origin, raw):
-                        moved.append(reading)
-                ended = now()
+                        readings.append(reading)
+                ended = time.perf_counter()
                 seconds[reading.collector] += ended - started
                 started = ended
-            readings = moved
         if self._changed:
             self._note_fallbacks()
         return early
 
-    def _fetch_fields(self, readings: list[Reading], memo: Memo) -> None:
-        batches: dict[bool, list[tuple[FieldId, Reading]]] = defaultdict(list)
+    def _fetch_fields(self, readings: list[Reading], memo: Memo) -> list[tuple[Reading, Origin]]:
+        """Returns all but the readings whose field is as it was, which most of them are."""
+        batches: dict[bool, list[tuple[Reading, Field]]] = {False: [], True: []}
+        to_read: list[tuple[Reading, Origin]] = []
         for reading in readings:
-            if type(field := reading.origin) is Field:
-                batches[field.apart].append((field.id, reading))
-        for wanted in batches.values():
-            self._fetch_batch(wanted, memo)
+            if type(origin := reading.origin) is Field:
+                batches[origin.apart].append((reading, origin))
+            elif origin:
+                to_read.append((reading, origin))
+        changed: list[tuple[Reading, Origin]] = []
+        for batch in filter(None, batches.values()):
+            self._fetch_batch(batch, memo)
+            news = [each for each in batch if memo[each[1].id] != each[0].settled]
+            self.answered |= len(news) < len(batch)
+            changed += news
+        return changed + to_read
 
-    def _fetch_batch(self, wanted: list[tuple[FieldId, Reading]], memo: Memo) -> None:
-        ids = tuple(dict(wanted))  # A counter and its rate share a field.
+    def _fetch_batch(self, batch: list[tuple[Reading, Field]], memo: Memo) -> None:
+        # A counter and its rate share a field.
+        ids = tuple({field.id: None for _, field in batch})
         started = time.perf_counter()
         try:
             memo.update(zip(ids, self._device.fields(ids), strict=True))
@@ -160,9 +173,9 @@ class ReadingPlan:
             memo.update(dict.fromkeys(ids, error.without_frames()))
             if error.code not in UNSUPPORTED and error.code != Code.POSTPONED:
                 self.errors[error] = "FieldValues"
-        share = (time.perf_counter() - started) / len(wanted)
-        for _, reading in wanted:
-            self.seconds[reading.collector] += share
+        seconds, share = self.seconds, (time.perf_counter() - started) / len(batch)
+        for reading, _ in batch:
+            seconds[reading.collector] += share
 
     def _take(self, reading: Reading, origin: Origin, raw: object) -> None:
         if reading.settled is None:

@@ -27,6 +27,9 @@ class Tier(IntEnum):
 class Reading:
     """A topic declares it; the plan reads it, and keeps its state in it."""
 
+    is_eager = False
+    """Whether it may want to be read before it is due."""
+
     def __init__(self, metric: Metric, *origins: Origin, tier: Tier = Tier.FAST) -> None:
         self.metric, self.tier = metric, tier
         self.collector = metric.collector or ""
@@ -52,7 +55,7 @@ class Reading:
         return "second batch" if first.apart else first.name
 
     def is_wanted_early(self, gpu_values: GpuValues) -> bool:
-        """Asked of a reading of the medium tier, in each refresh in which it is not due."""
+        """Asked of an eager reading, in each refresh in which it is not due."""
         return False
 
     def take(self, raw: Any, origin: Origin, gpu_values: GpuValues) -> bool:

@@ -1,7 +1,7 @@
 """The worker process: `python -m gpuvitals.nvml.worker SOCKET_FD CRASH_FD REGISTER_FD`.
 
-The main thread never calls NVML, so it always notices that the exporter has gone. Each GPU has a
-thread, as have the driver as a whole and its events.
+The main thread never calls NVML, so it always notices that the exporter has gone. Other threads
+read the GPUs, as `turns` describes, and one waits for the driver's events.
 """
 
 import ctypes
@@ -16,9 +16,8 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from queue import SimpleQueue
 from types import FunctionType
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from gpuvitals.nvml.call_register import CallRegister
 from gpuvitals.nvml.calls import Calls
@@ -41,20 +40,15 @@ from gpuvitals.nvml.messages import (
 )
 from gpuvitals.nvml.monitor import Monitor
 from gpuvitals.nvml.recording import recorded_device
+from gpuvitals.nvml.turns import Turns
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
-_HEAD_START_SECONDS = 0.002
 _PROGRESS_SECONDS = 0.25
 _XID_WAIT_SECONDS = 10
 _XID_RETRY_SECONDS = 1
 _MOST_GPUS = 1024
 _prctl = ctypes.CDLL(None).prctl
-
-
-class _Request(NamedTuple):
-    whole: bool
-    done: threading.Lock
 
 
 class Worker:
@@ -63,7 +57,8 @@ class Worker:
         self._library: Library | None = None
         self._driver_info = DriverInfo(0, "", "", "")
         self._calls = Calls(register, self._post if setup.records else None)
-        self._queues: dict[int, SimpleQueue[_Request]] = {}
+        self._readers: dict[int, Callable[[bool], None]] = {}
+        self._turns = Turns()
         self._outbox: list[Message] = []
         self._outbox_lock = threading.Lock()
         self._gathering = False
@@ -80,10 +75,10 @@ class Worker:
         self._gathering, asked = True, time.monotonic()
         for index in ask.indexes:
             self._calls.begin(index, asked)
-            done = threading.Lock()
-            done.acquire()
-            self._queue(index).put(_Request(index in ask.whole, done))
-            done.acquire(timeout=_HEAD_START_SECONDS)
+            if index not in self._readers:
+                self._readers[index] = self._reader(index)
+                self._start(self._turns.serve)
+        self._turns.run(partial(self._readers[i], i in ask.whole) for i in ask.indexes)
         self._gathering = False
         self._flush()
 
@@ -98,16 +93,22 @@ class Worker:
                 return
             self._flush(even_if_empty=True)
 
-    def _queue(self, index: int) -> SimpleQueue[_Request]:
-        if index not in self._queues:
-            self._queues[index] = SimpleQueue()
-            job = (
-                (lambda _: self._read_driver_info())
-                if index == SYSTEM
-                else self._monitor(index).refresh
-            )
-            self._start(f"gpu_{index}", lambda: self._serve(index, job))
-        return self._queues[index]
+    def _reader(self, index: int) -> Callable[[bool], None]:
+        monitor = None if index == SYSTEM else self._monitor(index)
+        name = f"gpu_{index}"
+
+        def read(whole: bool) -> None:
+            _name_thread(name)
+            self._calls.adopt_thread(index)
+            answer = monitor.refresh(whole) if monitor else self._read_driver_info()
+            self._calls.end(index)
+            self._post(answer)
+            if not self._gathering:
+                self._flush()
+
+        # A crash dump names functions but not threads, and the exporter needs to know the GPU.
+        code = read.__code__.replace(co_name=name)
+        return FunctionType(code, globals(), closure=read.__closure__)
 
     def _monitor(self, index: int) -> Monitor:
         library, setup, version = self._library, self._setup, self._driver_info.driver_version
@@ -117,9 +118,8 @@ class Worker:
         )
         return Monitor(open_device, self._calls, index, setup, version, self._post)
 
-    def _start(self, name: str, target: Callable[[], None]) -> None:
+    def _start(self, target: Callable[[], None]) -> None:
         def run() -> None:
-            _prctl(_PR_SET_NAME, name.encode())  # for `top -H`, and the kernel's hung-task reports
             try:
                 target()
             except Exception:
@@ -129,21 +129,7 @@ class Worker:
                 self._flush()
                 os.abort()
 
-        # A crash dump names functions but not threads, and the exporter needs to know the GPU.
-        code = run.__code__.replace(co_name=name)
-        named = FunctionType(code, globals(), closure=run.__closure__)
-        threading.Thread(target=named, name=name, daemon=True).start()
-
-    def _serve(self, index: int, job: Callable[[bool], Message]) -> None:
-        self._calls.adopt_thread(index)
-        while True:
-            whole, done = self._queues[index].get()
-            answer = job(whole)
-            self._calls.end(index)
-            self._post(answer)
-            if not self._gathering:
-                self._flush()
-            done.release()
+        threading.Thread(target=run, daemon=True).start()
 
     def _read_driver_info(self) -> DriverInfo | Down:
         try:
@@ -154,7 +140,7 @@ class Worker:
                     cuda_version=or_empty(lambda: _dotted(library.cuda_version())),
                 )
                 if "xid" in self._setup.collectors:
-                    self._start("events", lambda: self._relay_xids(library))
+                    self._start(lambda: self._relay_xids(library))
             library = self._library
             if (count := library.count()) > _MOST_GPUS:
                 raise NvmlError(Code.INVALID_STATE)
@@ -166,6 +152,7 @@ class Worker:
         return self._driver_info
 
     def _relay_xids(self, library: Library) -> None:
+        _name_thread("events")
         while True:
             try:
                 self._post(XidReport(*library.wait_for_xid(_XID_WAIT_SECONDS), time.monotonic()))
@@ -197,6 +184,11 @@ class Worker:
                     data = data[os.write(self._socket_fd, data) :]
             except OSError:
                 os._exit(0)
+
+
+def _name_thread(name: str) -> None:
+    """The name shows in `top -H`, and in the kernel's reports of hung tasks."""
+    _prctl(_PR_SET_NAME, name.encode())
 
 
 def _load(setup: Setup, calls: Calls) -> Library:

@@ -61,6 +61,10 @@ class Draft:
         self.set(exporter.COLLECTOR_SUCCESS, (collector,), int(success))
         self.set(exporter.COLLECTOR_DURATION, (collector,), seconds)
 
+    def successes(self) -> dict[Labels, float]:
+        """Which collectors have worked so far. It is a copy, since later sources add to them."""
+        return dict(self.family(exporter.COLLECTOR_SUCCESS))
+
     def finish(self, after: "tuple[Draft, Snapshot] | None" = None) -> Snapshot:
         """A family that was handed over again stays the same object, so it is cheap to compare."""
         series: Mapping[Metric, Family] = self.series

@@ -73,6 +73,8 @@ class _Changes:
 class _Column(Reading):
     """One of the answers that make up the table of processes."""
 
+    is_eager = True
+
     def __init__(
         self, table: dict[str, Any], changes: _Changes, name: str, *origins: Origin
     ) -> None:

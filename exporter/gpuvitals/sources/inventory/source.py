@@ -5,7 +5,7 @@ from functools import cache
 
 import structlog
 
-from gpuvitals.catalog import driver, exporter, gpu, health, host, infiniband, reasons
+from gpuvitals.catalog import driver, gpu, health, host, infiniband, reasons
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.settings import Settings
 from gpuvitals.sources import pci
@@ -21,18 +21,12 @@ log = structlog.get_logger()
 
 _BUS_SECONDS = 20.0
 _INPUTS = (
-    *(
-        driver.NVML_UP,
-        driver.NVML_ERROR,
-        driver.NVML_GPUS,
-        driver.NVML_GPUS_AWAITED,
-        exporter.COLLECTOR_SUCCESS,
-    ),
+    *(driver.NVML_UP, driver.NVML_ERROR, driver.NVML_GPUS, driver.NVML_GPUS_AWAITED),
     *(gpu.UP, gpu.INFO, gpu.MIG_MODE, health.ECC_MODE, health.FABRIC_STATE),
     *(health.PCIE_WIDTH, health.PCIE_WIDTH_MAX, health.NVLINK_STATE),
     *(infiniband.ACTIVE, infiniband.RATE),
 )
-"""These seldom change, and the comparison is made again only when one has, or the bus is due."""
+"""These seldom change, and the comparison is made again only when one has, or the bus has."""
 
 
 class InventorySource:
@@ -43,6 +37,7 @@ class InventorySource:
         self._file = inventory_file(settings.state_dir)
         self._known = self._file.load(KnownHardware.from_json) or KnownHardware()
         self._saved = self._known.to_json()
+        self._save_failed = False
         ours = machine.identify(settings.sysfs)
         if machine.is_another(self._known.machine, ours):
             self._start_anew()
@@ -60,11 +55,18 @@ class InventorySource:
         self._out = Draft()
 
     def read(self, draft: Draft) -> None:
-        inputs = draft.failed_gpus, [draft.series.get(metric) for metric in _INPUTS]
-        if inputs != self._inputs or draft.ack or draft.monotonic >= self._bus_due:
+        inputs = (
+            draft.failed_gpus,
+            draft.successes(),
+            [draft.series.get(metric) for metric in _INPUTS],
+        )
+        changed = inputs != self._inputs or draft.ack is not None
+        if changed or draft.monotonic >= self._bus_due:
             self._bus_due = draft.monotonic + min(10 * self._settings.interval, _BUS_SECONDS)
             failed = [at for at, why in draft.failed_gpus.items() if why == reasons.FAILED_TO_START]
-            self._bus = self._pci_bus.read(failed, draft.ack)
+            earlier, self._bus = self._bus, self._pci_bus.read(failed, draft.ack)
+            changed = changed or self._bus != earlier or self._save_failed
+        if changed:
             self._listed = presence.list_gpus(draft)
             self._desktop_cards = [
                 each.card
@@ -138,9 +140,9 @@ class InventorySource:
 
     def _save(self, ack: Ack | None) -> None:
         self._known.flags = {name: getattr(self._settings, name) for name in FLAGS}
-        if (content := self._known.to_json()) == self._saved:
-            return
-        if self._file.save(content):
+        content = self._known.to_json()
+        self._save_failed = content != self._saved and not self._file.save(content)
+        if not self._save_failed:
             self._saved = content
         elif ack:
             ack.saved = False

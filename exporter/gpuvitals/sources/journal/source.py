@@ -16,7 +16,7 @@ from gpuvitals.diagnosis.report import Check
 from gpuvitals.settings import Settings
 from gpuvitals.snapshot import Snapshot
 from gpuvitals.sources.ack import Ack
-from gpuvitals.sources.journal import reading
+from gpuvitals.sources.journal import quiet, reading
 from gpuvitals.sources.journal.recorder import Recorder
 from gpuvitals.sources.journal.store import Store
 from gpuvitals.sources.source import Draft
@@ -25,6 +25,8 @@ log = structlog.get_logger()
 
 _REFRESHES_APART = 3
 _USUAL_GAP_SECONDS, _LONGEST_GAP_SECONDS = 3.0, 30.0
+_QUIET_GAPS = 4
+"""While the node is quiet, only every so many looks are made."""
 _SHARE_OF_A_CORE = 0.01
 _OVERDUE_SECONDS = 60
 _WAIT_SECONDS = 3
@@ -43,6 +45,9 @@ class JournalSource:
         self._least_gap = 0.9 * min(_REFRESHES_APART * settings.interval, _USUAL_GAP_SECONDS)
         self._gap, self._looked = self._least_gap, -math.inf
         self._cost, self._failing = 0.0, False
+        self._states: object = None
+        self._passed_over = 0
+        self._all_was_well = False
         # Not an executor, whose thread would keep the process from ending if the disk hangs.
         self._tasks: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
         threading.Thread(target=self._run, name="journal", daemon=True).start()
@@ -60,7 +65,10 @@ class JournalSource:
         if draft.ack:
             _count_afresh(draft, draft.ack)
         if draft.ack or (idle and draft.monotonic - self._looked >= self._gap):
-            now, ack, self._looked = draft.finish(), draft.ack, draft.monotonic
+            self._looked = draft.monotonic
+            if not draft.ack and not trouble and self._may_pass_over(draft):
+                return
+            now, ack = draft.finish(), draft.ack
             self._submit(lambda: self._look(now, ack))
             if ack and ack.repaired:
                 ack.saved &= self._wait() and not self.store.write_error
@@ -69,9 +77,17 @@ class JournalSource:
         self._submit(self._recorder.stop)
         self._wait()
 
+    def _may_pass_over(self, draft: Draft) -> bool:
+        earlier, self._states = self._states, quiet.states(draft)
+        is_quiet = self._all_was_well and self._states == earlier
+        self._passed_over = (self._passed_over + 1) % _QUIET_GAPS if is_quiet else 0
+        return self._passed_over > 0
+
     def _look(self, now: Snapshot, ack: Ack | None) -> None:
-        began = time.thread_time()
-        self._recorder.record(now, self._diagnosis.report(now), ack)
+        began, self._all_was_well = time.thread_time(), False
+        report = self._diagnosis.report(now)
+        self._recorder.record(now, report, ack)
+        self._all_was_well = quiet.is_all_well(report)
         # With very many pipelines a report takes long, and is then made less often. One slow
         # look is no reason for that, since a garbage collection may have fallen on it.
         earlier, self._cost = self._cost, time.thread_time() - began
