@@ -13,6 +13,8 @@ from benchmarks import results
 
 PARTS = (
     "exporter",
+    "lock",
+    "faults",
     "client",
     "sampler",
     "binding",
