@@ -48,6 +48,7 @@ def test_the_shops_slow_p99_is_traced_to_its_line(workdir):
     shop = EXAMPLES / "shop.py"
     line = 1 + shop.read_text().partition("json.loads(")[0].count("\n")
     words = " ".join(Node(workdir).run(*under_run("--summary"), PYTHON, shop).stderr.split())
+    assert words.startswith("shop.py: Slow items")
     assert f"while the event loop computes in current_prices (shop.py:{line})." in words
     assert f"% current_prices (shop.py:{line}), in json.loads" in words
 

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from gpuvitals.diagnosis.report import Latency, Verdict
+from gpuvitals.diagnosis.report import Code, Latency, Tail, Verdict
 from gpuvitals.diagnosis.words import amount, count, duration, listing, percent
 from gpuvitals.terminal.figures import Figures
 from gpuvitals.terminal.text import plain
@@ -25,37 +25,49 @@ STATE_STYLES = {
 
 def render_verdict(verdict: Verdict, *, with_job: bool = False) -> RenderableType:
     job = f", job {verdict.job}" if with_job and verdict.job else ""
-    title = Text.assemble(
-        plain(f"{verdict.title}{job}: ", "bold"),
-        plain(verdict.summary, STATE_STYLES[verdict.state]),
-    )
-    details: list[RenderableType] = [plain(verdict.advice)]
-    if verdict.forecast:
-        details.append(plain(f"Forecast: {verdict.forecast.summary}", "bold"))
-    details += [plain(line, "dim") for line in verdict.evidence]
-    if verdict.untimed is not None:
-        details.append(
-            plain(f"{percent(verdict.untimed)} of its working time is in no stage.", "dim")
-        )
-    if verdict.code:
-        about = f"Where the time of {verdict.code[0].stage} goes"
-        if verdict.rank is not None:
-            about = f"Where the extra time of rank {verdict.rank} goes"
-        details += ["", plain(f"{about if verdict.bound else 'The code in question'}:")]
-        details += [
-            plain(f"{percent(code.share):>5}  {code}") for code in verdict.code[:_MOST_LINES]
-        ]
-    if tail := verdict.tail:
-        details += ["", plain(tail.summary, "dim" if tail.cause == "unknown" else "bold")]
-        details.append(plain(tail.advice))
-        details += [plain(f"{percent(code.share):>5}  {code}") for code in tail.code]
-        if traces := [item.trace_id for item in tail.slowest if item.trace_id]:
-            details.append(plain(f"The slowest traces: {listing(traces[:_MOST_TRACES])}.", "dim"))
+    tail, style = verdict.tail, STATE_STYLES[verdict.state]
+    # Where nothing limits the throughput, the cause of the slow items is the answer.
+    if tail and tail.cause != "unknown" and not verdict.bound and verdict.state != "stalled":
+        headline = plain(tail.summary, STATE_STYLES["bottleneck"])
+        details = [*_tail(tail), "", plain(verdict.summary), *_throughput(verdict)]
+    else:
+        headline, details = plain(verdict.summary, style), list(_throughput(verdict))
+        if tail:
+            summary = plain(tail.summary, "dim" if tail.cause == "unknown" else "bold")
+            details += ["", summary, *_tail(tail)]
+    title = Text.assemble(plain(f"{verdict.title}{job}: ", "bold"), headline)
     if verdict.ranks:
         details += ["", *_ranks(verdict)]
     if verdict.stages:
         details += ["", _stage_table(verdict)]
     return Group(title, Padding(Group(*details), (0, 0, 0, 2), expand=False))
+
+
+def _throughput(verdict: Verdict) -> Iterator[RenderableType]:
+    yield plain(verdict.advice)
+    if verdict.forecast:
+        yield plain(f"Forecast: {verdict.forecast.summary}", "bold")
+    yield from (plain(line, "dim") for line in verdict.evidence)
+    if verdict.untimed:
+        yield plain(f"{percent(verdict.untimed)} of its working time is in no stage.", "dim")
+    if verdict.code:
+        about = f"Where the time of {verdict.code[0].stage} goes"
+        if verdict.rank is not None:
+            about = f"Where the extra time of rank {verdict.rank} goes"
+        yield ""
+        yield plain(f"{about if verdict.bound else 'The code in question'}:")
+        yield from map(_line, verdict.code[:_MOST_LINES])
+
+
+def _tail(tail: Tail) -> Iterator[RenderableType]:
+    yield plain(tail.advice)
+    yield from map(_line, tail.code)
+    if traces := [item.trace_id for item in tail.slowest if item.trace_id]:
+        yield plain(f"The slowest traces: {listing(traces[:_MOST_TRACES])}.", "dim")
+
+
+def _line(code: Code) -> Text:
+    return plain(f"{percent(code.share):>5}  {code}")
 
 
 def _ranks(verdict: Verdict) -> Iterator[RenderableType]:
