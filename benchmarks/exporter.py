@@ -1,9 +1,10 @@
 """The exporter beside nvitop-exporter, with its default series and under `--metrics.lean`.
 
-All three run at once, each on a stand-in of its own, so a slow spell of the machine falls on them
-all. Each refreshes once a second, and is scraped once a second for OpenMetrics with gzip. Both of
-our processes are counted. At first only the stand-in's counters move. Then so do utilisation,
-memory, heat, power and clocks. Scrapes a second come from `wrk -t1 -c8`.
+They all run at once, each on a stand-in of its own, so a slow spell of the machine falls on them
+all. Each refreshes once a second unless a row says otherwise, and is scraped once a second for
+OpenMetrics with gzip. Both of our processes are counted. At first only the stand-in's counters
+move. Then so do utilisation, memory, heat, power and clocks. Scrapes a second come from `wrk -t1
+-c8`.
 """
 
 import re
@@ -19,7 +20,7 @@ from benchmarks.results import Heading, Row, absolute, at_least, at_most, ratio
 from rig import tools
 
 RUNS = 5
-GPUS = 8
+LEAN = ("--metrics.lean",)
 WARM_UP_SECONDS = 12
 """The diagnosis needs ten seconds of readings before it works as it does from then on."""
 SLOW_TIER_SECONDS = 25
@@ -35,45 +36,48 @@ class Steady(NamedTuple):
 def rows() -> Iterator[Row]:
     with ExitStack() as stack:
         nodes, starts = [], []
-        for flags, is_peer in (((), False), (("--metrics.lean",), False), ((), True)):
-            nodes.append(stack.enter_context(running(flags=flags, peer=is_peer)))
+        for flags in ((), None, LEAN, (*LEAN, "--collect.interval=5s")):
+            nodes.append(stack.enter_context(running(flags=flags or (), peer=flags is None)))
             starts.append(nodes[-1].seconds_to_first_reading())
         _steady(nodes, WARM_UP_SECONDS, moving=False)
-        ours, lean, peer = _steady(nodes, SLOW_TIER_SECONDS, moving=False)
-        ours_moving, lean_moving, peer_moving = _steady(nodes, MOVING_SECONDS, moving=True)
+        ours, peer, lean, seldom = _steady(nodes, SLOW_TIER_SECONDS, moving=False)
+        ours_moving, peer_moving, lean_moving, _ = _steady(nodes, MOVING_SECONDS, moving=True)
         series = [len(re.findall(r"(?m)^\w", node.text())) for node in nodes]
         kilobytes = [len(node.scrape()) / 1000 for node in nodes]
-        # Two of our exporters would share their libraries' pages, and each would look smaller.
-        nodes[1].process.stop()
-        memory = [usage.pss_mib(node.pids) for node in nodes[::2]]
-        rates = _wrk(nodes[0], strict=True), _wrk(nodes[2], strict=False)
+        # Our exporters share their libraries' pages, so each would look smaller than it is alone.
+        for node in nodes[2:]:
+            node.process.stop()
+        memory = [usage.pss_mib(node.pids) for node in nodes[:2]]
+        rates = _wrk(nodes[0], strict=True), _wrk(nodes[1], strict=False)
 
     def cpu(measure: str, one: Steady, other: Steady, most: float | None = None) -> Row:
         target = at_most(most) if most else None
         return ratio(measure, "ms", one.cpu_ms_per_second, other.cpu_ms_per_second, target)
 
     yield Heading("Exporter", "gpuvitals", "nvitop-exporter")
-    yield ratio("Series", "", series[0], series[2])
+    yield ratio("Series", "", series[0], series[1])
     yield cpu("CPU time per second", ours, peer, 0.15)
     yield cpu("… with every reading moving", ours_moving, peer_moving)
     yield ratio("Median scrape", "ms", ours.scrape_ms, peer.scrape_ms, at_most(0.2))
     yield ratio("… with every reading moving", "ms", ours_moving.scrape_ms, peer_moving.scrape_ms)
-    yield ratio("A scrape's body", "kB", kilobytes[0], kilobytes[2])
+    yield ratio("A scrape's body", "kB", kilobytes[0], kilobytes[1])
     yield ratio("Scrapes per second", "", *rates, at_least(150))
     calls = ours.calls_per_gpu, peer.calls_per_gpu
     yield absolute("NVML calls per GPU per refresh", "", *calls, at_most(10))
     yield absolute("Memory (PSS)", "MiB", memory[0], memory[1], at_most(64))
-    yield absolute("Start to first GPU reading", "s", starts[0], starts[2], at_most(1.5))
+    yield absolute("Start to first GPU reading", "s", starts[0], starts[1], at_most(1.5))
     yield Heading("Under `--metrics.lean`", "gpuvitals", "nvitop-exporter")
-    yield absolute("Series", "", series[1], series[2], at_most(700))
+    yield absolute("Series", "", series[2], series[1], at_most(700))
     yield cpu("CPU time per second", lean, peer, 0.1)
     yield cpu("… with every reading moving", lean_moving, peer_moving)
-    yield ratio("A scrape's body", "kB", kilobytes[1], kilobytes[2])
+    yield cpu("… with still readings and `--collect.interval=5s`", seldom, peer)
+    yield ratio("A scrape's body", "kB", kilobytes[2], kilobytes[1])
 
 
 def _steady(nodes: list[Node], seconds: int, *, moving: bool) -> list[Steady]:
     pids = [node.pids for node in nodes]
-    calls_before = [node.standin.calls()["total"] for node in nodes]
+    for node in nodes:
+        node.standin.calls(reset=True)
     cpu_before = [usage.cpu_seconds(each) for each in pids]
     scrapes: list[list[float]] = [[] for _ in nodes]
     for tick in ticks(1 / len(nodes), seconds):
@@ -86,10 +90,16 @@ def _steady(nodes: list[Node], seconds: int, *, moving: bool) -> list[Steady]:
         Steady(
             cpu_ms_per_second=cpu[turn] / seconds * 1000,
             scrape_ms=median(scrapes[turn]) * 1000,
-            calls_per_gpu=(node.standin.calls()["total"] - calls_before[turn]) / GPUS / seconds,
+            calls_per_gpu=_calls_per_gpu(node),
         )
         for turn, node in enumerate(nodes)
     ]
+
+
+def _calls_per_gpu(node: Node) -> float:
+    """Both exporters ask for a GPU's utilisation once in each refresh."""
+    calls = node.standin.calls()
+    return float(calls["total"] / calls["nvmlDeviceGetUtilizationRates"])
 
 
 def _wrk(node: Node, *, strict: bool) -> float:

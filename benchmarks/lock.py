@@ -3,6 +3,9 @@
 Every call to a GPU takes the stand-in's read-write lock for an assumed time. The process lists
 take it for writing, which holds up the calls of all other programs. Nobody has measured what a
 batch of fields costs a real driver, so it is counted both as one call and as one for each field.
+
+A call for PCIe throughput samples for 20 ms, and the stand-in keeps the lock meanwhile. A real
+driver may not, so that time is left out, which favours the peer: it makes 16 such calls a second.
 """
 
 from collections.abc import Iterator
@@ -13,6 +16,7 @@ from benchmarks.results import Heading, Row, ratio
 
 RUNS = 3
 SECONDS = 25
+SAMPLING_US = 20_000
 DRIVER = ("lock = read-write", "latency_us = 200")
 
 
@@ -30,6 +34,9 @@ def rows() -> Iterator[Row]:
         for tick in ticks(1 / len(nodes), SECONDS):
             nodes[tick % len(nodes)].scrape()
         ours, peer, ours_by_field, peer_by_field = (node.standin.calls() for node in nodes)
+
+    for counts in (ours, peer, ours_by_field, peer_by_field):
+        counts["lock_us"] -= SAMPLING_US * counts.get("nvmlDeviceGetPcieThroughput", 0)
 
     def held(measure: str, counter: str, *both: dict[str, int]) -> Row:
         one, other = (counts[counter] / 1000 / SECONDS for counts in both)

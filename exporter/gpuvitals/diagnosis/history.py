@@ -28,6 +28,9 @@ class Excerpt(Snapshot):
 
     kept: frozenset[Metric] = frozenset()
 
+    def __post_init__(self) -> None:
+        """Its families are those of a snapshot, so they are read-only already."""
+
     def family(self, metric: Metric) -> Family:
         if metric not in self.kept:
             raise NotKept(metric.name)
@@ -47,7 +50,7 @@ def excerpt(source: Snapshot, kept: frozenset[Metric]) -> Excerpt:
     return Excerpt(
         source.timestamp,
         source.monotonic,
-        {metric: family for metric, family in source.series.items() if metric in kept},
+        {metric: source.series[metric] for metric in kept.intersection(source.series)},
         {metric: family for metric, family in source.histograms.items() if metric in kept},
         details=source.details if pipelines.STAGE_CPU in kept else {},
         ranks=source.ranks if ranks.SAMPLED in kept else {},

@@ -105,7 +105,10 @@ class GpuRecord:
     def _integrate(self, seconds: float) -> None:
         use = self.series[gpu.UTILIZATION].get(self.key)
         self._set(gpu.BUSY, self.key, None if use is None else self._busy.add(use * seconds))
+        served = self.series[gpu.THROTTLED_SECONDS]
         for labels, on in self.series[gpu.THROTTLED].items():
+            if not on and labels in served:
+                continue
             if (reason := gpu.THROTTLED.label("reason", labels)) not in self._counted_by_driver:
                 self._set(gpu.THROTTLED_SECONDS, labels, self._throttled[reason].add(on * seconds))
 

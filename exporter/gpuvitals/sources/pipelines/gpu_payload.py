@@ -2,6 +2,8 @@
 
 import json
 import time
+from itertools import compress
+from operator import itemgetter
 
 from gpuvitals.catalog import driver, gpu
 from gpuvitals.catalog.labels import GpuLabels
@@ -13,6 +15,7 @@ _PLAIN = (
     *(gpu.LAST_REFRESH, gpu.UTILIZATION, gpu.MEMORY_USED, gpu.MEMORY_FREE, gpu.MEMORY_TOTAL),
     *(gpu.TEMPERATURE, gpu.THERMAL_MARGIN, gpu.POWER, gpu.POWER_LIMIT),
 )
+_uuid_of_flag = itemgetter(gpu.THROTTLED.labels.index("uuid"))
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -20,11 +23,10 @@ def encode(draft: Draft, interval: float) -> bytes:
     plain = [draft.family(metric) for metric in _PLAIN]
     clocks = draft.family(gpu.CLOCK)
     infos = {gpu.INFO.label("uuid", labels): labels for labels in draft.family(gpu.INFO)}
-    throttled: dict[str, list[str]] = {}
-    for labels, on in draft.family(gpu.THROTTLED).items():
-        reasons = throttled.setdefault(gpu.THROTTLED.label("uuid", labels), [])
-        if on:
-            reasons.append(gpu.THROTTLED.label("reason", labels))
+    flags = draft.family(gpu.THROTTLED)
+    throttled: dict[str, list[str]] = {uuid: [] for uuid in set(map(_uuid_of_flag, flags))}
+    for labels in compress(flags, flags.values()):
+        throttled[_uuid_of_flag(labels)].append(gpu.THROTTLED.label("reason", labels))
 
     rows = []
     ups = draft.family(gpu.UP)
