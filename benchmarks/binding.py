@@ -1,4 +1,8 @@
-"""pynvml's wrappers beside hand-written calls: where would going around them pay?"""
+"""pynvml's wrappers beside hand-written calls: where would going around them pay?
+
+A figure is the median of 50 alternating rounds, each after a pause of 0.1 s. By hand, a getter's
+buffer is made once.
+"""
 
 import json
 import tempfile

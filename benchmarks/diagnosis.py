@@ -1,4 +1,7 @@
-"""The diagnosis of a chain of 1,000 stages, beside that of 100."""
+"""The diagnosis of a chain of 1,000 stages, beside that of 100.
+
+A figure is the CPU time of one whole report on invented readings: the median of alternating rounds.
+"""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""The exporter's cost at the usual size and at ten times it, one dimension at a time."""
+"""The exporter's cost at the usual size and at ten times it, one dimension at a time.
+
+Every writing process is busy in every refresh.
+"""
 
 import subprocess
 from collections.abc import Iterator

@@ -1,4 +1,11 @@
-"""`make soak`: worker churn, random GPU faults and several scrapers, at a short interval."""
+"""`make soak`: worker churn, random GPU faults and several scrapers, at a short interval.
+
+One worker in five is killed. The faults are a lost or crashing GPU, one that hangs under the
+driver's lock or in a call that is not thread-safe, a hung, slow or locked driver, a segfault, an
+Xid, an impossible or untyped reading, and a frozen exporter. It fails if a scrape fails, a total
+falls, an item is lost, a sound GPU is down, a GPU does not come back, two unsafe calls overlap, or
+the exporter grows.
+"""
 
 import gzip
 import os

@@ -2,6 +2,8 @@
 
 Buckets are numbered as in Prometheus's native histograms: bucket i holds the durations in
 (2^((i-1)/16), 2^(i/16)]. Each is 4.4% wide, which bounds the error of any quantile.
+
+Every stage has the same edges, so that `sum by (le)` over stages stays valid.
 """
 
 import math

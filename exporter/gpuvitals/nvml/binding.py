@@ -1,7 +1,8 @@
 """`Library` on the driver's libnvidia-ml.
 
-Calls go through pynvml's wrappers, except for the structures in `layouts` and for texts. Drivers
-have returned garbled names, which pynvml refuses to decode.
+Calls go through pynvml's wrappers, except for the structures in `layouts` and for texts. pynvml's
+batches of fields are too slow, and its process lists take the driver's write lock twice. Drivers
+have also returned garbled names, which it refuses to decode.
 """
 
 import ctypes

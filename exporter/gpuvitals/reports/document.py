@@ -1,4 +1,7 @@
-"""Puts a report's data into a file. The HTML form is drawn by the status page's own scripts."""
+"""Puts a report's data into a file. The HTML form is drawn by the status page's own scripts.
+
+Plain text stands in where scripts may not run.
+"""
 
 import base64
 import contextlib

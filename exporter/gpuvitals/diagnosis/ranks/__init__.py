@@ -1,4 +1,8 @@
-"""Judges a distributed job by comparing its ranks. The sums over them would hide a sick one."""
+"""Judges a distributed job by comparing its ranks. The sums over them would hide a sick one.
+
+They are compared by their sampled stacks, since a wait on CUDA looks like work by every other
+measure. Exporters do not talk to each other, so the rules compare the ranks again across nodes.
+"""
 
 import math
 from collections.abc import Sequence

@@ -3,6 +3,9 @@
 An item's excess is the time that it takes beyond the usual item. `comparison` chooses the items,
 `excess` splits their excess by step and cause, `coincidence` gives some of it to a GPU or an
 allocator, and `explanation` names the main cause.
+
+The client keeps the items, since only it has its threads' clocks. The exporter compares them, since
+only it sees the GPU and the other processes.
 """
 
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""The journal's file, and what waits in memory while that cannot be written."""
+"""The journal's file, and what waits in memory while that cannot be written.
+
+It is one SQLite file, open only while it is used. So it outlives kills and reboots, `gpuvitals
+report` can read it with no exporter, and a full disk costs only history.
+"""
 
 import os
 import sqlite3
