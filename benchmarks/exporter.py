@@ -17,6 +17,7 @@ from typing import NamedTuple
 from benchmarks import usage
 from benchmarks.node import HEADERS, Node, running, ticks
 from benchmarks.results import Heading, Row, absolute, at_least, at_most, ratio
+from benchmarks.subprogram import subprogram
 from rig import tools
 
 RUNS = 5
@@ -36,12 +37,15 @@ class Steady(NamedTuple):
 def rows() -> Iterator[Row]:
     with ExitStack() as stack:
         nodes, starts = [], []
-        for flags in ((), None, LEAN, (*LEAN, "--collect.interval=5s")):
+        for flags in ((), None, LEAN, (*LEAN, "--collect.interval=5s"), ()):
             nodes.append(stack.enter_context(running(flags=flags or (), peer=flags is None)))
             starts.append(nodes[-1].seconds_to_first_reading())
+        stack.enter_context(subprogram("writers", 3, 1, env=nodes[-1].env))
         _steady(nodes, WARM_UP_SECONDS, moving=False)
-        ours, peer, lean, seldom = _steady(nodes, SLOW_TIER_SECONDS, moving=False)
-        ours_moving, peer_moving, lean_moving, _ = _steady(nodes, MOVING_SECONDS, moving=True)
+        ours, peer, lean, seldom, _ = _steady(nodes, SLOW_TIER_SECONDS, moving=False)
+        ours_moving, peer_moving, lean_moving, _, with_pipeline = _steady(
+            nodes, MOVING_SECONDS, moving=True
+        )
         series = [len(re.findall(r"(?m)^\w", node.text())) for node in nodes]
         kilobytes = [len(node.scrape()) / 1000 for node in nodes]
         # Our exporters share their libraries' pages, so each would look smaller than it is alone.
@@ -58,6 +62,7 @@ def rows() -> Iterator[Row]:
     yield ratio("Series", "", series[0], series[1])
     yield cpu("CPU time per second", ours, peer, 0.15)
     yield cpu("… with every reading moving", ours_moving, peer_moving)
+    yield cpu("… and with a pipeline of three stages", with_pipeline, peer_moving)
     yield ratio("Median scrape", "ms", ours.scrape_ms, peer.scrape_ms, at_most(0.2))
     yield ratio("… with every reading moving", "ms", ours_moving.scrape_ms, peer_moving.scrape_ms)
     yield ratio("A scrape's body", "kB", kilobytes[0], kilobytes[1])

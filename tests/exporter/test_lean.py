@@ -49,13 +49,16 @@ def test_a_sum_of_links_grows_only_by_their_traffic():
     assert sums == [{(*CARD, ""): total} for total in (300, 330, 340, 390, 405, 415)]
 
 
-def test_only_the_links_with_errors_are_listed():
-    errors = {(*CARD, link, kind): 0 for link in "012" for kind in ("crc", "recovery")}
-    assert cut(LeanSeries(), health.NVLINK_ERRORS, errors | {(*CARD, "1", "crc"): 7}) == {
-        (*CARD, "", "crc"): 0,
-        (*CARD, "", "recovery"): 0,
-        (*CARD, "1", "crc"): 7,
-    }
+def test_only_links_with_errors_are_listed_and_their_first_errors_show_as_a_rise():
+    lean_series = LeanSeries()
+
+    def served(*counts):
+        family = {(*CARD, str(link), "crc"): count for link, count in enumerate(counts)}
+        return {key[2]: n for key, n in cut(lean_series, health.NVLINK_ERRORS, family).items()}
+
+    assert served(0, 0, 4) == {"": 0, "2": 4}  # Those from before the start are no rise.
+    assert served(0, 9000, 4) == {"": 9000, "1": 9000, "2": 4}
+    assert served(0, 9001, 6) == {"": 9000, "1": 9001, "2": 6}
 
 
 def test_no_alert_or_its_text_reads_a_metric_that_is_left_out():

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpuvitals.catalog import gpu, health, xid
+from gpuvitals.catalog import gpu, health, host, xid
 from gpuvitals.catalog.metric import Metric
 
 LEFT_OUT = frozenset(
@@ -13,6 +13,7 @@ LEFT_OUT = frozenset(
         *(gpu.POWER_LIMIT_MIN, gpu.POWER_LIMIT_MAX, gpu.POWER_LIMIT_DEFAULT),
         *(health.ECC_MODE_PENDING, health.ECC_LOCATION_ERRORS, health.ECC_LOCATION_LIFETIME_ERRORS),
         health.PCIE_WIDTH_MAX,
+        *(host.CPUS, host.CPU_BUSY, host.SWAPPED_OUT, host.MEMORY_TOTAL, host.MEMORY_AVAILABLE),
         health.NVLINK_STATE,  # NVLINK_MISSING lists the links that are down.
     }
 )
@@ -47,9 +48,7 @@ def describe(metric: Metric) -> str:
     if metric in SUMMED_OVER_LINKS:
         return "Summed over each GPU's links, with no `link` label"
     if metric is health.NVLINK_ERRORS:
-        return "Counts above 0 keep their `link`. All the others are one 0 with no `link`"
-    if metric is xid.XID_INFO:
-        return "Only the Xids that have happened"
+        return "Only counts above 0 keep their `link`. A series with no `link` repeats each link's first errors, so that `rate` sees them"
     if kept := KEPT.get(metric):
         others = ", and others while they are above 0" if kept.others_unless_zero else ""
         return f"Only `{kept.label}` {', '.join(kept.values)}{others}"

@@ -59,7 +59,7 @@ def web(default_address: str) -> Callable[[_F], _F]:
             "--metrics.lean",
             "lean",
             is_flag=True,
-            help="Serve only the GPU series that the alerts and dashboards need.",
+            help="Serve only the GPU and host series that the alerts and dashboards need.",
         ),
         option(
             "--compat.dcgm",

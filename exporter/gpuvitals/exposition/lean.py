@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from gpuvitals.catalog import Metric, health, lean, xid
+from gpuvitals.catalog import Metric, health, lean
 from gpuvitals.catalog.labels import GpuLabels
 from gpuvitals.snapshot import Family, Labels, Snapshot
 
@@ -15,7 +15,7 @@ class LeanSeries:
         self._cuts: dict[Metric, Callable[[Family], Family]] = {
             **{metric: partial(_only_kept, metric) for metric in lean.KEPT},
             **{metric: _LinkSums(metric).after for metric in lean.SUMMED_OVER_LINKS},
-            health.NVLINK_ERRORS: _only_links_with_errors,
+            health.NVLINK_ERRORS: _LinkErrors().after,
         }
         self._last: dict[Metric, tuple[Family, Family]] = {}
 
@@ -28,7 +28,6 @@ class LeanSeries:
                 served[metric] = self._last[metric][1]
             elif metric not in lean.LEFT_OUT:
                 served[metric] = family
-        served[xid.XID_INFO] = _meanings_of_xids_seen(snapshot)
         return served
 
 
@@ -42,21 +41,30 @@ def _only_kept(metric: Metric, family: Family) -> Family:
     }
 
 
-def _only_links_with_errors(family: Family) -> Family:
-    """The 0 with no link is the sum of the links that are not listed, so totals stay right."""
-    place = health.NVLINK_ERRORS.labels.index("link")
-    zeros = {(*key[:place], "", *key[place + 1 :]): 0 for key in family}
-    return zeros | {key: count for key, count in family.items() if count}
+class _LinkErrors:
+    """Lists the links that have errors, beside a series with no link for all the others.
 
+    A series that begins above 0 shows no rise. So the errors that put a link on the list are also
+    added to the series with no link, and a sum of rates misses none.
+    """
 
-def _meanings_of_xids_seen(snapshot: Snapshot) -> Family:
-    seen = {
-        metric.label("xid", key)
-        for metric in (xid.XID_LAST_SEEN, xid.XID_UNPLACED)
-        for key in snapshot.family(metric)
-    }
-    meanings = snapshot.family(xid.XID_INFO) if seen else {}
-    return {key: 1 for key in meanings if xid.XID_INFO.label("xid", key) in seen}
+    def __init__(self) -> None:
+        self._at_zero: set[Labels] = set()
+        self._sums: dict[Labels, float] = {}
+
+    def after(self, family: Family) -> Family:
+        place = health.NVLINK_ERRORS.labels.index("link")
+        served: dict[Labels, float] = {}
+        for key, count in family.items():
+            unlisted = (*key[:place], "", *key[place + 1 :])
+            first_errors = count if key in self._at_zero else 0
+            served[unlisted] = self._sums[unlisted] = self._sums.get(unlisted, 0) + first_errors
+            if count:
+                served[key] = count
+                self._at_zero.discard(key)
+            else:
+                self._at_zero.add(key)
+        return served
 
 
 class _LinkSums:

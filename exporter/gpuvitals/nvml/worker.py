@@ -14,7 +14,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
 from typing import NoReturn
@@ -77,7 +78,7 @@ class Worker:
             self._calls.begin(index, asked)
             if index not in self._readers:
                 self._readers[index] = self._reader(index)
-                self._start(self._turns.serve)
+                threading.Thread(target=self._turns.serve, daemon=True).start()
         self._turns.run(partial(self._readers[i], i in ask.whole) for i in ask.indexes)
         self._gathering = False
         self._flush()
@@ -98,13 +99,14 @@ class Worker:
         name = f"gpu_{index}"
 
         def read(whole: bool) -> None:
-            _name_thread(name)
-            self._calls.adopt_thread(index)
-            answer = monitor.refresh(whole) if monitor else self._read_driver_info()
-            self._calls.end(index)
-            self._post(answer)
-            if not self._gathering:
-                self._flush()
+            with self._crashing_on_bugs():
+                _name_thread(name)
+                self._calls.adopt_thread(index)
+                answer = monitor.refresh(whole) if monitor else self._read_driver_info()
+                self._calls.end(index)
+                self._post(answer)
+                if not self._gathering:
+                    self._flush()
 
         # A crash dump names functions but not threads, and the exporter needs to know the GPU.
         code = read.__code__.replace(co_name=name)
@@ -118,18 +120,17 @@ class Worker:
         )
         return Monitor(open_device, self._calls, index, setup, version, self._post)
 
-    def _start(self, target: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                target()
-            except Exception:
-                import traceback
+    @contextmanager
+    def _crashing_on_bugs(self) -> Iterator[None]:
+        """Aborts with the caller still on the stack, so that the crash dump names its GPU."""
+        try:
+            yield
+        except Exception:
+            import traceback
 
-                self._post(Bug(traceback.format_exc()))
-                self._flush()
-                os.abort()
-
-        threading.Thread(target=run, daemon=True).start()
+            self._post(Bug(traceback.format_exc()))
+            self._flush()
+            os.abort()
 
     def _read_driver_info(self) -> DriverInfo | Down:
         try:
@@ -140,7 +141,8 @@ class Worker:
                     cuda_version=or_empty(lambda: _dotted(library.cuda_version())),
                 )
                 if "xid" in self._setup.collectors:
-                    self._start(lambda: self._relay_xids(library))
+                    relay = self._crashing_on_bugs()(self._relay_xids)
+                    threading.Thread(target=relay, args=[library], daemon=True).start()
             library = self._library
             if (count := library.count()) > _MOST_GPUS:
                 raise NvmlError(Code.INVALID_STATE)

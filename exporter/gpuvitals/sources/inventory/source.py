@@ -22,7 +22,7 @@ log = structlog.get_logger()
 _BUS_SECONDS = 20.0
 _INPUTS = (
     *(driver.NVML_UP, driver.NVML_ERROR, driver.NVML_GPUS, driver.NVML_GPUS_AWAITED),
-    *(gpu.UP, gpu.INFO, gpu.MIG_MODE, health.ECC_MODE, health.FABRIC_STATE),
+    *(driver.NVML_INFO, gpu.UP, gpu.INFO, gpu.MIG_MODE, health.ECC_MODE, health.FABRIC_STATE),
     *(health.PCIE_WIDTH, health.PCIE_WIDTH_MAX, health.NVLINK_STATE),
     *(infiniband.ACTIVE, infiniband.RATE),
 )
