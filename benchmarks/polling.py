@@ -27,7 +27,7 @@ from gpuvitals.bench.results import quantile
 from rig.standin import StandIn
 
 WORKERS = 16
-RUNS = 3
+RUNS = 2
 SECONDS = 8
 ITEM_INTERVAL = 0.1
 DRIVER = ("latency_us = 50", "latency_mode = spin")

@@ -1,20 +1,22 @@
-"""`sampled BUSY_THREADS IDLE_THREADS`. It answers each line with its sampler's CPU time."""
+"""`sampled BUSY_THREADS IDLE_THREADS`. It prints a line once its threads have all started."""
 
 import hashlib
 import sys
 import threading
 import time
-from pathlib import Path
 
 import gpuvitals
 
 _BLOCK = bytes(2**18)
 _DEPTH = 30
+# Starting a thread beside hundreds of busy ones would take seconds.
+_all_started = threading.Event()
 
 
 def work(stage: gpuvitals.Stage, depth: int) -> None:
     if depth:
         work(stage, depth - 1)
+    _all_started.wait()
     while True:
         with stage.time():
             hashlib.sha256(_BLOCK)
@@ -28,10 +30,9 @@ def main(busy: int, idle: int) -> None:
         threading.Thread(target=threading.Event().wait, daemon=True).start()
     for _ in range(busy):
         threading.Thread(target=work, args=(stage, _DEPTH), daemon=True).start()
-    for _ in sys.stdin:
-        tasks = Path("/proc/self/task").iterdir()
-        sampler = next(each for each in tasks if (each / "comm").read_text() == "gpuvitals-stack\n")
-        print(int((sampler / "schedstat").read_text().split()[0]) / 1e9, flush=True)
+    print(flush=True)
+    _all_started.set()
+    sys.stdin.read()
 
 
 main(*map(int, sys.argv[1:]))
