@@ -21,7 +21,7 @@ from benchmarks.results import Heading, Row, absolute, at_most
 from benchmarks.subprogram import children_cpu_seconds, subprogram
 
 RUNS = 2
-_SETTLE_SECONDS, _SECONDS, _PY_SPY_SECONDS = 8, 10, 3
+_SETTLE_SECONDS, _SECONDS, _PY_SPY_SECONDS = 8, 6, 3
 _PROGRAMS = {
     "One busy thread": (1, 0),
     "9 busy threads": (9, 0),
@@ -38,9 +38,11 @@ def rows() -> Iterator[Row]:
         for name, threads in _PROGRAMS.items():
             with subprogram("sampled", *threads, env=node.env) as program:
                 program.answer()
-                time.sleep(_SETTLE_SECONDS + threads[0] / 10)
+                # With many busy threads, the samples are costly and seconds apart.
+                longer = threads[0] / 8
+                time.sleep(_SETTLE_SECONDS + longer)
                 before, began = _sampler_seconds(program.pid), time.monotonic()
-                time.sleep(_SECONDS)
+                time.sleep(_SECONDS + longer)
                 ours = (_sampler_seconds(program.pid) - before) / (time.monotonic() - began)
                 theirs = _py_spy(program.pid)
                 program.kill()
