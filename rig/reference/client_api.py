@@ -19,7 +19,10 @@ _FIRST = ("Pipeline", "Stage", "Item")
 
 
 def render() -> str:
-    names = [*_FIRST, *sorted(set(gpuvitals.__all__) - set(_FIRST), key=str.lower)]
+    names = [
+        *_FIRST,
+        *sorted(set(gpuvitals.__all__) - set(_FIRST), key=lambda name: (name.lower(), name)),
+    ]
     sections = [part for name in names for part in _section(name, getattr(gpuvitals, name))]
     # The first paragraph of `drop` is about the function, and the rest lists the reasons.
     reasons = _text(drop).partition("\n\n")[2]
