@@ -1,1 +1,1 @@
-"""What gpuvitals costs, beside its peers. docs/performance.md has the method and the results."""
+"""What gpuvitals costs, beside its peers. docs/performance.md has the method."""

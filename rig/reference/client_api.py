@@ -1,8 +1,6 @@
 """The client's public classes and functions, from their signatures and docstrings."""
 
-import ast
 import inspect
-import itertools
 import re
 import textwrap
 from collections.abc import Iterator
@@ -10,6 +8,7 @@ from typing import Any
 
 import gpuvitals
 from gpuvitals.client.cells import drop
+from rig.docstrings import read_class
 
 _INTRODUCTION = """\
 # The client's API
@@ -66,12 +65,7 @@ def _text(documented: Any) -> str:
 
 
 def _fields(record: type) -> Iterator[str]:
-    """A field's docstring is not kept at run time, so it is read from the source."""
-    (definition,) = ast.parse(inspect.getsource(record)).body
-    assert isinstance(definition, ast.ClassDef)
-    for node, following in itertools.pairwise([*definition.body, None]):
-        if isinstance(node, ast.AnnAssign) and (name := ast.unparse(node.target))[0] != "_":
-            line = f"- `{name}` (`{ast.unparse(node.annotation)}`)"
-            if isinstance(following, ast.Expr):
-                line += f": {ast.literal_eval(following.value)}"
-            yield line
+    _, fields = read_class(record)
+    for name, (annotation, docstring) in fields.items():
+        if not name.startswith("_"):
+            yield f"- `{name}` (`{annotation}`)" + (f": {docstring}" if docstring else "")

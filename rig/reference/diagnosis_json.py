@@ -1,15 +1,14 @@
 """The keys of /api/v1/diagnosis, from the classes and docstrings of `diagnosis/report.py`."""
 
-import ast
 import dataclasses
 import inspect
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from gpuvitals.diagnosis import report
+from rig.docstrings import read_class
 
 _INTRODUCTION = """\
 # The JSON of the diagnosis
@@ -37,27 +36,17 @@ def _classes_in(annotation: Any) -> Iterator[type]:
 
 
 def _section(kind: type) -> str:
-    (definition,) = ast.parse(inspect.getsource(kind)).body
-    assert isinstance(definition, ast.ClassDef)
-    about = _prose(ast.get_docstring(definition) or "")
+    docstring, fields = read_class(kind)
+    about = _prose(docstring)
     if dataclasses.is_dataclass(base := kind.__bases__[0]):
         about += f" It also has the keys of a {_type(base)}."
-    meanings = _field_docstrings(definition)
     rows = (
-        f"| `{name}` | {_type(annotation)} | {_prose(meanings.get(name, ''))} |\n"
+        f"| `{name}` | {_type(annotation)} | {_prose(fields[name].docstring)} |\n"
         for name, annotation in inspect.get_annotations(kind).items()
     )
     return (
         f"## {kind.__name__}\n\n{about}\n\n| Key | Type | Holds |\n|---|---|---|\n{''.join(rows)}"
     )
-
-
-def _field_docstrings(definition: ast.ClassDef) -> dict[str, str]:
-    return {
-        ast.unparse(field.target): ast.literal_eval(following.value)
-        for field, following in pairwise(definition.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr)
-    }
 
 
 def _type(annotation: Any) -> str:

@@ -1,16 +1,14 @@
 """The JSON of a run's report and of a benchmark, from the dataclasses that are stored."""
 
-import ast
-import inspect
 import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin
 
 from gpuvitals.bench import results as bench
 from gpuvitals.diagnosis.report import Verdict
 from gpuvitals.run import results as run
+from rig.docstrings import read_class
 
 _SCALARS = {str: "string", int: "integer", float: "number", type(None): "null"}
 
@@ -33,18 +31,12 @@ def render() -> str:
 
 def _sections(record: Any) -> Iterator[str]:
     """A table of the dataclass's keys, and then one for each dataclass within it."""
-    [source] = ast.parse(inspect.getsource(record)).body
-    assert isinstance(source, ast.ClassDef)
-    meanings = {
-        ast.unparse(field.target): ast.literal_eval(following.value)
-        for field, following in pairwise(source.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr)
-    }
+    about, documented = read_class(record)
     yield f"### {record.__name__}"
-    if about := ast.get_docstring(source):
+    if about:
         yield about
     rows = (
-        f"| `{each.name}` | {_type(each.type)} | {meanings.get(each.name, '')} |"
+        f"| `{each.name}` | {_type(each.type)} | {documented[each.name].docstring} |"
         for each in fields(record)
     )
     yield "\n".join(["| Key | Type | Notes |", "|---|---|---|", *rows])

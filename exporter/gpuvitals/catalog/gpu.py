@@ -168,6 +168,7 @@ PERFORMANCE_STATE = _clocks.gauge(
 )
 
 _throttle = Group("throttle", GPU)
+FAULTY_THROTTLE_REASONS = ("sw_thermal", "hw_thermal", "hw_power_brake", "hw_slowdown")
 THROTTLED = _throttle.gauge(
     "gpu_throttled",
     "1 while this reason holds the clocks down (CurrentClocksEventReasons). Reasons overlap: never sum them.",

@@ -29,13 +29,13 @@ class Kept(NamedTuple):
     others_unless_zero: bool = False
 
 
-_HARMFUL = ("sw_thermal", "hw_thermal", "hw_power_brake", "hw_slowdown")
+_SLOWDOWNS = (*gpu.FAULTY_THROTTLE_REASONS, "sw_power_cap")
 KEPT: dict[Metric, Kept] = {
     gpu.CLOCK: Kept("clock", ("sm", "memory")),
     gpu.CLOCK_MAX: Kept("clock", ("sm",)),
     gpu.TEMPERATURE_THRESHOLD: Kept("threshold", ("gpu_max", "memory_max")),
-    gpu.THROTTLED: Kept("reason", (*_HARMFUL, "sw_power_cap"), others_unless_zero=True),
-    gpu.THROTTLED_SECONDS: Kept("reason", (*_HARMFUL, "sw_power_cap", "applications_clocks")),
+    gpu.THROTTLED: Kept("reason", _SLOWDOWNS, others_unless_zero=True),
+    gpu.THROTTLED_SECONDS: Kept("reason", (*_SLOWDOWNS, "applications_clocks")),
     # The rules read an Xid's timestamp, and one zero tells the dashboards that Xids are watched.
     xid.XID_ERRORS: Kept("xid", ("79",), others_unless_zero=True),
 }

@@ -13,7 +13,6 @@ _SENSORS = {
     gpu.POWER: "power",
     gpu.CLOCK: "clock",
 }
-_SLOWDOWNS = ("sw_thermal", "hw_thermal", "hw_slowdown", "hw_power_brake")
 _AT_WORK_RATIO = 0.5
 _LEAST_BOOST_RATIO = 0.75
 """Of the maximum. Below it the card has not reached its boost yet, or something holds it down."""
@@ -58,7 +57,9 @@ class Sensors:
                 highest
                 and clock > max(self._boosts.get(card, 0), _LEAST_BOOST_RATIO * highest)
                 and draft.family(gpu.UTILIZATION).get(card, 0) >= _AT_WORK_RATIO
-                and not any(throttled.get((*card, reason)) for reason in _SLOWDOWNS)
+                and not any(
+                    throttled.get((*card, reason)) for reason in gpu.FAULTY_THROTTLE_REASONS
+                )
             ):
                 self._boosts[card] = clock
             if card in self._boosts:
